@@ -1,0 +1,1 @@
+"""Errors, nested arrays and the other pieces that every layer shares."""

@@ -1,0 +1,67 @@
+"""The library's exceptions.
+
+Each is built from one string, as torch needs to raise a worker's error again in its parent.
+"""
+
+import contextlib
+import errno
+from collections.abc import Iterator
+
+
+class BioGeneratorError(Exception):
+    """The base of this library's errors."""
+
+
+class LoadError(BioGeneratorError):
+    """A file is missing, damaged, or not what its loader reads. ``on_error="skip"`` passes over these."""
+
+
+class ShapeError(BioGeneratorError):
+    """A record's shape, type or nesting does not fit its batch, or what was declared."""
+
+
+class StateError(BioGeneratorError):
+    """A saved position belongs to other files, other options or another world size."""
+
+
+class Unreadable(Exception):
+    """A cause and a remedy, from code that does not know which file it works on."""
+
+    def __init__(self, cause: str, remedy: str = "Replace the file, or leave it out with on_error='skip'.") -> None:
+        super().__init__(f"{cause}. {remedy}")
+
+
+def blame(error: Exception, what: str) -> Exception:
+    """Return the `LoadError` that names `what` as the subject of `error`.
+
+    A machine that is out of memory or descriptors is no fault of the file. Those errors come back as they are,
+    so that good files are never skipped for them.
+    """
+    if isinstance(error, BioGeneratorError | MemoryError | ImportError):
+        return error
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+        return error
+    if isinstance(error, Unreadable):
+        detail = str(error)
+    elif isinstance(error, FileNotFoundError):
+        detail = f"there is no file {error.filename or error}. Check the database's directory and extension."
+    else:
+        detail = f"{type(error).__name__}: {error}. Check the file and its loader, or pass on_error='skip'."
+    blamed = LoadError(f"Cannot load {what}: {detail}")
+    blamed.__cause__ = error
+    return blamed
+
+
+@contextlib.contextmanager
+def needs_extra(extra: str, module: str) -> Iterator[None]:
+    """Turn the absence of `module` into an error that says what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name != module:
+            raise
+        raise ModuleNotFoundError(
+            f"{module} is not installed. Install bob.bio.generator with its '{extra}' extra: "
+            f"pip install '.[{extra}]' in its folder.",
+            name=module,
+        ) from error
