@@ -1,0 +1,62 @@
+"""Which frames of a video become records, alone or in clips."""
+
+import dataclasses
+
+import numpy as np
+
+from .._base.nested import Ints
+
+STYLES = ("all", "first", "spread", "step", "random")
+_BOB_FRAMES = 20
+_BOB_STEP = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    """Bob's three selection options. `None` is unset."""
+
+    style: str | None = None
+    limit: int | None = None
+    step: int | None = None
+
+    def over(self, sample: "Selection") -> "Selection":
+        """Fill what is unset from a sample's own selection. A limit or step given alone implies its style."""
+        style = self.style or sample.style
+        if self.style is None and self.step is not None:
+            style = "step"
+        elif self.style is None and style in (None, "all"):
+            style = "all" if self.limit is None else "spread"
+        return Selection(style, self.limit or sample.limit, self.step or sample.step)
+
+    def frames(self, count: int, random: np.random.RandomState | None = None) -> Ints:
+        """The selected frames of a video of `count`, ascending."""
+        limit = _BOB_FRAMES if self.limit is None else self.limit
+        step = self.step or _BOB_STEP
+        if self.style == "first":
+            return np.arange(min(count, limit))
+        if self.style == "step":
+            return np.arange(step // 2, count, step)[:limit]
+        if self.style == "all" or not 0 <= limit < count:
+            return np.arange(count)
+        if random is not None:
+            return np.sort(random.permutation(count)[:limit])
+        return ((np.arange(limit) + 0.5) * (count / limit)).astype(np.int64)
+
+
+@dataclasses.dataclass(frozen=True)
+class Clipping:
+    length: int
+    step: int
+    hop: int
+
+    @property
+    def span(self) -> int:
+        return (self.length - 1) * self.step + 1
+
+    def starts(self, count: int) -> Ints:
+        """Where the clips over `count` frames begin. A tail too short for a clip is left out."""
+        return np.arange(0, count - self.span + 1, self.hop)
+
+    def members(self, starts: Ints) -> Ints:
+        """A row of frames for each clip."""
+        return starts[:, None] + np.arange(self.length) * self.step
