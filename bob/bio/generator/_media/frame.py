@@ -1,0 +1,109 @@
+"""A decoded video frame as a picture. It is cropped and scaled as YUV, so only the result is converted."""
+
+import struct
+
+import av
+import numpy as np
+from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+
+from .._base.nested import Array
+from .geometry import Orientation, Rect, Shape
+from .picture import ArrayPicture
+
+# swscale widens a bilinear filter when it shrinks, so it does not alias. Without the flag, pixel pairs share a colour.
+_SCALING = int(Interpolation.BILINEAR) | 0x2000  # SWS_FULL_CHR_H_INT
+# By format: the one without subsampling, and by how much chroma is subsampled in rows and columns.
+_PLANAR = {
+    f"{family}{name}p": (f"{family}444p", rows, columns)
+    for family in ("yuv", "yuvj")
+    for name, rows, columns in (("420", 2, 2), ("422", 1, 2), ("444", 1, 1))
+}
+
+
+class Converter:
+    """What the frames of one video share."""
+
+    def __init__(self, upright: bool, gray: bool) -> None:
+        self.gray = gray
+        self._orientation = None if upright else Orientation()
+        self._reformatter = VideoReformatter()
+
+    def orientation(self, frame: av.VideoFrame) -> Orientation:
+        if self._orientation is None:
+            self._orientation = _read_orientation(frame)
+        return self._orientation
+
+    def convert(self, frame: av.VideoFrame, size: Shape | None = None) -> Array:
+        height, width = size or (None, None)
+        converted = self._reformatter.reformat(
+            frame,
+            width,
+            height,
+            "gray" if self.gray else "rgb24",
+            interpolation=_SCALING if size else None,
+            dst_color_range=ColorRange.JPEG if self.gray else None,
+            threads=1,
+        )
+        pixels = converted.to_ndarray()
+        # With nothing to convert, this is the decoder's own buffer, which later frames may be predicted from.
+        return pixels.copy() if converted is frame else pixels
+
+
+def _read_orientation(frame: av.VideoFrame) -> Orientation:
+    # Side data ties its frame into a reference cycle, so it is read from a tiny copy. `rotation` misses mirroring.
+    tiny = VideoReformatter().reformat(frame, 8, 8, "gray", interpolation=Interpolation.POINT, threads=1)
+    matrix = tiny.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return Orientation()
+    xx, xy, _, yx, yy = struct.unpack_from("=5i", bytes(matrix))
+    if abs(xy) > abs(xx):
+        return Orientation(True, xy < 0, yx < 0)
+    return Orientation(False, yy < 0, xx < 0)
+
+
+def _planes(frame: av.VideoFrame) -> list[Array]:
+    return [
+        np.ndarray((plane.height, plane.width), np.uint8, memoryview(plane), strides=(plane.line_size, 1))
+        for plane in frame.planes
+    ]
+
+
+def _cut(frame: av.VideoFrame, rect: Rect) -> av.VideoFrame:
+    """Copy `rect` of a planar frame. If it splits chroma samples they are doubled first, so no colour shifts."""
+    full_format, rows, columns = _PLANAR[frame.format.name]
+    aligned = not (rect.top % rows or rect.bottom % rows or rect.left % columns or rect.right % columns)
+    height, width = rect.shape
+    part = av.VideoFrame(width, height, frame.format.name if aligned else full_format)
+    part.colorspace, part.color_range = frame.colorspace, frame.color_range
+    (luma, *chromas), (luma_out, *chromas_out) = _planes(frame), _planes(part)
+    luma_out[:] = rect.of(luma)
+    covering = Rect(rect.top // rows, rect.left // columns, -(-rect.bottom // rows), -(-rect.right // columns))
+    for chroma, out in zip(chromas, chromas_out, strict=True):
+        samples = covering.of(chroma)
+        if aligned:
+            out[:] = samples
+            continue
+        doubled = np.multiply(samples, 0x0101, dtype=np.uint16, order="C").view(np.uint8)
+        doubled = doubled[:, rect.left % 2 :][:, :width]
+        for row in range(rows):
+            out[row::rows] = doubled[(rect.top % rows + row) // rows :][: len(out[row::rows])]
+    return part
+
+
+class FramePicture:
+    def __init__(self, frame: av.VideoFrame, converter: Converter) -> None:
+        self._frame, self._converter = frame, converter
+        self._orientation = converter.orientation(frame)
+        self.stored_shape = frame.height, frame.width
+        self.shape = self._orientation.turn(self.stored_shape)
+
+    def pixels(self) -> Array:
+        return self._orientation.apply(self._converter.convert(self._frame))
+
+    def scaled(self, rect: Rect, size: Shape) -> Array:
+        frame = self._frame
+        if rect.shape != self.shape:
+            if frame.format.name not in _PLANAR or frame.planes[0].line_size < 0 or min(rect.shape) < 8:
+                return ArrayPicture(self.pixels()).scaled(rect, size)
+            frame = _cut(frame, self._orientation.stored(rect, self.shape))
+        return self._orientation.apply(self._converter.convert(frame, self._orientation.turn(size)))

@@ -1,0 +1,81 @@
+"""Regions of a picture, and the quarter turns and mirrorings that set it upright."""
+
+import dataclasses
+from typing import NamedTuple
+
+from .._base.checks import whole_number
+from .._base.nested import Array
+
+Shape = tuple[int, int]
+Point = tuple[float, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Box:
+    """A fixed ``crop``, in pixels of the picture as it would load without one.
+
+    Where the box leaves the picture, the edge's pixels are repeated, so what is in it keeps its place and proportions.
+    """
+
+    top: int
+    left: int
+    height: int
+    width: int
+
+    def __post_init__(self) -> None:
+        for name, least in (("top", None), ("left", None), ("height", 1), ("width", 1)):
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
+
+
+class Rect(NamedTuple):
+    """Half-open, in whole pixels."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @property
+    def shape(self) -> Shape:
+        return self.bottom - self.top, self.right - self.left
+
+    def inside(self, shape: Shape) -> "Rect":
+        return Rect(max(self.top, 0), max(self.left, 0), min(self.bottom, shape[0]), min(self.right, shape[1]))
+
+    def of(self, pixels: Array) -> Array:
+        return pixels[self.top : self.bottom, self.left : self.right]
+
+
+class Alignment(NamedTuple):
+    """The eyes, right one first, and the places in the output that they go to."""
+
+    eyes: tuple[Point, Point]
+    targets: tuple[Point, Point]
+
+
+Region = Rect | Alignment | None
+
+
+class Orientation(NamedTuple):
+    """From stored to upright: transpose, then flip."""
+
+    transpose: bool = False
+    flip_rows: bool = False
+    flip_columns: bool = False
+
+    def turn(self, shape: Shape) -> Shape:
+        return (shape[1], shape[0]) if self.transpose else shape
+
+    def apply(self, pixels: Array) -> Array:
+        if not any(self):
+            return pixels
+        pixels = pixels.swapaxes(0, 1) if self.transpose else pixels
+        return pixels[:: -1 if self.flip_rows else 1, :: -1 if self.flip_columns else 1]
+
+    def stored(self, rect: Rect, upright_shape: Shape) -> Rect:
+        top, left, bottom, right = rect
+        if self.flip_rows:
+            top, bottom = upright_shape[0] - bottom, upright_shape[0] - top
+        if self.flip_columns:
+            left, right = upright_shape[1] - right, upright_shape[1] - left
+        return Rect(left, top, right, bottom) if self.transpose else Rect(top, left, bottom, right)

@@ -1,0 +1,105 @@
+"""From a picture and a region of it to a record's array."""
+
+import math
+
+import numpy as np
+from PIL import Image
+
+from .._base.errors import Unreadable
+from .._base.nested import Array, channels_first
+from .geometry import Alignment, Point, Rect, Region, Shape
+from .limits import check_picture_size
+from .picture import Picture, through_pillow
+
+
+def render(picture: Picture, region: Region, size: Shape | None, layout: str) -> Array:
+    if region is None and size in (None, picture.shape):
+        pixels = picture.pixels()
+    elif isinstance(region, Alignment):
+        assert size is not None
+        pixels = _align(picture, region, size)
+    else:
+        rect = region or Rect(0, 0, *picture.shape)
+        pixels = _crop(picture, rect, size or rect.shape)
+    # torch refuses negative strides and read-only memory, and a view would keep its whole frame alive.
+    if not (pixels.flags.c_contiguous and pixels.flags.writeable):
+        pixels = _packed(pixels)
+    return channels_first(pixels) if layout == "CHW" and pixels.ndim == 3 else pixels
+
+
+def _packed(pixels: Array) -> Array:
+    if pixels.ndim == 2 or pixels.strides[1] == pixels.shape[2] * pixels.itemsize:
+        return pixels.copy()
+    # NumPy copies a turned or flipped picture several times faster by plane than by pixel.
+    packed = np.empty(pixels.shape, pixels.dtype)
+    for channel in range(pixels.shape[2]):
+        packed[:, :, channel] = pixels[:, :, channel]
+    return packed
+
+
+def _visible(picture: Picture, rect: Rect) -> Rect:
+    visible = rect.inside(picture.shape)
+    if min(visible.shape) <= 0:
+        raise Unreadable(
+            f"the crop, rows {rect.top} to {rect.bottom} and columns {rect.left} to {rect.right}, "
+            f"lies outside the picture of {picture.shape[0]} by {picture.shape[1]}",
+            "Check the crop or the annotations: coordinates are (y, x).",
+        )
+    return visible
+
+
+def _scale(picture: Picture, rect: Rect, size: Shape) -> Array:
+    return _packed(rect.of(picture.pixels())) if rect.shape == size else picture.scaled(rect, size)
+
+
+def _extend(pixels: Array, rows: tuple[int, int], columns: tuple[int, int]) -> Array:
+    if not any(rows + columns):
+        return pixels
+    return np.pad(pixels, [rows, columns, (0, 0)][: pixels.ndim], mode="edge")
+
+
+def _crop(picture: Picture, rect: Rect, size: Shape) -> Array:
+    check_picture_size(*size)
+    visible = _visible(picture, rect)
+    rows = _margins(visible.top - rect.top, rect.bottom - visible.bottom, rect.shape[0], size[0])
+    columns = _margins(visible.left - rect.left, rect.right - visible.right, rect.shape[1], size[1])
+    return _extend(_scale(picture, visible, (size[0] - sum(rows), size[1] - sum(columns))), rows, columns)
+
+
+def _margins(before: int, after: int, length: int, scaled_length: int) -> tuple[int, int]:
+    """How many output pixels lie off the picture at either end. At least one stays on it."""
+    first = min(round(before * scaled_length / length), scaled_length - 1)
+    return first, min(round(after * scaled_length / length), scaled_length - 1 - first)
+
+
+def _complex(point: Point) -> complex:
+    """As x + iy, in coordinates where pixel i spans i to i + 1."""
+    return complex(point[1] + 0.5, point[0] + 0.5)
+
+
+def _align(picture: Picture, alignment: Alignment, size: Shape) -> Array:
+    """Shrink first and turn second: Pillow's affine transform alone would alias."""
+    (right, left), (right_target, left_target) = map(_complex, alignment.eyes), map(_complex, alignment.targets)
+    turn = (left - right) / (left_target - right_target)  # output to picture
+    origin = right - turn * right_target
+    corners = np.array([origin + turn * complex(x, y) for x in (0, size[1]) for y in (0, size[0])])
+    zoom = max(1.0, abs(turn))
+    slack = math.ceil(2 * zoom)
+    low_y, low_x, high_y, high_x = corners.imag.min(), corners.real.min(), corners.imag.max(), corners.real.max()
+    rect = Rect(int(low_y) - slack, int(low_x) - slack, int(high_y) + slack + 1, int(high_x) + slack + 1)
+    visible = _visible(picture, rect)
+    height, width = (max(1, round(length / zoom)) for length in visible.shape)
+    scale_y, scale_x = height / visible.shape[0], width / visible.shape[1]
+    rows = math.ceil((visible.top - rect.top) * scale_y), math.ceil((rect.bottom - visible.bottom) * scale_y)
+    columns = math.ceil((visible.left - rect.left) * scale_x), math.ceil((rect.right - visible.right) * scale_x)
+    check_picture_size(height + sum(rows), width + sum(columns))
+    shrunk = _extend(_scale(picture, visible, (height, width)), rows, columns)
+    matrix = (
+        turn.real * scale_x,
+        -turn.imag * scale_x,
+        (origin.real - visible.left) * scale_x + columns[0],
+        turn.imag * scale_y,
+        turn.real * scale_y,
+        (origin.imag - visible.top) * scale_y + rows[0],
+    )
+    return through_pillow(shrunk, "transform", size[::-1], Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
