@@ -58,10 +58,8 @@ class Plan:
 
     @property
     def read_ahead_bytes(self) -> int:
-        """What is left of `memory` beside the window that is leaving, and the files kept open."""
-        if self.single or self.mode in (False, "files"):
-            return self.memory
-        return self.memory // 4 if self.mode == "mixed" else self.memory * 3 // 4
+        """What is left of `memory` beside the files that are kept open between windows."""
+        return self.memory // 2 if self.mode == "mixed" else self.memory
 
     def windows(self, start: Position) -> Iterator[Window | WholeFiles]:
         if self.mode == "uniform" or isinstance(self.mode, Balanced) or self.single:

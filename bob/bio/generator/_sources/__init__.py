@@ -1,0 +1,1 @@
+"""Databases, files and labels. The only layer that knows Bob's quirks."""

@@ -1,0 +1,103 @@
+"""What Bob's files and samples are called, and what they say about themselves.
+
+Bob is never imported: its objects are known by their members. A sample loads at each access of `data` or
+`annotations`, even under `hasattr`, so those two are touched only to load.
+"""
+
+import copy
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from .entries import Entry, columns, read_annotations
+
+_IDENTITIES = ("subject_id", "client_id", "subject")
+
+
+def is_path(biofile: Any) -> bool:
+    return isinstance(biofile, str | bytes | os.PathLike)
+
+
+def key_of(biofile: Any) -> bytes:
+    if type(biofile) is Entry:
+        key = biofile.path
+    elif hasattr(biofile, "make_path"):
+        key = biofile.make_path("", "")
+    elif is_path(biofile):
+        key = os.fspath(biofile)
+    elif (key := getattr(biofile, "key", None)) is None:
+        raise TypeError(
+            f"biofiles holds a {type(biofile).__name__}, which has neither make_path() nor a key. "
+            "Pass a database's files or samples, or paths."
+        )
+    return as_key(key)
+
+
+def as_key(key: Any) -> bytes:
+    return key if isinstance(key, bytes) else str(key).encode("utf-8", "surrogateescape")
+
+
+def key_text(key: bytes) -> str:
+    return key.decode("utf-8", "backslashreplace")
+
+
+def attributes(biofile: Any) -> dict[str, Any]:
+    """The public attributes that cost nothing to read."""
+    if type(biofile) is Entry:
+        return columns(biofile)
+    return {name: value for name, value in getattr(biofile, "__dict__", {}).items() if not name.startswith("_")}
+
+
+def identity_of(biofile: Any) -> Any:
+    """`None` if it has none. Never `template_id`: one person may have several."""
+    if type(biofile) is Entry:
+        return biofile.client_id
+    return next((value for name in _IDENTITIES if (value := getattr(biofile, name, None)) is not None), None)
+
+
+def is_attack_sample(biofile: Any) -> bool:
+    return type(biofile) is not Entry and not attributes(biofile).keys().isdisjoint(("is_bonafide", "attack_type"))
+
+
+def annotations_of(database: Any, biofile: Any) -> Any:
+    if type(biofile) is Entry:
+        return read_annotations(biofile)
+    if hasattr(biofile, "make_path"):
+        lookup = getattr(database, "annotations", None)
+        if callable(lookup) and (found := lookup(biofile)) is not None:
+            return found
+        if not getattr(biofile, "annotation_directory", True):
+            return None
+    return getattr(biofile, "annotations", None)
+
+
+def flatten(biofiles: Iterable[Any], file_sets: bool = True) -> list[Any]:
+    """A new list, with each `SampleSet`, and with `file_sets` each `BioFileSet`, replaced by its members."""
+    if is_path(biofiles) or not isinstance(biofiles, Iterable):
+        raise TypeError(f"biofiles={biofiles!r} is not a list of files. Pass, for instance, database.objects().")
+    listed = list(biofiles)
+    examples = dict(zip(map(type, listed), listed, strict=True))
+    sets = {kind for kind, one in examples.items() if _is_sample_set(one) or (file_sets and _is_file_set(one))}
+    if not sets:
+        return listed
+    return [member for one in listed for member in (_members(one) if type(one) in sets else (one,))]
+
+
+def _is_sample_set(biofile: Any) -> bool:
+    return hasattr(biofile, "insert") and (hasattr(type(biofile), "samples") or "samples" in attributes(biofile))
+
+
+def _is_file_set(biofile: Any) -> bool:
+    return hasattr(biofile, "make_path") and isinstance(attributes(biofile).get("files"), list | tuple)
+
+
+def _members(group: Any) -> Iterator[Any]:
+    if _is_file_set(group):
+        yield from group.files
+        return
+    shared = {name: value for name, value in attributes(group).items() if name != "samples"}
+    for sample in flatten(group.samples):
+        if missing := shared.keys() - attributes(sample).keys():
+            sample = copy.copy(sample)  # the database keeps the original
+            vars(sample).update({name: shared[name] for name in missing})
+        yield sample

@@ -1,0 +1,138 @@
+"""Where a file's data lies, and whether we may read it from there ourselves."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .._base.errors import Unreadable
+from .._base.kinds import Kind, kind_of
+from .biofiles import is_path, key_of, key_text
+from .entries import Entry, full_path
+
+_PLAIN_LOADERS = {"load", "open_file", "BioFile.load", "File.load", "LegacyFile.load"}
+_PLAIN_MODULES = ("bob.io.base", "bob.bio.base.database")
+_SELECTION_NAMES = ("selection_style", "max_number_of_frames", "step_size")
+
+
+class BobVideo(NamedTuple):
+    """The arguments of the `VideoAsArray` that a sample would make."""
+
+    selection: tuple[str, int | None, int | None]
+    transform: Callable[[Any], Any] | None = None
+
+
+class Origin(NamedTuple):
+    path: str | None
+    direct: bool = False  # the file's class adds nothing to what is in `path`, but `video`
+    from_bob: bool = False  # annotations count in the image as stored, whatever its EXIF says
+    video: BobVideo | None = None
+
+    @property
+    def kind(self) -> Kind | None:
+        return "video" if self.video else kind_of(self.path or "")
+
+
+class Item:
+    """A file as the readers see it."""
+
+    __slots__ = ("_origin", "biofile", "database")
+
+    def __init__(self, database: Any, biofile: Any) -> None:
+        self.database, self.biofile = database, biofile
+        self._origin: Origin | None = None
+
+    @property
+    def key(self) -> bytes:
+        return key_of(self.biofile)
+
+    @property
+    def origin(self) -> Origin:
+        if self._origin is None:
+            self._origin = _locate(self.database, self.biofile)
+        return self._origin
+
+    def __str__(self) -> str:
+        path = self.origin.path
+        return f"'{key_text(self.key)}'" + (f" ({path})" if path else "")
+
+    def own_data(self) -> Any:
+        """What the file's own class loads."""
+        biofile = self.biofile
+        if not callable(load := getattr(biofile, "load", None)):
+            return getattr(biofile, "data", None)
+        return load(*_directory_and_extension(self.database, biofile)) if _takes_two(load) else load()
+
+    def path(self) -> str:
+        if self.origin.path is None:
+            raise Unreadable("it has no path", "Give the loader a source=callable(biofile).")
+        return self.origin.path
+
+
+def _takes_two(load: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(load).bind(None, None)
+    except TypeError:
+        return False
+    return True
+
+
+def _locate(database: Any, biofile: Any) -> Origin:
+    if type(biofile) is Entry:
+        return Origin(full_path(biofile), direct=True)
+    if is_path(biofile):
+        return Origin(os.path.join(_setting("original_directory", database) or "", os.fsdecode(biofile)), direct=True)
+    if hasattr(biofile, "make_path"):
+        return _locate_file(database, biofile)
+    return _locate_sample(biofile)
+
+
+def _setting(name: str, *owners: Any) -> Any:
+    return next((value for owner in owners if (value := getattr(owner, name, None)) is not None), None)
+
+
+def _directory_and_extension(database: Any, biofile: Any) -> tuple[Any, Any]:
+    directory, extension = (_setting(name, database, biofile) for name in ("original_directory", "original_extension"))
+    if isinstance(extension, list | tuple):
+        existing = (choice for choice in extension if os.path.exists(biofile.make_path(directory or "", choice)))
+        extension = next(existing, extension[0])
+    return directory, extension
+
+
+def _is_bobs(function: Any, modules: tuple[str, ...], names: set[str]) -> bool:
+    module = getattr(function, "__module__", None) or ""
+    return module.startswith(modules) and getattr(function, "__qualname__", None) in names
+
+
+def _locate_file(database: Any, biofile: Any) -> Origin:
+    load = getattr(biofile, "load", None)
+    if _is_bobs(load, ("bob.bio.video",), {"VideoBioFile.load"}):
+        path = biofile.make_path(biofile.original_directory, biofile.original_extension)
+        style, limit, step = (getattr(biofile, name) for name in _SELECTION_NAMES)
+        return Origin(os.fsdecode(path), True, True, BobVideo((style, limit, step)))
+    directory, extension = _directory_and_extension(database, biofile)
+    path = os.fsdecode(biofile.make_path(directory or "", extension or ""))
+    if load is None:
+        return Origin(path, direct="data" not in dir(biofile))
+    return Origin(path, direct=_is_bobs(load, _PLAIN_MODULES, _PLAIN_LOADERS), from_bob=True)
+
+
+def _locate_sample(sample: Any) -> Origin:
+    """A sample's full path stands only in the private partial that loads it."""
+    load = getattr(sample, "_load", None)
+    if not isinstance(load, functools.partial):
+        return Origin(None, from_bob=True)
+    given = load.args[0] if load.args else load.keywords.get("path")
+    if given is None or not is_path(given):
+        return Origin(None, from_bob=True)
+    path = os.fsdecode(given).replace("/./", "/")
+    if _is_bobs(load.func, ("bob.bio.video",), {"VideoAsArray"}) and len(load.args) <= 1:
+        style, limit, step = map(load.keywords.get, _SELECTION_NAMES)
+        return Origin(path, True, True, BobVideo((style or "spread", limit, step), _transform(load.keywords)))
+    return Origin(path, _is_bobs(load.func, _PLAIN_MODULES, _PLAIN_LOADERS), from_bob=True)
+
+
+def _transform(keywords: dict[str, Any]) -> Callable[[Any], Any] | None:
+    transform = keywords.get("transform")
+    return None if _is_bobs(transform, ("bob.",), {"no_transform"}) else transform
