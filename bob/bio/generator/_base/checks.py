@@ -1,7 +1,7 @@
 """Checks of option values, made at construction."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 
@@ -19,6 +19,12 @@ def whole_number(name: str, value: Any, least: int | None = 1) -> int:
 
 def optional_number(name: str, value: Any, least: int | None = 1) -> int | None:
     return None if value is None else whole_number(name, value, least)
+
+
+def known_options(given: Iterable[str], known: Sequence[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise TypeError(f"There is no option {name!r}. The options are {', '.join(known)}.")
 
 
 def optional_callable(name: str, value: Any, signature: str) -> None:

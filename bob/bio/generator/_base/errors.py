@@ -6,6 +6,7 @@ Each is built from one string, as torch needs to raise a worker's error again in
 import contextlib
 import errno
 from collections.abc import Iterator
+from typing import Any
 
 
 class BioGeneratorError(Exception):
@@ -50,6 +51,15 @@ def blame(error: Exception, what: str) -> Exception:
     blamed = LoadError(f"Cannot load {what}: {detail}")
     blamed.__cause__ = error
     return blamed
+
+
+@contextlib.contextmanager
+def closed_on_failure(resource: Any) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        resource.close()
+        raise
 
 
 @contextlib.contextmanager

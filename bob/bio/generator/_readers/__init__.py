@@ -1,0 +1,1 @@
+"""Readers: each turns a file into numbered records."""

@@ -1,0 +1,91 @@
+"""The reader for a `load_data`, and the one that stands in when there is none."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._base.errors import closed_on_failure
+from .._base.kinds import kind_of
+from .._media.arrays import Stored
+from .._media.image import strict_pillow
+from .._sources.containers import is_container, listed, numbered_samples
+from .._sources.origin import Item
+from .callables import CallableReader, ListedCursor
+from .cursors import stack
+from .image import LoadImage
+from .loader import Loader, own_data, still_image
+from .protocol import Cursor, Epoch, OneRecord, Reader
+from .video import LoadVideo
+
+
+def load_default(database: Any, biofile: Any) -> Any:
+    """What the file's own Bob class loads, or else what the loader that fits the file does."""
+    item = Item(database, biofile)
+    with DefaultReader(single=True).open(item, Epoch()) as cursor:
+        return next(cursor.read([0]))[1]
+
+
+def is_ours(load_data: Callable[[Any, Any], Any]) -> bool:
+    """A subclass that changes the call is a user's callable."""
+    return load_data is load_default or type(load_data).__call__ is Loader.__call__
+
+
+def reader_for(
+    load_data: Callable[[Any, Any], Any], multiple_samples: bool, database: Any, biofiles: Sequence[Any]
+) -> Reader:
+    if not is_ours(load_data):
+        return CallableReader(load_data, single=not multiple_samples)
+    reader = load_data._reader(multiple_samples) if isinstance(load_data, Loader) else DefaultReader(not multiple_samples)
+    examples = [biofiles[0], *dict(zip(map(type, biofiles), biofiles, strict=True)).values()]
+    if getattr(load_data, "source", None) is None and not all(Item(database, one).origin.direct for one in examples):
+        reader.thread_safe = reader.counts_cheaply = False  # those files load by their own code
+    return reader
+
+
+class DefaultReader(Reader):
+    def __init__(self, single: bool) -> None:
+        self.single = single
+        self._images, self._videos = LoadImage()._reader(not single), LoadVideo()._reader(not single)
+        self._own = CallableReader(_load_own_whole if single else _load_own_samples, single)
+
+    def open(self, item: Item, epoch: Epoch) -> Cursor:
+        origin = item.origin
+        if not origin.direct:
+            return self._own.open(item, epoch)
+        if origin.kind == "video":
+            return self._videos.open(item, epoch)
+        if origin.kind == "array":
+            return self._open_arrays(item.path())
+        return (self._own if origin.from_bob else self._images).open(item, epoch)
+
+    def recipe(self) -> Any:
+        return {"class": "default"}
+
+    def varies_in_length(self, item: Item) -> bool:
+        return self.single and item.origin.kind == "video"
+
+    def _open_arrays(self, path: str) -> Cursor:
+        stored = Stored(path)
+        if self.single:
+            with contextlib.closing(stored):
+                return OneRecord(stored.whole())
+        with closed_on_failure(stored):
+            return ListedCursor(listed(stored, stored.indices), stored)
+
+
+def _load_own_samples(database: Any, biofile: Any) -> Any:
+    item = Item(database, biofile)
+    with strict_pillow():
+        data = own_data(item)
+    if kind_of(item.origin.path or "") == "image" and getattr(data, "ndim", None) in (2, 3) and not is_container(data):
+        raise still_image()
+    return data
+
+
+def _load_own_whole(database: Any, biofile: Any) -> Any:
+    with strict_pillow():
+        data = own_data(Item(database, biofile))
+    if not is_container(data):
+        return data
+    frames = [frame for _, frame in numbered_samples(data)]
+    return stack(frames, len(frames)) if frames else None

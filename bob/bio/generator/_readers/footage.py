@@ -1,0 +1,141 @@
+"""Numbered pictures, whether from our decoder, from Bob's, or from stored arrays."""
+
+import abc
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._base.errors import Unreadable, closed_on_failure
+from .._base.nested import channels_first
+from .._base.supervision import stop_if_cancelled
+from .._media.arrays import Stored
+from .._media.container import Source
+from .._media.geometry import Shape
+from .._media.picture import ArrayPicture, Picture
+from .._media.video import Video
+from .._sources.containers import Frame, Listed, listed, samples_in
+from .protocol import ENDLESS
+
+_FFMPEG_PROCESS_BYTES = 32 << 20
+
+
+class Footage(abc.ABC):
+    known_count: int | None
+    shape: Shape
+    open_bytes: int
+    names: Sequence[Frame] = range(ENDLESS)  # what annotations and keys call the picture at each place
+
+    @abc.abstractmethod
+    def pictures(self, places: Sequence[int]) -> Iterator[Picture]: ...
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+    def count(self) -> int:
+        assert self.known_count is not None
+        return self.known_count
+
+    def select(self, places: Sequence[int]) -> None:  # noqa: B027 (only Bob's reader cares)
+        """Learn which places the selection took."""
+
+
+class DecodedFootage(Footage):
+    def __init__(
+        self, source: Source, upright: bool, color: str | None, resized: bool, transform: Callable[[Any], Any] | None
+    ) -> None:
+        self.video = Video(source, upright, gray=color == "gray" and transform is None)
+        self._color, self._resized, self._transform = color, resized, transform
+        self.known_count, self.shape = self.video.known_count, self.video.stored_shape
+        self.open_bytes = self.video.open_bytes
+
+    def count(self) -> int:
+        return self.video.count()
+
+    def pictures(self, places: Sequence[int]) -> Iterator[Picture]:
+        for place, picture in zip(places, self.video.pictures(places), strict=False):
+            if picture.stored_shape != self.shape and not self._resized:
+                raise Unreadable(
+                    "its size changes from {} by {} to {} by {}".format(*self.shape, *picture.stored_shape)
+                    + f" at frame {place}",
+                    "Give a size=(height, width) to scale all frames to.",
+                )
+            if self._transform is None:
+                yield picture
+            else:
+                yield ArrayPicture.from_bob(self._transform(channels_first(picture.pixels())[None])[0], self._color)
+
+    def equals_bobs(self) -> bool:
+        """Whether Bob's reader, which is the ffmpeg program, gives these very pixels under these numbers."""
+        video = self.video
+        is_even = not (self.shape[0] % 2 or self.shape[1] % 2)
+        return is_even and video.pixel_format.endswith(("420p", "422p", "444p")) and video.keeps_steady_time()
+
+    def close(self) -> None:
+        self.video.close()
+
+
+class BobFootage(Footage):
+    """A `VideoAsArray`. On uneven times, its frame for a number depends on those asked for before.
+
+    So the selected frames are always walked from the first on, as a Bob user's loop does.
+    """
+
+    def __init__(self, load: Callable[[], Any], color: str | None, video: Any = None) -> None:
+        self._load, self._color = load, color
+        self._video = load() if video is None else video
+        self.known_count = self._video.reader.count_frames()
+        self.shape = self._video.shape[-2:]
+        self.open_bytes = _FFMPEG_PROCESS_BYTES + 40 * self.shape[0] * self.shape[1]
+        self.own_places = list(self._video.indices)
+        self._selected: Sequence[int] = range(self.count())
+        self._walked = 0
+
+    def select(self, places: Sequence[int]) -> None:
+        self._selected = places
+
+    def pictures(self, places: Sequence[int]) -> Iterator[Picture]:
+        for place in places:
+            if self._walked and self._selected[self._walked - 1] >= place:
+                self.close()
+                self._video, self._walked = self._load(), 0
+            self._video.indices = self._selected
+            while True:
+                stop_if_cancelled()
+                self._walked += 1
+                frame = self._video[self._walked - 1]
+                if self._selected[self._walked - 1] == place:
+                    break
+            yield ArrayPicture.from_bob(frame, self._color)
+
+    def close(self) -> None:
+        self._video.reader.close()
+
+
+class ArrayFootage(Footage):
+    def __init__(self, frames: Listed, color: str | None, file: Stored | None = None) -> None:
+        self._frames, self._color, self._file = frames, color, file
+        self.known_count, self.names = len(frames.places), frames.frames
+        first = np.asarray(frames.data[frames.places[0]]) if self.known_count else np.empty((0, 0))
+        self.shape = ArrayPicture.from_bob(first, None).shape
+        self.open_bytes = first.nbytes * (self.known_count if file is None else 1)
+
+    @classmethod
+    def of_data(cls, data: Any, color: str | None) -> "ArrayFootage":
+        frames = samples_in(data)
+        if not isinstance(frames, Listed):
+            frames = listed([np.array(frame) for _, frame in frames])
+        return cls(frames, color)
+
+    @classmethod
+    def of_file(cls, path: str, color: str | None) -> "ArrayFootage":
+        with closed_on_failure(stored := Stored(path)):
+            return cls(listed(stored, stored.indices), color, stored)
+
+    def pictures(self, places: Sequence[int]) -> Iterator[Picture]:
+        frames = self._frames
+        return (ArrayPicture.from_bob(np.array(frames.data[frames.places[place]]), self._color) for place in places)
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()

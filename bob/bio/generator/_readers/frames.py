@@ -1,0 +1,106 @@
+"""From footage to records: the selected frames, cropped, alone or in clips."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._base.nested import Array
+from .._base.spec import Size
+from .._media.geometry import Rect, Region
+from .._media.picture import Picture
+from .._media.render import render
+from .._plan.selection import Clipping
+from .crops import AnnotationCrop, region_over, track
+from .cursors import Clips
+from .footage import Footage
+from .loader import Loader, fixed_region
+from .protocol import Cursor, Record
+
+
+class _Frames(Cursor):
+    """Record `i` is `finish(i, picture)` of the picture at `places[i]`. `None` is all places."""
+
+    def __init__(
+        self, footage: Footage, places: list[int] | None, finish: Callable[[int, Picture], Any], record_bytes: int
+    ) -> None:
+        self._footage, self._places, self._finish, self._record_bytes = footage, places, finish, record_bytes
+        self.count = footage.known_count if places is None else len(places)
+        self.open_bytes = footage.open_bytes
+
+    def read(self, records: Sequence[int]) -> Iterator[Record]:
+        places = records if self._places is None else [self._places[record] for record in records]
+        names = self._footage.names
+        for record, place, picture in zip(records, places, self._footage.pictures(places), strict=False):
+            yield names[place], self._finish(record, picture)
+
+    def size(self) -> Size:
+        if self.count is None:
+            self.count = self._footage.count()
+        return Size(self.count, self._record_bytes, self.open_bytes)
+
+    def close(self) -> None:
+        self._footage.close()
+
+
+def records_of(
+    footage: Footage,
+    places: list[int] | None,
+    loader: Loader,
+    annotations: Callable[[], Any],
+    clipping: Clipping | None,
+) -> Cursor:
+    """`places`, ascending, are the selected frames. `None` is all, which need not be counted first."""
+    if places is not None:
+        footage.select(places)
+    if isinstance(loader.crop, AnnotationCrop):
+        places = list(range(footage.count())) if places is None else places
+        return _following(footage, places, loader, loader.crop, annotations(), clipping)
+    region = fixed_region(loader)
+    frames = _Frames(footage, places, _renderer(loader, lambda _: region), _record_bytes(footage, loader, [region]))
+    return in_clips(frames, clipping)
+
+
+def in_clips(frames: Cursor, clipping: Clipping | None) -> Cursor:
+    return frames if clipping is None else Clips(frames, clipping.members(clipping.starts(frames.size().records)))
+
+
+def _following(
+    footage: Footage,
+    places: list[int],
+    loader: Loader,
+    crop: AnnotationCrop,
+    annotations: Any,
+    clipping: Clipping | None,
+) -> Cursor:
+    marks = track(crop, annotations, [footage.names[place] for place in places])
+    annotated = np.array([found is not None for found in marks], bool)
+    members = None if clipping is None else clipping.members(clipping.starts(len(places)))
+    if crop.per == "frame":
+        regions = [region_over(crop, [found]) for found in marks if found]
+        places = list(itertools.compress(places, annotated))
+    elif members is None:
+        regions = [region_over(crop, list(filter(None, marks)))] * len(places) if annotated.any() else []
+        places = places[: len(regions)]
+    else:
+        members = members[annotated[members].any(axis=1)]
+        regions = [region_over(crop, [found for member in row if (found := marks[member])]) for row in members]
+    draw, record_bytes = _renderer(loader, regions.__getitem__), _record_bytes(footage, loader, regions)
+    if members is not None and crop.per == "clip":
+        pictures = _Frames(footage, places, lambda _, picture: picture, record_bytes)
+        return Clips(pictures, members, draw, held_bytes=3 * footage.shape[0] * footage.shape[1])
+    frames = _Frames(footage, places, draw, record_bytes)
+    if members is None:
+        return frames
+    return Clips(frames, (np.cumsum(annotated) - 1)[members[annotated[members].all(axis=1)]])
+
+
+def _renderer(loader: Loader, region_of: Callable[[int], Region]) -> Callable[[int, Picture], Array]:
+    return lambda record, picture: render(picture, region_of(record), loader.size, loader.layout)
+
+
+def _record_bytes(footage: Footage, loader: Loader, regions: Sequence[Region]) -> int:
+    shapes = [loader.size or (region.shape if isinstance(region, Rect) else footage.shape) for region in regions]
+    pixels = max((height * width for height, width in shapes), default=0)
+    return pixels * (1 if loader.color == "gray" else 3)
