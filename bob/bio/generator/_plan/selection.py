@@ -32,12 +32,11 @@ class Selection:
         """The selected frames of a video of `count`, ascending."""
         limit = _BOB_FRAMES if self.limit is None else self.limit
         step = self.step or _BOB_STEP
-        limit = count if limit < 0 else limit
         if self.style == "first":
             return np.arange(min(count, limit))
         if self.style == "step":
             return np.arange(step // 2, count, step)[:limit]
-        if self.style == "all" or limit >= count:
+        if self.style == "all" or not 0 <= limit < count:
             return np.arange(count)
         if random is not None:
             return np.sort(random.permutation(count)[:limit])

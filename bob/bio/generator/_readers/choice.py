@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from .._base.errors import closed_on_failure
-from .._base.kinds import kind_of
 from .._media.arrays import Stored
 from .._media.image import strict_pillow
 from .._sources.containers import is_container, listed, numbered_samples
@@ -77,7 +78,7 @@ def _load_own_samples(database: Any, biofile: Any) -> Any:
     item = Item(database, biofile)
     with strict_pillow():
         data = own_data(item)
-    if kind_of(item.origin.path or "") == "image" and getattr(data, "ndim", None) in (2, 3) and not is_container(data):
+    if item.origin.kind == "image" and isinstance(data, np.ndarray) and data.shape[:-2] in ((), (3,)):
         raise still_image()
     return data
 

@@ -29,7 +29,7 @@ def file_stamp(path: str | None) -> tuple[Any, ...]:
 def item_stamp(item: Item) -> tuple[Any, ...]:
     """All that decides what the file's own class loads."""
     origin = item.origin
-    stamp = item.key, file_stamp(origin.path), origin.from_bob, describe(origin.video)
+    stamp = item.key.decode("latin-1"), file_stamp(origin.path), origin.from_bob, describe(origin.video)
     return stamp if origin.direct else (*stamp, own_stamp(item))
 
 

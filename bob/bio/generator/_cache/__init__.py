@@ -1,0 +1,1 @@
+"""The cache: a reader around a reader."""
