@@ -70,18 +70,20 @@ def columns(entry: Entry) -> dict[str, str]:
     return {"client_id": entry.client_id, **dict(zip(entry._home.columns, entry._cells, strict=True))}
 
 
-def read_annotations(entry: Entry) -> Any:
-    """From ``a.json`` for ``a.mp4``, or from ``a.mp4.json``, as some of Bob's databases name it."""
+def annotation_file(entry: Entry) -> str | None:
+    """``a.json`` for ``a.mp4``, or ``a.mp4.json``, as some of Bob's databases name it."""
     if entry._home.annotations is None:
         return None
-    for extension in (entry._extension + ".json", ".json"):
-        path = Path(entry._home.annotations, entry.path.lstrip("/") + extension)
-        if path.exists():
-            try:
-                return json.loads(path.read_bytes())
-            except ValueError as error:
-                raise Unreadable(f"its annotations, {path}, are not JSON ({error})", "Repair that file.") from error
-    return None
+    stem = os.path.join(entry._home.annotations, entry.path.removeprefix(entry._home.root + "/").lstrip("/"))
+    return next(filter(os.path.exists, (f"{stem}{entry._extension}.json", f"{stem}.json")), None)
+
+
+def read_annotations(entry: Entry) -> Any:
+    path = annotation_file(entry)
+    try:
+        return None if path is None else json.loads(Path(path).read_bytes())
+    except ValueError as error:
+        raise Unreadable(f"its annotations, {path}, are not JSON ({error})", "Repair that file.") from error
 
 
 class Database:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import json
 import os
 import types
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .biofiles import annotations_of, attributes
+from .entries import Entry, annotation_file
 from .origin import Item
 
 _DEEPEST = 8
@@ -39,8 +41,13 @@ def own_stamp(item: Item) -> Any:
 
 
 def annotations_stamp(item: Item) -> Any:
+    if type(item.biofile) is Entry:
+        return file_stamp(annotation_file(item.biofile))
+    load = (getattr(item.biofile, "_delayed_attributes", None) or {}).get("annotations")
+    if isinstance(load, functools.partial) and isinstance(path := load.keywords.get("file_name"), str):
+        return path, file_stamp(path if os.path.exists(path) else path.partition(":")[0])  # archive:member
     with contextlib.suppress(Exception):  # whoever needs them reports the error
-        return describe(annotations_of(item.database, item.biofile))
+        return json.dumps(annotations_of(item.database, item.biofile), default=describe)
     return None
 
 

@@ -1,0 +1,1 @@
+"""Runs a plan: threads, the memory bound, the error policy, batches."""

@@ -1,0 +1,175 @@
+"""What the pool's threads do: read files, and put a `Failure` where a record cannot be had."""
+
+import contextlib
+import threading
+from collections.abc import Generator, Iterable, Sequence
+from typing import NamedTuple
+
+from .._base.errors import LoadError, Unreadable, blame
+from .._base.nested import copy_arrays, num_bytes
+from .._base.supervision import reserved, stop_if_cancelled
+from .._plan.window import RECORD_OVERHEAD
+from .._readers.protocol import Cursor, Epoch, Record
+from .._sources.origin import Item
+from .job import Job
+
+Records = Generator[Record, None, None]
+
+
+class Failure(NamedTuple):
+    error: Exception | None  # `None`: the file is sound, but has no record
+
+
+class Handover:
+    """Carries an open file from one window's task to the next one's."""
+
+    def __init__(self) -> None:
+        self._cursor: Cursor | None = None
+        self._ready = threading.Event()
+
+    def put(self, cursor: Cursor | None) -> None:
+        self._cursor = cursor
+        self._ready.set()
+
+    def take(self) -> Cursor | None:
+        while not self._ready.wait(0.05):
+            stop_if_cancelled()
+        cursor, self._cursor = self._cursor, None
+        return cursor
+
+
+def in_chunks(records: Records, chunk_bytes: int) -> Generator[tuple[list[Record], int], None, None]:
+    """Threads hand over lists, as each handover costs a switch of threads."""
+    chunk: list[Record] = []
+    held = 0
+    with contextlib.closing(records):
+        for record in records:
+            chunk.append(record)
+            held += num_bytes(record[1]) + RECORD_OVERHEAD
+            if held >= chunk_bytes:
+                yield chunk, held
+                chunk, held = [], 0
+    if chunk:
+        yield chunk, held
+
+
+class Reading:
+    """With `lend`, a callable's data is passed on as it is, as nothing else is read before it was used."""
+
+    def __init__(self, job: Job, epoch: Epoch, lend: bool = False) -> None:
+        self._job, self._reader, self._epoch, self._lend = job, job.readers.best, epoch, lend
+        self._open: set[Cursor] = set()
+
+    def singles(self, files: Iterable[int]) -> Records:
+        for file in files:
+            stop_if_cancelled()
+            item = self._job.files.item(file)
+            try:
+                with self._reader.open(item, self._epoch) as cursor:
+                    ((frame, data),) = cursor.read((0,))
+                    record = frame, copy_arrays(data) if cursor.lends and not self._lend else data
+            except Exception as error:
+                record = None, Failure(blame(error, str(item)))
+            yield record
+
+    def whole(self, file: int, start: int) -> Records:
+        """From record `start` to the end of a file that was not counted."""
+        item = self._job.files.item(file)
+        try:
+            cursor = self._opened(item)
+        except Exception as error:
+            yield None, Failure(blame(error, str(item)))
+            return
+        try:
+            is_empty = not start
+            with reserved(cursor.open_bytes):
+                for record in self._salvaged(item, cursor, cursor.all_records(start), None):
+                    is_empty = False
+                    yield record
+            if is_empty:
+                yield None, Failure(None)
+        finally:
+            self._close(cursor)
+
+    def some(
+        self,
+        file: int,
+        records: Sequence[int],
+        counted: int,
+        before: Handover | None = None,
+        after: Handover | None = None,
+    ) -> Records:
+        """One outcome for each of `records`, of a file that was counted."""
+        item = self._job.files.item(file)
+        cursor = None
+        try:
+            try:
+                cursor = (before.take() if before else None) or self._opened(item)
+                if cursor.count not in (None, counted):
+                    raise _miscounted(counted)
+            except Exception as error:
+                yield from [(None, Failure(blame(error, str(item))))] * len(records)
+                return
+            # The plan has set memory aside for the files that stay open.
+            with reserved(0 if before or after else cursor.open_bytes):
+                yield from self._salvaged(item, cursor, records, counted)
+        finally:
+            if after is not None:
+                after.put(cursor)
+            elif cursor is not None:
+                self._close(cursor)
+
+    def close(self) -> None:
+        while self._open:
+            self._open.pop().close()
+
+    def _opened(self, item: Item) -> Cursor:
+        cursor = self._reader.open(item, self._epoch)
+        self._open.add(cursor)
+        return cursor
+
+    def _close(self, cursor: Cursor) -> None:
+        self._open.discard(cursor)
+        cursor.close()
+
+    def _salvaged(self, item: Item, cursor: Cursor, records: Sequence[int], counted: int | None) -> Records:
+        """Goes on past a damaged record, so that which ones load does not depend on how they were asked for."""
+        done = 0
+        while done < len(records):
+            try:
+                for frame, data in self._checked(cursor, records[done:], counted):
+                    done += 1
+                    yield frame, copy_arrays(data) if cursor.lends and not self._lend else data
+                return
+            except Exception as error:
+                failure = Failure(blame(error, str(item)))
+            if cursor.count is None or self._job.options.on_error == "raise" or not isinstance(failure.error, LoadError):
+                yield from [(None, failure)] * (1 if counted is None else len(records) - done)
+                return
+            done += 1
+            yield None, failure
+
+    def _checked(self, cursor: Cursor, records: Sequence[int], counted: int | None) -> Iterable[Record]:
+        if counted is None or cursor.count == counted:
+            return cursor.read(records)
+        return _as_counted(cursor, records, counted)
+
+
+def _as_counted(cursor: Cursor, records: Sequence[int], counted: int) -> Records:
+    """An iterator must end where it did when it was counted, or records would be lost unseen."""
+    arriving = cursor.read([*records, counted] if records[-1] == counted - 1 else records)
+    for wanted in records:
+        record = next(arriving, None)
+        if record is not None and wanted == counted - 1:
+            record = record[0], copy_arrays(record[1])
+            record = None if next(arriving, None) else record
+        if record is None:
+            raise _miscounted(counted)
+        yield record
+
+
+def _miscounted(counted: int) -> Unreadable:
+    return Unreadable(
+        f"it no longer has the {counted} records that were counted",
+        "Shuffling and sharding need a file, and a load_data, that give as many records each time.",
+    )
