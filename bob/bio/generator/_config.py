@@ -16,18 +16,20 @@ VARIABLES = ["database", "biofiles", "groups", "load_data", "biofile_to_label", 
 _GROUPS = ("bob.bio.config", "bob.pad.config", "bob.bio.database", "bob.pad.database")
 
 
-def load_chain(configs: Iterable[Any]) -> dict[str, Any]:
+def load_chain(
+    configs: Iterable[Any], variables: dict[str, Any] | None = None, groups: tuple[str, ...] = _GROUPS
+) -> dict[str, Any]:
     """Run files, entry points or modules in turn. Each sees, and may override, the variables of those before."""
     import importlib.metadata
 
     import clapper.config
 
-    variables: dict[str, Any] = {}
+    variables = variables or {}
     for config in map(os.fsdecode, configs):
-        groups = [group for group in _GROUPS if config in importlib.metadata.entry_points(group=group).names]
-        if not (groups or os.path.isfile(config) or _is_module(config)):
-            raise FileNotFoundError(f"{config} is no file, no module and no entry point of {', '.join(_GROUPS)}.")
-        module = clapper.config.load([config], context=variables, entry_point_group=groups[0] if groups else None)
+        group = next((group for group in groups if config in importlib.metadata.entry_points(group=group).names), None)
+        if not (group or os.path.isfile(config) or _is_module(config)):
+            raise FileNotFoundError(f"There is no file, module or entry point named {config}. Check its spelling.")
+        module = clapper.config.load([config], context=variables, entry_point_group=group)
         variables = clapper.config.mod_to_context(module)
     return variables
 

@@ -25,7 +25,11 @@ _GROUP_BYTES = 8 << 20
 
 
 def as_dataset(
-    gen: BioGenerator, batch_size: int | None = None, drop_last: bool = False, pad: float | None = None, keys: bool = True
+    gen: BioGenerator,
+    batch_size: int | None = None,
+    drop_last: bool = False,
+    pad: float | None = None,
+    keys: bool = True,
 ) -> Any:
     """A ``tf.data.Dataset`` with static shapes. Each iteration of it is a pass of ``gen``.
 
@@ -47,7 +51,9 @@ def as_dataset(
         specs = {"data": specs, "length": map_leaves(lambda _: Spec(np.dtype(np.int64), ()), specs)}
     specs = (specs, Spec(np.dtype(np.int64), ()), Spec(np.dtype(object), ()))[: 3 if keys else 2]
     rows = how.size if drop_last else None
-    dataset = _Bridge(gen, how, map_leaves(lambda spec: dataclasses.replace(spec, shape=(rows, *spec.shape)), specs)).dataset()
+    dataset = _Bridge(
+        gen, how, map_leaves(lambda spec: dataclasses.replace(spec, shape=(rows, *spec.shape)), specs)
+    ).dataset()
     if batch_size is None:
         dataset = dataset.unbatch()
     if job.has_certain_length(part) and job.counts_cheaply():
@@ -83,7 +89,9 @@ class _Bridge:
 
     def dataset(self) -> Any:
         tokens = tf.data.Dataset.from_generator(self._open, output_signature=tf.TensorSpec((), tf.int64))
-        fetched = tokens.flat_map(lambda token: tf.data.Dataset.from_tensors(token).repeat().map(self._call).take_while(_is_batch))
+        fetched = tokens.flat_map(
+            lambda token: tf.data.Dataset.from_tensors(token).repeat().map(self._call).take_while(_is_batch)
+        )
         return fetched.map(self._shaped)
 
     def _open(self) -> Iterator[int]:

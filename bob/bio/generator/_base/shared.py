@@ -21,7 +21,7 @@ class SharedArray:
 
     def __init__(self, shape: tuple[int, ...], dtype: Any = np.int64, shared: bool = True) -> None:
         num_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-        self._memory = multiprocessing.sharedctypes.RawArray(ctypes.c_byte, max(num_bytes, 1)) if shared else None
+        self._memory: Any = multiprocessing.sharedctypes.RawArray(ctypes.c_byte, num_bytes + 1) if shared else None
         self.values: Array = np.ndarray(shape, dtype, self._memory) if shared else np.zeros(shape, dtype)
 
     def __getstate__(self) -> tuple[Any, ...]:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._base.errors import BioGeneratorError, closed_on_failure
+from .._base.errors import closed_on_failure
 from .._base.spec import Size
 from .._readers.protocol import Cursor, Epoch, Reader, Record
 from .._sources.entries import PathLike
@@ -19,7 +19,7 @@ from .._sources.origin import Item
 from .entry import Entry
 from .layout import NotStorable
 from .segment import VERSION
-from .store import CannotWrite, Store
+from .store import CannotWrite, ReadOnly, Store
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,6 +88,12 @@ class CachedReader(Reader):
         except Exception:  # reading the file will report it
             return None
 
+    def store_file(self, item: Item) -> None:
+        """Raises what keeps the file from being stored."""
+        if not self.store.find(digest := self._digest(item)):
+            with self.inner.open(item, Epoch()) as cursor:
+                self._add(digest, item, cursor)
+
     def recipe(self) -> Any:
         return self.inner.recipe()
 
@@ -100,6 +106,15 @@ class CachedReader(Reader):
     def _digest(self, item: Item) -> bytes:
         return _digest(self.inner.stamp(item), 16)
 
+    def _add(self, digest: bytes, item: Item, cursor: Cursor) -> Entry:
+        try:
+            return self.store.add(digest, cursor)
+        except NotStorable as error:
+            raise CannotWrite(
+                f"Cannot cache {item}: its data holds {error}. Return NumPy arrays, numbers or text, "
+                "or dicts, tuples and lists of them."
+            ) from None
+
     def fill(self, digest: bytes, item: Item, epoch: Epoch, cursor: Cursor) -> Cursor:
         """Take `cursor`, and give one that reads the same."""
         # Single records are left out: reading one may wait for memory, which must not happen under a lock.
@@ -109,18 +124,13 @@ class CachedReader(Reader):
             if entry is None and (self.store.read_only or digest in self._unstorable):
                 return cursor
             try:
-                entry = entry or self.store.add(digest, cursor)
-            except NotStorable as error:
-                raise BioGeneratorError(
-                    f"Cannot cache {item}: its data holds {error}. Return NumPy arrays, numbers or text, "
-                    "or dicts, tuples and lists of them."
-                ) from None
+                entry = entry or self._add(digest, item, cursor)
+            except ReadOnly:
+                return cursor
             except CannotWrite:
                 raise
             except Exception:
                 self._unstorable.add(digest)
-        if entry is None and self.store.read_only:
-            return cursor
         cursor.close()
         # A damaged file must give the same records, and the same error, as without a cache.
         return self.inner.open(item, epoch) if entry is None else _Stored(self.store, entry)

@@ -24,12 +24,12 @@ _REFRESH_SECONDS = 0.5
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
-class ReadOnly(Exception):
-    pass
-
-
 class CannotWrite(BioGeneratorError):
     """No fault of the file that was being stored, so never a reason to skip it."""
+
+
+class ReadOnly(CannotWrite):
+    pass
 
 
 class Store:
@@ -129,7 +129,7 @@ class Store:
             if not self.read_only:
                 logger.warning("The cache %s cannot be written to, so what it lacks is read uncached.", self.folder)
             self.read_only = True
-            raise ReadOnly from error
+            raise ReadOnly(f"Cannot write to the cache {self.folder}: {error.strerror}.") from error
         self._writing.add(writer.name)
         return writer
 

@@ -36,7 +36,9 @@ def reader_for(
 ) -> Reader:
     if not is_ours(load_data):
         return CallableReader(load_data, single=not multiple_samples)
-    reader = load_data._reader(multiple_samples) if isinstance(load_data, Loader) else DefaultReader(not multiple_samples)
+    reader = (
+        load_data._reader(multiple_samples) if isinstance(load_data, Loader) else DefaultReader(not multiple_samples)
+    )
     examples = [biofiles[0], *dict(zip(map(type, biofiles), biofiles, strict=True)).values()]
     if getattr(load_data, "source", None) is None and not all(Item(database, one).origin.direct for one in examples):
         reader.thread_safe = reader.counts_cheaply = False  # those files load by their own code

@@ -94,7 +94,8 @@ def fixed_region(loader: Loader) -> Region:
 
 def options_of(loader: Any) -> dict[str, Any]:
     """Those that are not at their default, so that an option added later leaves stored recipes as they are."""
-    options = {"class": next(k.__name__ for k in type(loader).__mro__ if k.__module__.startswith("bob.bio.generator."))}
+    ours = next(kind for kind in type(loader).__mro__ if kind.__module__.startswith("bob.bio.generator."))
+    options: dict[str, Any] = {"class": ours.__name__}
     for field in dataclasses.fields(loader):
         value = getattr(loader, field.name)
         if field.name != "source" and value != field.default:
@@ -129,7 +130,8 @@ def own_data(item: Item) -> Any:
     data = item.own_data()
     if data is None:
         raise Unreadable(
-            "its data is None", "Give the database a transformer that loads, such as FileSampleLoader, or set load_data."
+            "its data is None",
+            "Give the database a transformer that loads, such as FileSampleLoader, or set load_data.",
         )
     return data
 

@@ -19,6 +19,7 @@ def is_path(biofile: Any) -> bool:
 
 
 def key_of(biofile: Any) -> bytes:
+    key: Any
     if type(biofile) is Entry:
         key = biofile.path
     elif hasattr(biofile, "make_path"):

@@ -136,7 +136,9 @@ class _Stack(_Batch):
     def _make_room(self, data: Any, rows: int) -> None:
         if self._arrays is None:
             rows = min(self._how.size, max(rows, _FIRST_BYTES // (num_bytes(data) + 8)))
-            self._arrays = map_leaves(lambda spec: empty((rows, *spec.shape), spec.dtype, spec.interleaved), self._specs)
+            self._arrays = map_leaves(
+                lambda spec: empty((rows, *spec.shape), spec.dtype, spec.interleaved), self._specs
+            )
         elif len(leaves(self._arrays)[0]) < rows:
             self._arrays = map_leaves(lambda array: _grown(array, min(self._how.size, 2 * rows)), self._arrays)
 
@@ -170,7 +172,9 @@ class _Padded(_Batch):
         first, pad = arrays[0], self._how.pad
         if not first.ndim:
             return np.stack(arrays)
-        if first.dtype.kind in "iu" and not (pad % 1 == 0 and np.iinfo(first.dtype).min <= pad <= np.iinfo(first.dtype).max):
+        if first.dtype.kind in "iu" and not (
+            pad % 1 == 0 and np.iinfo(first.dtype).min <= pad <= np.iinfo(first.dtype).max
+        ):
             raise ValueError(f"pad={pad!r} is not a value of {first.dtype}, the type of the data.")
         padded = empty((len(arrays), max(map(len, arrays)), *first.shape[1:]), first.dtype, is_interleaved(first))
         for row, array in zip(padded, arrays, strict=True):

@@ -1,6 +1,5 @@
 """Counting the records of files, once for as long as they do not change."""
 
-import collections
 import contextlib
 import functools
 import logging
@@ -11,12 +10,13 @@ import numpy as np
 from .._base.errors import blame
 from .._base.nested import Ints
 from .._base.spec import Size
+from .._base.supervision import reserved
 from .._plan.order import epoch_length, run_length
 from .._plan.seeds import mix
 from .._plan.shard import Part
 from .._readers.protocol import Epoch
 from .job import Job
-from .pool import Task, make_pool
+from .pool import run_all
 
 logger = logging.getLogger(__name__)
 
@@ -56,27 +56,23 @@ class Census:
             return 1
 
     def _count(self, stale: list[tuple[int, int]]) -> None:
-        job = self._job
-        pending: collections.deque[tuple[int, int, Task]] = collections.deque()
-        with contextlib.closing(make_pool(job.threads(self._part.workers), job.options.memory)) as pool:
-            for place, (file, stamp) in enumerate(stale, 1):
-                pending.append((file, stamp, pool.submit(functools.partial(self._size, file, stamp))))
-                while len(pending) > (pool.lookahead if place < len(stale) else 0):
-                    counted, counted_stamp, task = pending.popleft()
-                    for outcome, _ in pool.results(task):
-                        self._note(counted, counted_stamp, outcome)
+        tasks = (functools.partial(self._size, file, stamp) for file, stamp in stale)
+        threads = self._job.threads(self._part.workers)
+        with contextlib.closing(run_all(threads, self._job.options.memory, tasks)) as outcomes:
+            for outcome in outcomes:
+                self._note(*outcome)
 
-    def _size(self, file: int, stamp: int) -> Generator[tuple[Size | Exception, int], None, None]:
+    def _size(self, file: int, stamp: int) -> Generator[tuple[tuple[int, int, Size | Exception], int], None, None]:
         if self._table[file, -1] == stamp:
             return
         item = self._job.files.item(file)
+        outcome: Size | Exception
         try:
-            with self._job.readers.best.open(item, self._epoch) as cursor:
-                outcome: Size | Exception = cursor.size()
-                held = cursor.open_bytes
+            with self._job.readers.best.open(item, self._epoch) as cursor, reserved(cursor.open_bytes):
+                outcome = cursor.size()
         except Exception as error:
-            outcome, held = blame(error, str(item)), 0
-        yield outcome, held
+            outcome = blame(error, str(item))
+        yield (file, stamp, outcome), 0
 
     def _note(self, file: int, stamp: int, outcome: Size | Exception) -> None:
         job = self._job

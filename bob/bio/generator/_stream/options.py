@@ -37,7 +37,7 @@ class Options:
         optional_callable("transform", self.transform, "data, rng")
         if not isinstance(self.shard, Shard | None):
             raise TypeError(f"shard={self.shard!r} is not valid. Use Shard(rank, world_size).")
-        memory = int(self.memory) if isinstance(self.memory, float) and self.memory.is_integer() else self.memory
+        memory = int(self.memory) if isinstance(self.memory, float) and self.memory % 1 == 0 else self.memory
         settled = {
             "seed": whole_number("seed", self.seed, None),
             "threads": None if self.threads == "auto" else optional_number("threads", self.threads),

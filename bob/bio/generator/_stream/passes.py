@@ -110,7 +110,9 @@ class Pass:
             for file in map(int, np.roll(candidates, random.randint(len(candidates) + 1))):
                 if count := self._census.count_of(file):
                     record = [int(random.randint(count))]
-                    ((frame, data),) = reading.singles([file]) if self._job.single else reading.some(file, record, count)
+                    ((frame, data),) = (
+                        reading.singles([file]) if self._job.single else reading.some(file, record, count)
+                    )
                     if type(data) is not Failure:
                         return file, frame, data
                     self._report(file, data)

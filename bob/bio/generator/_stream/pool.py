@@ -3,10 +3,11 @@
 import atexit
 import collections
 import contextlib
+import itertools
 import os
 import threading
 import weakref
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
 from .._base.supervision import Cancelled, current
@@ -46,6 +47,17 @@ class Pool:
 
 def make_pool(threads: int, budget: int, expected_bytes: int = 0) -> Pool:
     return Pool() if threads == 1 else _ThreadPool(threads, budget, expected_bytes)
+
+
+def run_all(threads: int, budget: int, tasks: Iterable[Produce]) -> Generator[Any, None, None]:
+    """The results of all `tasks`, in order."""
+    pending: collections.deque[Task] = collections.deque()
+    with contextlib.closing(make_pool(threads, budget)) as pool:
+        for produce in itertools.chain(tasks, [None]):
+            if produce is not None:
+                pending.append(pool.submit(produce))
+            while len(pending) > (0 if produce is None else pool.lookahead):
+                yield from (result for result, _ in pool.results(pending.popleft()))
 
 
 class _ThreadPool(Pool):

@@ -46,7 +46,9 @@ def _specs(job: Job, file: int, record: Record) -> Any:
     item, (frame, data) = job.files.item(file), record
     if job.options.transform is not None:
         unlabelled = dataclasses.replace(job, files=dataclasses.replace(job.files, biofile_to_label=no_label))
-        data = Namer(unlabelled, Epoch(job.options.seed)).block([file], [0], [frame], [copy_arrays(data)], Position())[0][0]
+        data = Namer(unlabelled, Epoch(job.options.seed)).block([file], [0], [frame], [copy_arrays(data)], Position())[
+            0
+        ][0]
     specs = map_leaves(Spec.of, as_arrays(data, item))
     if job.options.shape is not None:
         return declare(specs, job.options.shape, str(item))

@@ -143,7 +143,11 @@ class Reading:
                 return
             except Exception as error:
                 failure = Failure(blame(error, str(item)))
-            if cursor.count is None or self._job.options.on_error == "raise" or not isinstance(failure.error, LoadError):
+            if (
+                cursor.count is None
+                or self._job.options.on_error == "raise"
+                or not isinstance(failure.error, LoadError)
+            ):
                 yield from [(None, failure)] * (1 if counted is None else len(records) - done)
                 return
             done += 1

@@ -77,7 +77,9 @@ class Schedule:
             if gathered := self._gathered(window):
                 return gathered._replace(tasks=1)
         task = self._submit(self._reading.whole, file, start.offset)
-        return _Submitted(self._as_they_come(task, lambda begin, end: ([file] * (end - begin), [0] * (end - begin)), start), 1)
+        return _Submitted(
+            self._as_they_come(task, lambda begin, end: ([file] * (end - begin), [0] * (end - begin)), start), 1
+        )
 
     def _streamed(self, window: Window) -> Iterator[_Submitted]:
         step = self._files_a_task(window) if self._job.single else len(window)
@@ -86,7 +88,9 @@ class Schedule:
             if self._job.single:
                 task = self._submit(self._reading.singles, files)
             else:
-                task = self._submit(self._reading.some, files[0], window.records.tolist(), self._census.count_of(files[0]))
+                task = self._submit(
+                    self._reading.some, files[0], window.records.tolist(), self._census.count_of(files[0])
+                )
             start = Position(window.start.section, window.start.offset + begin)
             yield _Submitted(self._as_they_come(task, functools.partial(_cut, files, draws), start), 1)
 

@@ -25,7 +25,13 @@ class Progress(NamedTuple):
 def save_state(job: Job, part: Part, progress: Progress) -> dict[str, Any]:
     positions = [list(map(int, position)) for position in progress.positions]
     stream = _stream(job, part, bool(positions))
-    return {"version": _VERSION, "epoch": progress.epoch, "positions": positions, "turn": progress.turn, "stream": stream}
+    return {
+        "version": _VERSION,
+        "epoch": progress.epoch,
+        "positions": positions,
+        "turn": progress.turn,
+        "stream": stream,
+    }
 
 
 def load_state(job: Job, part: Part, state: Any) -> Progress:

@@ -1,0 +1,64 @@
+"""From a command's sources and options to a generator's arguments."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .._config import arguments_from, load_chain
+from .._readers.image import LoadImage
+from .._readers.loader import Loader
+from .._readers.video import LoadVideo
+from .._sources.biofiles import flatten
+from .._sources.folder import FolderDatabase
+from .._sources.labels import LabelMap
+from .._sources.manifest import ManifestDatabase
+from .._sources.origin import Item
+
+
+class Arguments(NamedTuple):
+    generator: dict[str, Any]
+    dask_client: Any
+
+
+def arguments_of(
+    sources: Sequence[str],
+    groups: Sequence[str] = (),
+    root: str | None = None,
+    annotations: str | None = None,
+    size: tuple[int, int] | None = None,
+    strict: bool = True,
+    **overrides: Any,
+) -> Arguments:
+    """With `strict`, an option that the sources have no use for is an error."""
+    database = _own_database(sources[0], root, annotations)
+    if strict and root and not isinstance(database, ManifestDatabase):
+        raise ValueError("--root is for a manifest.")
+    if annotations and database is None:
+        raise ValueError("--annotations is for a folder or a manifest. A config gives them to its database.")
+    variables = load_chain(sources) if database is None else load_chain(sources[1:], {"database": database})
+    given = {name: value for name, value in {**overrides, "groups": groups or None}.items() if value is not None}
+    arguments = arguments_from(variables, given)
+    biofiles = arguments["biofiles"] = flatten(arguments["biofiles"], file_sets=False)
+    if database is not None and biofiles:
+        arguments.setdefault("multiple_samples", _mostly_videos(arguments))
+        arguments.setdefault("biofile_to_label", LabelMap.fit(biofiles))
+    if size is not None:
+        loader = arguments.get("load_data") or (LoadVideo() if _mostly_videos(arguments) else LoadImage())
+        if not isinstance(loader, Loader):
+            raise ValueError("--size cannot change the config's own load_data. Scale the data there.")
+        arguments["load_data"] = dataclasses.replace(loader, size=size)
+    return Arguments(arguments, variables.get("dask_client"))
+
+
+def _own_database(source: str, root: str | None, annotations: str | None) -> Any:
+    if os.path.isdir(source):
+        return FolderDatabase(source, annotations)
+    if os.path.isfile(source) and not source.endswith(".py"):
+        return ManifestDatabase(source, root, annotations)
+    return None
+
+
+def _mostly_videos(arguments: dict[str, Any]) -> bool:
+    some = arguments["biofiles"][:: 1 + len(arguments["biofiles"]) // 1000]
+    return 2 * sum(Item(arguments["database"], biofile).origin.kind == "video" for biofile in some) > len(some)

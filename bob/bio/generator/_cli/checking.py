@@ -1,0 +1,141 @@
+"""`bob-generator check`: the faults of one set of files."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Generator, Mapping
+from typing import Any
+
+from tqdm import tqdm
+
+from .._base.errors import LoadError, blame
+from .._base.locks import ProcessLock
+from .._base.nested import map_leaves, nesting
+from .._base.spec import Spec, describe
+from .._plan.window import Position
+from .._readers.crops import AnnotationCrop
+from .._readers.protocol import Epoch
+from .._readers.video import LoadVideo
+from .._sources.biofiles import annotations_of
+from .._sources.origin import Item
+from .._stream.batches import as_arrays
+from .._stream.blocks import Namer
+from .._stream.pool import run_all
+from .._stream.reading import Failure, Reading
+from ..generator import BioGenerator
+from .inspection import whole_data
+from .leaks import find_leaks
+from .plumbing import counted, say
+
+
+@dataclasses.dataclass
+class _Verdict:
+    item: Item
+    records: int = 0
+    shapes: set[str] = dataclasses.field(default_factory=set)
+    error: Exception | None = None
+    annotated: bool = False
+    annotation_fault: str | None = None
+
+
+def run_check(arguments: dict[str, Any], other: dict[str, Any] | None) -> bool:
+    """Print the findings, and return whether there are any."""
+    gen = whole_data(arguments)
+    examiner, job = _Examiner(gen), gen._job
+    tasks = (functools.partial(examiner.examine, file) for file in range(len(gen)))
+    with contextlib.closing(run_all(job.threads(), job.options.memory, tasks)) as results:
+        verdicts = list(tqdm(results, "Checking", len(gen), unit=" files", disable=None, leave=False))
+    findings = _findings(gen, verdicts) | (find_leaks(arguments, other) if other else {})
+    for title, lines in findings.items():
+        if lines:
+            say(f"{title} ({len(lines):,}):", *(f"  {line}" for line in lines))
+    total = sum(map(len, findings.values()))
+    read = f"{counted(len(gen), 'file')} and {counted(sum(verdict.records for verdict in verdicts), 'record')}"
+    say(f"Read {read}: {counted(total, 'finding') if total else 'no findings'}.")
+    return bool(total)
+
+
+def _findings(gen: BioGenerator, verdicts: list[_Verdict]) -> dict[str, list[str]]:
+    crops = isinstance(getattr(gen.load_data, "crop", None), AnnotationCrop)
+    expected = crops or getattr(gen.database, "annotation_directory", None) or any(one.annotated for one in verdicts)
+    tally = collections.Counter(shape for verdict in verdicts for shape in sorted(verdict.shapes))
+    usual = max(tally, key=tally.__getitem__, default="")
+    clashes = (files for files in gen._job.files.by_key.values() if len(files) > 1)
+    return {
+        "Damaged files": [str(one.error) for one in verdicts if one.error and (one.annotated or not crops)],
+        "Odd shapes": [
+            f"{one.item} gives {', '.join(sorted(odd)[:3])}; most files give {usual}"
+            for one in verdicts
+            if (odd := one.shapes - {usual})
+        ],
+        "Clashing keys": [" and ".join(str(verdicts[file].item) for file in files) for files in clashes],
+        "Files that yield no record": [str(one.item) for one in verdicts if not (one.records or one.error)],
+        "Missing annotations": [one.annotation_fault for one in verdicts if one.annotation_fault and expected],
+    }
+
+
+class _Examiner:
+    def __init__(self, gen: BioGenerator) -> None:
+        self._job, self._loader = gen._job, gen.load_data
+        self._epoch = Epoch(self._job.options.seed)
+        self._reading, self._namer = Reading(self._job, self._epoch), Namer(self._job, self._epoch)
+        self._users_code = ProcessLock()
+
+    def examine(self, file: int) -> Generator[tuple[_Verdict, int], None, None]:
+        verdict = _Verdict(self._job.files.item(file))
+        frames = []
+        with contextlib.closing(self._reading.whole(file, 0)) as records:
+            for frame, data in records:
+                if isinstance(data, Failure):
+                    if not isinstance(data.error, LoadError | None):
+                        raise data.error
+                    verdict.error = verdict.error or data.error
+                    continue
+                with self._users_code:
+                    data = self._namer.block([file], [0], [frame], [data], Position()).data[0]
+                verdict.records += 1
+                verdict.shapes.add(self._shape(as_arrays(data, verdict.item)))
+                frames.append(frame)
+        self._examine_annotations(verdict, frames)
+        yield verdict, 0
+
+    def _shape(self, data: Any) -> str:
+        """Without the axes that may vary."""
+        specs, declared = map_leaves(Spec.of, data), self._job.specs
+        return describe(map_leaves(_masked, specs, declared) if nesting(specs) == nesting(declared) else specs)
+
+    def _examine_annotations(self, verdict: _Verdict, frames: list[Any]) -> None:
+        item = verdict.item
+        try:
+            with self._users_code:
+                annotations = annotations_of(item.database, item.biofile)
+        except Exception as error:
+            verdict.annotation_fault = str(blame(error, f"the annotations of {item}"))
+            return
+        verdict.annotated = bool(annotations)
+        if not annotations:
+            verdict.annotation_fault = f"{item} has none"
+        elif not verdict.error and (lacking := self._unannotated_frames(item, annotations, frames)):
+            verdict.annotation_fault = f"{item} has none for {counted(lacking, 'frame')}"
+
+    def _unannotated_frames(self, item: Item, annotations: Any, frames: list[Any]) -> int:
+        loader = self._loader
+        if isinstance(loader, LoadVideo) and isinstance(crop := loader.crop, AnnotationCrop):
+            style = "all" if loader.selection_style == "random" else loader.selection_style
+            loader = dataclasses.replace(loader, selection_style=style, clip_length=None, clip_step=None, clip_hop=None)
+            return self._count(item, loader, None) - self._count(item, loader, AnnotationCrop(eyes=crop.eyes))
+        if item.origin.kind != "video" or not isinstance(annotations, Mapping):
+            return 0
+        return sum(not annotations.get(str(frame), annotations.get(frame)) for frame in frames if frame is not None)
+
+    def _count(self, item: Item, loader: LoadVideo, crop: AnnotationCrop | None) -> int:
+        with dataclasses.replace(loader, crop=crop)._reader(True).open(item, self._epoch) as cursor:
+            return cursor.size().records
+
+
+def _masked(spec: Spec, declared: Spec) -> Spec:
+    if len(spec.shape) != len(declared.shape):
+        return spec
+    shape = tuple(None if axis is None else length for length, axis in zip(spec.shape, declared.shape, strict=True))
+    return dataclasses.replace(spec, shape=shape)
