@@ -1,7 +1,6 @@
 """Numbers that a process shares with the workers it starts."""
 
 import ctypes
-import math
 import multiprocessing.context
 import multiprocessing.sharedctypes
 from typing import Any
@@ -20,9 +19,11 @@ class SharedArray:
     """Zeros at first. Forked and spawned children share it; any other copy has the values, but its own memory."""
 
     def __init__(self, shape: tuple[int, ...], dtype: Any = np.int64, shared: bool = True) -> None:
-        num_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-        self._memory: Any = multiprocessing.sharedctypes.RawArray(ctypes.c_byte, num_bytes + 1) if shared else None
-        self.values: Array = np.ndarray(shape, dtype, self._memory) if shared else np.zeros(shape, dtype)
+        self._memory: Any = None
+        self.values: Array = np.zeros(shape, dtype)
+        if shared:
+            self._memory = multiprocessing.sharedctypes.RawArray(ctypes.c_byte, self.values.nbytes + 1)
+            self.values = np.ndarray(shape, dtype, self._memory)
 
     def __getstate__(self) -> tuple[Any, ...]:
         shared = self._memory is not None

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from bob.bio.generator import AnnotationCrop, LabelMap, LoadVideo, ManifestDatabase
 
-here = Path(__file__).parent
+here = Path({folder!r})
 database = ManifestDatabase(here / "manifest.csv", root=here / "videos", annotations=here / "annotations")
 biofiles = database.objects()
 load_data = LoadVideo(size=(112, 112), crop=AnnotationCrop(margin=0.1))
@@ -31,7 +31,7 @@ def run_demo(folder: Path | None, preview: Path | None) -> None:
         say("Drawing a video database, and streaming its faces at 112 by 112.", "")
         draw_database(Path(place))
         config = Path(place, "config.py")
-        config.write_text(_CONFIG, encoding="utf-8")
+        config.write_text(_CONFIG.format(folder=str(config.parent.resolve())), encoding="utf-8")
         run_inspection(arguments_of([str(config)]).generator, as_json=False, preview=preview)
     if folder is None:
         say("", "'bob-generator demo FOLDER' keeps the database. 'bob-generator inspect FOLDER' reports on your own.")

@@ -82,5 +82,6 @@ def _spoofed(pixels: Array, attack: str, number: int) -> Array:
         return pixels // 2 + np.array([112, 104, 72], np.uint8)
     if attack == "replay":  # bluish, with the screen's bands
         pixels = pixels // 4 * 3 + np.array([10, 28, 60], np.uint8)
-        pixels[(np.arange(_HEIGHT) + number) % 8 < 3] //= np.uint8(2)
+        bands = (np.arange(_HEIGHT) + number) % 8 < 3
+        return np.where(bands[:, None, None], pixels // 2, pixels)
     return pixels

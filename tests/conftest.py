@@ -1,0 +1,22 @@
+import os
+from pathlib import Path
+
+import pytest
+from media import make_videos
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """Real files made by others. doc/development.rst says which."""
+    folder = os.environ.get("BOB_GENERATOR_SAMPLES")
+    if not folder:
+        pytest.skip("BOB_GENERATOR_SAMPLES does not name the folder of real samples")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def videos(tmp_path_factory):
+    """A database of uneven videos. Tests must not change it."""
+    return make_videos(tmp_path_factory.mktemp("videos"))

@@ -1,0 +1,65 @@
+"""Helpers that compare streams."""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+from pathlib import Path
+
+import numpy as np
+from media import shown
+
+from bob.bio.generator import Balanced, BioGenerator, LabelMap
+
+MODES = [False, "files", "within", "mixed", "uniform", Balanced(), Balanced(run_length=3, records=50)]
+
+
+def frames_of(database, cls=BioGenerator, **options):
+    files = database.objects()
+    return cls(database, files, **{"biofile_to_label": LabelMap.fit(files), "multiple_samples": True, **options})
+
+
+def seen(records):
+    return [shown(record[0]) for record in records]
+
+
+def exact(records):
+    """Records in a form that `==` compares byte for byte."""
+    return [(np.asarray(data).shape, np.asarray(data).tobytes(), label, key) for data, label, key in records]
+
+
+def unbatched(batches):
+    return [(np.asarray(data), int(label), key) for batch in batches for data, label, key in zip(*batch, strict=True)]
+
+
+def check_resumes(make, read=lambda source: source(), view=exact, step=1):
+    """A new source, given the state at any position, yields the rest."""
+    source = make()
+    states, items = [source.state_dict()], []
+    for item in read(source):
+        items.append(item)
+        states.append(source.state_dict())
+    assert items
+    for position in itertools.chain(range(0, len(items), step), [len(items)]):
+        resumed = make()
+        resumed.load_state_dict(json.loads(json.dumps(states[position])))
+        assert view(list(read(resumed))) == view(items[position:]), f"resumed at {position}"
+        assert resumed.state_dict() == source.state_dict()
+
+
+def resources():
+    return threading.active_count(), len(os.listdir("/dev/fd"))
+
+
+def python_command(code, *arguments):
+    prelude = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
+    return [sys.executable, "-c", prelude + textwrap.dedent(code), *map(str, arguments)]
+
+
+def run(command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
