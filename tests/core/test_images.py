@@ -56,7 +56,7 @@ def test_real_images(samples):
 @pytest.mark.parametrize("extension", ["png", "pgm", "tif"])
 def test_sixteen_bits_are_never_clipped(tmp_path, extension):
     ramp = np.linspace(0, 65535, 64 * 64).astype(np.uint16).reshape(64, 64)
-    Image.fromarray(ramp).save(path := tmp_path / f"a.{extension}")
+    Image.fromarray(ramp.astype(np.int32) if extension == "pgm" else ramp).save(path := tmp_path / f"a.{extension}")
     assert load(path).dtype == load(path, size=(8, 8)).dtype == np.uint16
     assert np.array_equal(load(path), ramp)
     assert abs(load(path, size=(8, 8)).mean() - ramp.mean()) < 2

@@ -10,6 +10,8 @@ from media import numbers, picture, reference, write_numbered, write_video
 
 from bob.bio.generator import BioGenerator, LoadError, LoadVideo, decode_video
 from bob.bio.generator._media import handle
+from bob.bio.generator._readers.protocol import Epoch
+from bob.bio.generator._sources.origin import Item
 
 X265 = "log-level=none:pools=none:frame-threads=1:"
 ENCODINGS = {
@@ -50,7 +52,7 @@ def check_any_request(path, random):
     for frames in (slice(count // 3, None, 4), slice(None, None, -3), slice(-2, None)):
         assert np.array_equal(decode_video(path, frames), expected[frames])
     # One open decoder, asked for a few frames at a time, forwards and back.
-    with LoadVideo()._reader(True).open(BioGenerator(None, [path])._job.files.item(0), (0, 0)) as cursor:
+    with LoadVideo()._reader(True).open(Item(None, path), Epoch()) as cursor:
         assert cursor.size().records == count
         for _ in range(8):
             wanted = np.unique(random.integers(count, size=3)).tolist()
@@ -85,6 +87,15 @@ def test_random_gops_and_uneven_times(tmp_path, seed):
 def test_an_edit_list_hides_frames(tmp_path):
     path = write_numbered(tmp_path / "v.mp4", 30, times=list(range(-5, 25)))
     assert numbers(check_any_request(path, np.random.default_rng(0))) == list(range(5, 30))
+
+
+def test_a_mislabelled_header_is_no_damage(tmp_path):
+    """Some old muxers marked x264's version note as a picture. FFmpeg passes over it."""
+    path = write_numbered(tmp_path / "v.mp4", 30)
+    content = bytearray(path.read_bytes())
+    content[content.index(b"\x06\x05\xff\xff")] = 5
+    path.write_bytes(content)
+    assert numbers(check_any_request(path, np.random.default_rng(0))) == list(range(30))
 
 
 def test_every_real_video(samples):

@@ -201,6 +201,8 @@ class BioGenerator:
     def __setstate__(self, state: bytes) -> None:
         vars(self).update(attributes := cloudpickle.loads(state), _job=Job(**attributes["_job"]))
 
+    _probed = staticmethod(probed)
+
     def _part(self) -> Part:
         return part_of(self._options.shard, distributed_rank())
 
@@ -255,7 +257,7 @@ class BioGenerator:
         loading = self.database, self.load_data, multiple
         if job is None or not _same(loading, self._loading):
             readers = Readers.of(self.load_data, multiple, self.database, biofiles, self._options)
-            job = probed(Job(files, readers, self._options, Ledger(len(files), multiple, shared=False)))
+            job = self._probed(Job(files, readers, self._options, Ledger(len(files), multiple, shared=False)))
             self._loading = loading
         elif not _same(biofiles, job.files.biofiles):
             job = dataclasses.replace(job, files=files, ledger=Ledger(len(files), multiple, shared=False))

@@ -170,7 +170,8 @@ class _Filling(Cursor):
         return self._settle().read(records)
 
     def size(self) -> Size:
-        is_cheap = self._reader.counts_cheaply and self.count is not None
+        # A file without records is never read, so this is its one chance to be stored.
+        is_cheap = self._reader.counts_cheaply and self.count not in (None, 0)
         return (self._cursor if is_cheap else self._settle()).size()
 
     def close(self) -> None:

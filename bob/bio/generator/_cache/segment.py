@@ -119,7 +119,7 @@ class Listing:
                 packed = index.read()
         except FileNotFoundError:
             header = packed = b""
-        magic, version, synced = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
+        magic, version, synced = _HEADER.unpack(header if len(header) == _HEADER.size else bytes(_HEADER.size))
         if (magic, version) != (_MAGIC, VERSION):
             self.damaged = had_data
             return

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from .._base.kinds import kind_of
 from .._config import arguments_from, load_chain
 from .._readers.image import LoadImage
 from .._readers.loader import Loader
@@ -54,6 +55,8 @@ def arguments_of(
 def _own_database(source: str, root: str | None, annotations: str | None) -> Any:
     if os.path.isdir(source):
         return FolderDatabase(source, annotations)
+    if os.path.isfile(source) and kind_of(source):
+        raise ValueError(f"{source} is one file. Give a folder laid out as <identity>/<file>, or a manifest.")
     if os.path.isfile(source) and not source.endswith(".py"):
         return ManifestDatabase(source, root, annotations)
     return None

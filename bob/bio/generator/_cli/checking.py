@@ -7,8 +7,6 @@ import functools
 from collections.abc import Generator, Mapping
 from typing import Any
 
-from tqdm import tqdm
-
 from .._base.errors import LoadError, blame
 from .._base.locks import ProcessLock
 from .._base.nested import map_leaves, nesting
@@ -21,12 +19,14 @@ from .._sources.biofiles import annotations_of
 from .._sources.origin import Item
 from .._stream.batches import as_arrays
 from .._stream.blocks import Namer
+from .._stream.job import Job
 from .._stream.pool import run_all
+from .._stream.probe import probed
 from .._stream.reading import Failure, Reading
 from ..generator import BioGenerator
 from .inspection import whole_data
 from .leaks import find_leaks
-from .plumbing import counted, say
+from .plumbing import counted, progress_bar, say
 
 
 @dataclasses.dataclass
@@ -39,13 +39,24 @@ class _Verdict:
     annotation_fault: str | None = None
 
 
+class _Tolerant(BioGenerator):
+    """If no file loads, that is a list of findings and no error."""
+
+    @staticmethod
+    def _probed(job: Job) -> Job:
+        try:
+            return probed(job)
+        except LoadError:
+            return job
+
+
 def run_check(arguments: dict[str, Any], other: dict[str, Any] | None) -> bool:
     """Print the findings, and return whether there are any."""
-    gen = whole_data(arguments)
+    gen = whole_data(arguments, _Tolerant)
     examiner, job = _Examiner(gen), gen._job
     tasks = (functools.partial(examiner.examine, file) for file in range(len(gen)))
     with contextlib.closing(run_all(job.threads(), job.options.memory, tasks)) as results:
-        verdicts = list(tqdm(results, "Checking", len(gen), unit=" files", disable=None, leave=False))
+        verdicts = list(progress_bar("Checking", len(gen), iterable=results))
     findings = _findings(gen, verdicts) | (find_leaks(arguments, other) if other else {})
     for title, lines in findings.items():
         if lines:
@@ -103,7 +114,8 @@ class _Examiner:
     def _shape(self, data: Any) -> str:
         """Without the axes that may vary."""
         specs, declared = map_leaves(Spec.of, data), self._job.specs
-        return describe(map_leaves(_masked, specs, declared) if nesting(specs) == nesting(declared) else specs)
+        nests_alike = declared is not None and nesting(specs) == nesting(declared)
+        return describe(map_leaves(_masked, specs, declared) if nests_alike else specs)
 
     def _examine_annotations(self, verdict: _Verdict, frames: list[Any]) -> None:
         item = verdict.item

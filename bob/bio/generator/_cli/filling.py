@@ -6,14 +6,12 @@ import functools
 from collections.abc import Generator
 from typing import Any
 
-from tqdm import tqdm
-
 from .._cache.reader import Cache
 from .._stream.filling import Outcome, fill_files, groups_of, missing_files
 from .._stream.job import Job
 from .._stream.pool import run_all
 from .inspection import whole_data
-from .plumbing import counted, say
+from .plumbing import counted, progress_bar, say
 
 
 def run_fill(arguments: dict[str, Any], folder: str | None, dask_client: Any) -> bool:
@@ -33,7 +31,7 @@ def run_fill(arguments: dict[str, Any], folder: str | None, dask_client: Any) ->
         outcomes = fill_on_dask(job, missing, dask_client)
     kept = len(job.files) - len(missing)
     failures: dict[int, str] = {}
-    with contextlib.closing(outcomes), tqdm(None, "Caching", len(job.files), initial=kept, unit=" files") as bar:
+    with contextlib.closing(outcomes), progress_bar("Caching", len(job.files), initial=kept) as bar:
         for outcome in outcomes:
             bar.update(outcome.files)
             failures |= outcome.failures

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import dataclasses
 import json
 import time
 from pathlib import Path
@@ -28,9 +29,13 @@ _SHEET_RECORDS = 24
 _LISTED_LABELS = 12
 
 
-def whole_data(arguments: dict[str, Any], **options: Any) -> BioGenerator:
+def whole_data(arguments: dict[str, Any], cls: type[BioGenerator] = BioGenerator, **options: Any) -> BioGenerator:
     """Every record, from the files themselves, whatever the config says of order, ranks and caching."""
-    return BioGenerator(**{**arguments, "shuffle": False, "shard": None, "cache": None, "on_error": "skip", **options})
+    options = {"shuffle": False, "shard": None, "cache": None, "on_error": "skip", **options}
+    gen = cls(**{**arguments, **options})
+    # Training would still stumble over a mistake in those.
+    dataclasses.replace(gen._options, **{name: arguments[name] for name in options if name in arguments})
+    return gen
 
 
 def run_inspection(arguments: dict[str, Any], as_json: bool, preview: Path | None) -> None:

@@ -34,7 +34,7 @@ def source_size(source: Source) -> int:
     return status.st_size
 
 
-def open_video(source: Source) -> tuple[av.container.InputContainer, av.VideoStream]:
+def open_video(source: Source, in_sequence: bool = False) -> tuple[av.container.InputContainer, av.VideoStream]:
     """FFmpeg's best video stream, set to decode on the calling thread and to report damage instead of hiding it."""
     if not source_size(source):
         raise Unreadable("it is empty")
@@ -54,16 +54,18 @@ def open_video(source: Source) -> tuple[av.container.InputContainer, av.VideoStr
     try:
         stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.disposition & av.stream.Disposition.attached_pic:
-            raise Unreadable("it has no video stream")
+            raise Unreadable("it has no video stream, or is cut off before it")
         codec = stream.codec_context
         if codec is None:
             raise Unreadable("FFmpeg has no decoder for its codec", "Convert the video.")
         check_picture_size(codec.height, codec.width)
         if not codec.width or codec.format is None:
-            raise Unreadable(f"it has no readable frame of at most {MOST_PIXELS:,} pixels, which is the limit")
+            raise Unreadable(f"it is damaged or cut off, or its frames are over the limit of {MOST_PIXELS:,} pixels")
         # FFmpeg's own threads would multiply ours, and they hang in a forked child.
         codec.thread_count = 1
-        codec.options = {"err_detect": "explode", "max_pixels": str(MOST_PIXELS)}
+        # H.264 flags damaged frames by itself as long as none is skipped, and "explode" refuses harmless oddities.
+        strictness = {} if in_sequence and codec.name == "h264" else {"err_detect": "explode"}
+        codec.options = {**strictness, "max_pixels": str(MOST_PIXELS)}
     except BaseException:
         container.close()
         raise

@@ -20,9 +20,9 @@ class Handle:
         self.container, self.stream = open_video(source)
         self._primed = False
 
-    def rewind(self) -> Iterator[av.Packet]:
+    def rewind(self, in_sequence: bool = False) -> Iterator[av.Packet]:
         """Start afresh by opening the file again, which works where seeking does not."""
-        container, self.stream = open_video(self._source)
+        container, self.stream = open_video(self._source, in_sequence)
         self.container.close()
         self.container, self._primed = container, False
         return packets(self.container, self.stream)
@@ -47,5 +47,16 @@ class Handle:
         self._primed = True
         return codec.decode(packet)
 
+    def refuses_only_strictly(self) -> bool:
+        """Whether the first packet is odd, but harmless: some muxers labelled x264's version note as a picture."""
+        verdicts = []
+        for in_sequence in (False, True):
+            with contextlib.closing(Handle(self._source)) as other, contextlib.suppress(av.FFmpegError):
+                frames = other.decode(next(other.rewind(in_sequence))) + other.decode(None)
+                verdicts += [in_sequence] * (len(frames) == 1 and not frames[0].is_corrupt)
+        return verdicts == [True]
+
     def close(self) -> None:
-        self.container.close()
+        """An exception may keep this object alive for long, so it lets go of the decoder."""
+        if vars(self).pop("stream", None) is not None:
+            vars(self).pop("container").close()

@@ -79,7 +79,7 @@ def scan(container: av.container.InputContainer, stream: av.VideoStream) -> Inde
         raise Unreadable("its video stream has no frame")
     times, seek_times, is_key, hidden, after_gap = np.frombuffer(rows, np.int64).reshape(-1, 5).T.copy()
     _check_none_lost(container, stream, times, after_gap)
-    if not one_frame_each or not is_key[0] or not _times_tell_order(container, stream, times):
+    if not one_frame_each or not is_key[0] or not _times_tell_order(container, stream, times, seek_times):
         return None
     return _build(stream, times, np.minimum(times, seek_times), np.flatnonzero(is_key), hidden.astype(bool))
 
@@ -109,14 +109,16 @@ def _check_none_lost(
                 raise Unreadable(f"it is damaged: bytes and time are missing after {place} frames")
 
 
-def _times_tell_order(container: av.container.InputContainer, stream: av.VideoStream, times: Ints) -> bool:
+def _times_tell_order(container: av.container.InputContainer, stream: av.VideoStream, times: Ints, decoding_times: Ints) -> bool:
     codec = stream.codec_context
     if format_name(container) not in _TIMED_FORMATS or _NO_TIME in times or len(np.unique(times)) < len(times):
         return False
     if codec.name in ("h264", "hevc", "mpeg2video") and getattr(codec, "field_order", 0) not in _PROGRESSIVE:
         return False  # each field may have its own packet
-    # A codec that reorders, under times that never do: those are decoding times.
-    return not codec.has_b_frames or (format_name(container) != "avi" and _reorders(times))
+    if not codec.has_b_frames or (format_name(container) == "mov" and (times != decoding_times).all()):
+        return True
+    # A codec that may reorder, under times that never do: those may be decoding times.
+    return format_name(container) != "avi" and _reorders(times)
 
 
 def _reorders(times: Ints) -> bool:

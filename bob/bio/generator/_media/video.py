@@ -85,11 +85,19 @@ class Video:
         self._seeker = self._sequence = None
         self._handle.close()
 
+    @functools.cached_property
+    def _is_merely_odd(self) -> bool:
+        return self._handle.refuses_only_strictly()
+
     def _frame(self, number: int, wanted: Sequence[int]) -> av.VideoFrame | None:
         if self._seeker is not None:
             try:
                 return self._seeker.frame(number, wanted)
             except IndexMismatch:
+                self._seeker = None
+            except Unreadable:
+                if not self._is_merely_odd:
+                    raise
                 self._seeker = None
         frame = self._in_sequence(number)
         count = self.known_count
@@ -115,7 +123,7 @@ class Video:
 
 def _decode_all(handle: Handle) -> Iterator[av.VideoFrame]:
     count = 0
-    packets = handle.rewind()
+    packets = handle.rewind(in_sequence=True)
     try:
         while True:
             stop_if_cancelled()

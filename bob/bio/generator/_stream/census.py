@@ -7,7 +7,6 @@ from collections.abc import Generator
 
 import numpy as np
 
-from .._base.errors import blame
 from .._base.nested import Ints
 from .._base.spec import Size
 from .._base.supervision import reserved
@@ -71,7 +70,7 @@ class Census:
             with self._job.readers.best.open(item, self._epoch) as cursor, reserved(cursor.open_bytes):
                 outcome = cursor.size()
         except Exception as error:
-            outcome = blame(error, str(item))
+            outcome = self._job.failure(error, item)
         yield (file, stamp, outcome), 0
 
     def _note(self, file: int, stamp: int, outcome: Size | Exception) -> None:

@@ -7,12 +7,14 @@ from typing import Any
 
 import cloudpickle
 
+from .._base.errors import LoadError, blame
 from .._cache.reader import CachedReader
 from .._plan.order import Mode, settle
 from .._plan.shard import Part
 from .._readers.choice import reader_for
 from .._readers.protocol import Reader
 from .._sources.containers import Frame
+from .._sources.origin import Item
 from .files import Files
 from .ledger import Ledger
 from .machine import auto_threads
@@ -76,6 +78,12 @@ class Job:
 
     def counts_cheaply(self) -> bool:
         return self.single or self.readers.plain.counts_cheaply or self.ledger.is_counted()
+
+    def failure(self, error: Exception, item: Item) -> Exception:
+        """One that will be skipped keeps only its words: a traceback would keep decoders and frames alive."""
+        blamed = blame(error, str(item))
+        is_skipped = self.options.on_error == "skip" and isinstance(blamed, LoadError)
+        return LoadError(str(blamed)) if is_skipped else blamed
 
     def skipped(self) -> list[bytes]:
         return [self.files.key(file) for file in self.ledger.skipped()]

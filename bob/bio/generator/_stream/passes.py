@@ -54,11 +54,13 @@ class Pass:
         # A user's code on one thread runs no further than its consumer has asked.
         is_lazy = threads == 1 and in_order and not job.readers.plain.thread_safe
         chunk_bytes = 0 if is_lazy else min(_CHUNK_BYTES, options.memory // (16 * threads))
+        # Each thread has a chunk in hand, and the consumer two, that the pool does not count.
+        budget = max(plan.read_ahead_bytes - (threads + 2) * (chunk_bytes + job.record_bytes), plan.read_ahead_bytes // 2)
         namer = Namer(job, self._epoch)
         with (
             job.readers.in_use(),
             contextlib.closing(Reading(job, self._epoch, lend and is_lazy and not options.transform)) as reading,
-            contextlib.closing(make_pool(threads, plan.read_ahead_bytes, job.record_bytes)) as pool,
+            contextlib.closing(make_pool(threads, budget, job.record_bytes)) as pool,
         ):
             self._log_remainder()
             schedule = Schedule(job, self._census, reading, pool, chunk_bytes)

@@ -128,7 +128,7 @@ class _ThreadPool(Pool):
         if self._pid != os.getpid():
             return
         with self._has_work:
-            self.stopped = True
+            self.stopped, self._head = True, None
             self._waiting.clear()
             for condition in (self._has_work, self._has_room, self._has_result):
                 condition.notify_all()
@@ -165,6 +165,7 @@ class _ThreadPool(Pool):
                         task.results.append(result)
                         if task is self._head:
                             self._has_result.notify()
+                    del result  # or it would outlive its release, while the next one is made
         except BaseException as error:
             task.error = error
         with self._has_result:

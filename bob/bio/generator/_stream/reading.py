@@ -5,7 +5,7 @@ import threading
 from collections.abc import Generator, Iterable, Sequence
 from typing import NamedTuple
 
-from .._base.errors import LoadError, Unreadable, blame
+from .._base.errors import LoadError, Unreadable
 from .._base.nested import copy_arrays, num_bytes
 from .._base.supervision import reserved, stop_if_cancelled
 from .._plan.window import RECORD_OVERHEAD
@@ -69,7 +69,7 @@ class Reading:
                     ((frame, data),) = cursor.read((0,))
                     record = frame, copy_arrays(data) if cursor.lends and not self._lend else data
             except Exception as error:
-                record = None, Failure(blame(error, str(item)))
+                record = None, Failure(self._job.failure(error, item))
             yield record
 
     def whole(self, file: int, start: int) -> Records:
@@ -78,7 +78,7 @@ class Reading:
         try:
             cursor = self._opened(item)
         except Exception as error:
-            yield None, Failure(blame(error, str(item)))
+            yield None, Failure(self._job.failure(error, item))
             return
         try:
             is_empty = not start
@@ -108,7 +108,7 @@ class Reading:
                 if cursor.count not in (None, counted):
                     raise _miscounted(counted)
             except Exception as error:
-                yield from [(None, Failure(blame(error, str(item))))] * len(records)
+                yield from [(None, Failure(self._job.failure(error, item)))] * len(records)
                 return
             # The plan has set memory aside for the files that stay open.
             with reserved(0 if before or after else cursor.open_bytes):
@@ -142,7 +142,7 @@ class Reading:
                     yield frame, copy_arrays(data) if cursor.lends and not self._lend else data
                 return
             except Exception as error:
-                failure = Failure(blame(error, str(item)))
+                failure = Failure(self._job.failure(error, item))
             if (
                 cursor.count is None
                 or self._job.options.on_error == "raise"

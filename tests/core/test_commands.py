@@ -1,0 +1,211 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from media import LENGTHS, cut_off, damage_frame, make_images, picture, write_json, write_video
+from PIL import Image
+from streams import exact, frames_of
+
+from bob.bio.generator import BioGenerator, LoadVideo
+from bob.bio.generator._cli.main import generator
+from bob.bio.generator._config import VARIABLES
+from bob.bio.generator._media import handle
+
+
+def command(*arguments, code=0):
+    result = CliRunner().invoke(generator, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def report(*arguments):
+    return json.loads(command("inspect", "--json", *arguments).stdout)
+
+
+def config(tmp_path, text, name="config.py"):
+    (tmp_path / name).write_text("from bob.bio.generator import *\n" + text)
+    return tmp_path / name
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo") / "it's new"
+    output = command("demo", folder).output
+    assert all(word in output for word in ("files       24", "records", "uint8", "(3, 112, 112)", "records/s"))
+    return folder
+
+
+def test_the_demos_database_is_sound_by_every_road(demo):
+    records = report(demo / "config.py")["records"]
+    assert report(demo / "videos")["records"] == records
+    assert report(demo / "manifest.csv", "--root", demo / "videos", "--threads", 1)["records"] == records
+    assert "no findings" in command("check", demo / "config.py").output
+    assert "no findings" in command("check", demo / "videos", "--annotations", demo / "annotations").output
+    assert "not empty" in command("demo", demo, code=2).output
+
+
+def test_inspect(videos, tmp_path):
+    found = report(videos.original_directory, "--size", "24x48")
+    assert (found["files"], found["identities"], found["records"]) == (6, 3, sum(LENGTHS))
+    assert (found["types"], found["shapes"], found["labels"]) == ("uint8", [3, 24, 48], {"0": 28, "1": 41, "2": 26})
+    whole = report(videos.original_directory, "--no-multiple-samples")
+    assert (whole["records"], whole["shapes"]) == (6, [None, 3, 48, 96])
+    make_images(tmp_path, 6)
+    cut_off(tmp_path / "id0/i001.png")
+    Image.new("L", (5, 5)).save(tmp_path / "id2/odd.png")
+    output = command("inspect", tmp_path).output
+    assert all(text in output for text in ("2 (id2): 3", "1 of uint8 (5, 5)", "skipped     1 file"))
+
+
+@pytest.mark.parametrize("layout", ["CHW", "HWC"])
+def test_the_preview_shows_records_as_the_model_gets_them(tmp_path, layout):
+    make_images(tmp_path / "images", 1)
+    text = f"load_data = LoadImage(layout={layout!r})\ntransform = lambda data, rng: 255 - data"
+    command("inspect", tmp_path / "images", config(tmp_path, text), "--preview", tmp_path / "sheet.png")
+    assert np.array_equal(np.array(Image.open(tmp_path / "sheet.png"))[16:64, 16:112], 255 - picture(0))
+
+
+def test_the_preview_of_clips_nested_data_and_no_pictures(videos, tmp_path):
+    for text, code in [
+        ("load_data = LoadVideo(clip_length=5, color='gray')", 0),
+        ("transform = lambda data, rng: {'a': data / 255, 'b': data[:1], 'c': 1}", 0),
+        ("transform = lambda data, rng: data.ravel()", 2),
+    ]:
+        sheet = tmp_path / f"{len(text)}.png"
+        command("inspect", videos.original_directory, config(tmp_path, text), "--preview", sheet, code=code)
+        assert sheet.exists() == (not code)
+
+
+def test_check_finds_each_planted_fault(demo, tmp_path):
+    shutil.copytree(demo, tmp_path, dirs_exist_ok=True)
+    videos, notes = tmp_path / "videos", tmp_path / "annotations"
+    cut_off(videos / "s1/live1.mp4")
+    write_video(videos / "s1/live2.mp4", [picture(n, shape=(240, 320)) for n in range(20)])
+    damage_frame(videos / "s1/live2.mp4", 5)
+    write_video(videos / "s2/live1.mp4", 9)
+    shutil.copy(videos / "s3/live1.mp4", videos / "s3/live1.mov")
+    write_video(videos / "s4/live1.mp4", [picture(0, shape=(240, 320))])
+    (notes / "s5/live1.json").unlink()
+    (notes / "s5/live2.json").write_text("{")
+    write_json(notes / "s6/live1.json", json.loads((notes / "s6/live1.json").read_text()) | {"2": None, "4": None})
+    clips = config(tmp_path, "load_data = LoadVideo(clip_length=2)")
+    output = command("check", videos, clips, "--annotations", notes, code=1).stdout
+    sections = {}
+    for line in output.splitlines()[:-1]:
+        lines = sections.setdefault(line, []) if line[0] != " " else sections[next(reversed(sections))]
+        lines += [line.split("'")[1]] if line[0] == " " else []
+    assert sections == {
+        "Damaged files (2):": ["s1/live1", "s1/live2"],
+        "Odd shapes (1):": ["s2/live1"],
+        "Clashing keys (1):": ["s3/live1"],
+        "Files that yield no record (1):": ["s4/live1"],
+        "Missing annotations (3):": ["s5/live1", "s5/live2", "s6/live1"],
+    }
+    cropping = config(tmp_path, "load_data = LoadVideo(size=(9, 9), crop=AnnotationCrop())")
+    output = command("check", videos, cropping, "--annotations", notes, code=1).stdout
+    assert "live1.mp4) has none for 2 frames" in output
+    assert "lies outside the picture" in output and "Missing annotations (3)" in output
+
+
+def test_check_lists_all_files_when_none_loads(tmp_path):
+    make_images(tmp_path, 3)
+    for path in tmp_path.glob("*/*"):
+        cut_off(path)
+    assert "Damaged files (3)" in command("check", tmp_path, code=1).stdout
+
+
+def test_check_finds_leaks(tmp_path):
+    make_images(tmp_path / "train", 6)
+    for name in ("id2", "other"):
+        (tmp_path / "test" / name).mkdir(parents=True)
+        Image.fromarray(picture(len(name))).save(tmp_path / "test" / name / "new.png")
+    shutil.copy(tmp_path / "train/id0/i001.png", tmp_path / "test/other/copy.png")
+    output = command("check", tmp_path / "train", "--against", tmp_path / "test", code=1).stdout
+    assert "Identities in both sets (1):\n  id2\nIdentical files in both sets (1):\n  'id0/i001'" in output
+    assert "'other/copy'" in output
+
+
+def test_check_finds_nothing_in_orl(samples):
+    assert command("check", samples / "orl").stdout == "Read 400 files and 400 records: no findings.\n"
+
+
+def test_a_files_name_cannot_drive_the_terminal(tmp_path):
+    make_images(tmp_path, 2)
+    (tmp_path / "id0/\x1b]0;x\x07.png").touch()
+    assert "\\x1b]0;x\\x07" in command("check", tmp_path, code=1).stdout
+
+
+def test_cache_fills_what_training_reads(videos, tmp_path, monkeypatch):
+    arguments = "cache", videos.original_directory, "--size", "24x48", "--cache", tmp_path
+    assert "Cached 6 files" in command(*arguments).stdout
+    assert "Cached 0 files" in command(*arguments).stdout
+    expected = exact(frames_of(videos, load_data=LoadVideo(size=(24, 48)))())
+    monkeypatch.setattr(handle, "open_video", None)
+    assert exact(frames_of(videos, load_data=LoadVideo(size=(24, 48)), cache=tmp_path)()) == expected
+
+
+def test_cache_goes_on_past_a_damaged_file_and_says_so(tmp_path):
+    make_images(tmp_path / "images", 5)
+    cut_off(tmp_path / "images/id0/i000.png")
+    text = f"cache = {str(tmp_path / 'cache')!r}"
+    output = command("cache", tmp_path / "images", config(tmp_path, text), code=1).stdout
+    assert "i000.png" in output and "Cached 4 files" in output
+    command("cache", tmp_path / "images", config(tmp_path, text + "\non_error = 'skip'"))
+
+
+def test_a_chain_of_configs(videos, tmp_path, monkeypatch, caplog):
+    first = config(tmp_path, f"database = FolderDatabase({videos.original_directory!r})\nseed = 1\nshufle = True")
+    config(tmp_path, "biofiles = database.objects()[:2]\nmultiple_samples = True\nseed += 1", "as_module.py")
+    monkeypatch.syspath_prepend(tmp_path)
+    gen = BioGenerator.from_config(first, "as_module", shuffle=True)
+    direct = BioGenerator(videos, videos.objects()[:2], multiple_samples=True, seed=2, shuffle=True)
+    assert exact(gen()) == exact(direct())
+    assert "sets shufle, which is not used. Did you mean shuffle?" in caplog.text
+    assert len(BioGenerator.from_config(first)) == 6
+    with pytest.raises(TypeError, match="no option 'sede'"):
+        BioGenerator.from_config(first, sede=1)
+
+
+def test_the_template_has_every_variable_and_runs(videos, tmp_path):
+    command("inspect", "-H", template := tmp_path / "template.py")
+    assert all(f"# {name} = " in template.read_text() for name in VARIABLES)
+    assert "File exists" in command("check", "-H", template, code=2).output
+    template.write_text(template.read_text().replace("\n# ", "\n").replace('"faces"', repr(videos.original_directory)))
+    assert report(template)["files"] == 6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text", "message"),
+    [
+        (["inspect", "nowhere"], "", "no file, module or entry point named nowhere"),
+        (["inspect", "CONFIG"], "", "neither database nor biofiles"),
+        (["inspect", "CONFIG"], "x = 1\ndatabase = Folder('a')", "config.py, line 3: NameError"),
+        (["inspect", "CONFIG"], "database = (", "config.py, line 2"),
+        (["check", "CONFIG"], "database = FolderDatabase('nowhere')", "line 2: There is no folder"),
+        (["inspect", "DATA", "CONFIG"], "memory = 'lots'", "memory='lots' is not valid"),
+        (["inspect", "DATA", "CONFIG"], "shuffle = 'yes'", "shuffle='yes' is not valid"),
+        (["cache", "DATA", "CONFIG"], "on_error = 'ignore'\ncache = 'unused'", "on_error='ignore' is not valid"),
+        (["inspect", "DATA", "CONFIG", "--size", "9"], "load_data = lambda *_: 1", "--size cannot change"),
+        (["inspect", "DATA", "--size", "big"], "", "not a size"),
+        (["inspect", "DATA", "--sise"], "", "No such option"),
+        (["inspect", "DATA", "--groups", "dev"], "", "has no groups"),
+        (["inspect", "DATA", "--root", "."], "", "--root is for a manifest"),
+        (["inspect", "DATA", "--preview", "no/folder.png"], "", "no/folder.png"),
+        (["inspect", "VIDEO"], "", "is one file"),
+        (["inspect"], "", "Missing argument"),
+        (["cache", "DATA"], "", "pass --cache"),
+    ],
+)
+def test_a_mistake_is_one_line(videos, tmp_path, arguments, text, message):
+    root = videos.original_directory
+    places = {"CONFIG": config(tmp_path, text), "DATA": root, "VIDEO": videos.objects()[0].make_path(root)}
+    output = command(*(places.get(argument, argument) for argument in arguments), code=2).output
+    assert message in output
+    assert output.count("\n") == 1
+
+
+def test_the_traceback_needs_v():
+    assert "Traceback" in command("inspect", "nowhere", "-v", code=2).output
+    assert "Traceback" in command("-v", "inspect", "nowhere", code=2).output
