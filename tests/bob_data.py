@@ -18,9 +18,16 @@ def bob_module(name):
 
 
 def orl_database(samples, transformer=True):
-    loader = FileSampleLoader(data_loader=bob.io.base.load, dataset_original_directory=str(samples / "orl"), extension=".pgm")
+    loader = FileSampleLoader(
+        data_loader=bob.io.base.load, dataset_original_directory=str(samples / "orl"), extension=".pgm"
+    )
     protocols = str(samples / "bob/orl_protocols")
-    return CSVDatabase(name="atnt", protocol="idiap_protocol", dataset_protocols_path=protocols, transformer=loader if transformer else None)
+    return CSVDatabase(
+        name="atnt",
+        protocol="idiap_protocol",
+        dataset_protocols_path=protocols,
+        transformer=loader if transformer else None,
+    )
 
 
 def orl_biofiles(samples):
@@ -29,7 +36,10 @@ def orl_biofiles(samples):
 
 
 def pad_samples(paths, annotations=None, flip=False, **selection):
-    plain = [Sample(None, filename=path.name, subject="1", attack_type=["", "print"][n % 2], should_flip=flip) for n, path in enumerate(paths)]
+    plain = [
+        Sample(None, filename=path.name, subject="1", attack_type=["", "print"][n % 2], should_flip=flip)
+        for n, path in enumerate(paths)
+    ]
     get_transform = bob_module("bob.pad.face.database.replay_mobile").get_rm_video_transform if flip else None
     load = bob_module("bob.pad.face.database.database").delayed_video_load
     return load(plain, str(paths[0].parent), annotations and str(annotations), get_transform=get_transform, **selection)

@@ -121,7 +121,9 @@ def test_nested_and_padded_batches(videos, tmp_path):
         data, _, _ = next(BioGenerator(None, ["3", "4"], load, None, True, cache=Cache(tmp_path, 1)).batches(9))
         assert data["a"][:, 1, 2].tolist() == (-data["b"][0][:, 4]).tolist() == [0, 1, 2, 0, 1, 2, 3]
         whole, _, _ = next(frames_of(videos, multiple_samples=False, cache=tmp_path).batches(6, pad=0))
-        assert np.array_equal(whole["data"], next(frames_of(videos, multiple_samples=False).batches(6, pad=0))[0]["data"])
+        assert np.array_equal(
+            whole["data"], next(frames_of(videos, multiple_samples=False).batches(6, pad=0))[0]["data"]
+        )
 
 
 def test_changes_are_noticed(tmp_path):
@@ -264,12 +266,16 @@ def stored_case(folder, load):
 def test_a_stored_cache_of_version_1_opens(tmp_path):
     """If this fails, users' caches would not open. Never make the files anew."""
     shutil.copytree(Path(__file__).parents[1] / "stored/cache_v1", tmp_path / "cache")
-    expected = [(data, -1, b"%d_%d" % (file, n)) for file in (0, 1) for n, data in enumerate(odd_records(None, str(file)))]
+    expected = [
+        (data, -1, b"%d_%d" % (file, n)) for file in (0, 1) for n, data in enumerate(odd_records(None, str(file)))
+    ]
     assert repr(list(stored_case(tmp_path / "cache", lambda *_: 1 / 0)())) == repr(expected)
 
 
 def test_our_loaders_keep_the_names_of_their_caches(tmp_path, videos):
     """A new option must not orphan what was stored without it."""
     loader = LoadVideo(size=(8, 8), crop=None, clip_length=2)
-    names = {frames_of(videos, load_data=one, cache=tmp_path)._job.readers.cached.store._recipe for one in (None, loader)}
+    names = {
+        frames_of(videos, load_data=one, cache=tmp_path)._job.readers.cached.store._recipe for one in (None, loader)
+    }
     assert names == {"77e778de67219007", "10f4065353ff9ae9"}

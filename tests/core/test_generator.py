@@ -48,7 +48,9 @@ def test_records_keys_labels_and_epochs(caplog):
 
 def test_nothing_is_loaded_before_it_is_asked_for():
     loads = []
-    gen = classic(lambda database, file: loads.append(threading.current_thread()) or [1.0], biofile_to_label=lambda f: 3)
+    gen = classic(
+        lambda database, file: loads.append(threading.current_thread()) or [1.0], biofile_to_label=lambda f: 3
+    )
     assert (next(gen.labels), next(gen.keys), len(loads)) == (3, "é/0".encode(), 1)
     records = gen()
     assert next(records)[0] == next(records)[0] == [1.0]

@@ -50,7 +50,12 @@ def test_every_record_once_over_ranks_and_workers(shuffle, seed):
     job, expected = counting(lengths, shuffle=shuffle, **options)._job, everything(lengths)
     shares = [
         [
-            pairs(record for record, _ in records(Pass(job, 1, Part(rank, ranks, remainder, worker, workers, batch_size)).blocks()))
+            pairs(
+                record
+                for record, _ in records(
+                    Pass(job, 1, Part(rank, ranks, remainder, worker, workers, batch_size)).blocks()
+                )
+            )
             for worker in range(workers)
         ]
         for rank in range(ranks)
@@ -172,7 +177,10 @@ def test_a_ranks_files_change_between_epochs():
 
 
 def test_padding_is_logged_and_ranks_may_outnumber_records(caplog):
-    lengths = {remainder: [counting([2], shard=Shard(rank, 5, remainder)).num_records() for rank in range(5)] for remainder in ("pad", "drop", "keep")}
+    lengths = {
+        remainder: [counting([2], shard=Shard(rank, 5, remainder)).num_records() for rank in range(5)]
+        for remainder in ("pad", "drop", "keep")
+    }
     assert lengths == {"pad": [1] * 5, "drop": [0] * 5, "keep": [1, 1, 0, 0, 0]}
     assert pairs(counting([2], shard=Shard(4, 5))()) == [(0, 0)]
     assert "repeats 3 of 2 records" in caplog.text
@@ -217,7 +225,9 @@ def test_balanced_runs(ranks):
 
 
 def test_balanced_by_something_else_and_repeats_draw_anew(videos):
-    gen = frames_of(videos, shuffle=Balanced(by=lambda file: file.path.endswith("3")), transform=lambda _, rng: rng.random())
+    gen = frames_of(
+        videos, shuffle=Balanced(by=lambda file: file.path.endswith("3")), transform=lambda _, rng: rng.random()
+    )
     found = list(gen())
     assert len({data for data, _, _ in found}) == len(found) == sum(LENGTHS)
     assert abs(sum(key == b"id1/v003" for *_, key in found) - len(found) / 2) < 1

@@ -55,7 +55,9 @@ def test_random_draws_anew_each_epoch(hundred):
     ],
 )
 def test_clips(hundred, options, expected, shuffle):
-    gen = BioGenerator(None, [hundred], LoadVideo(**options), None, True, frame_keys=True, shuffle=shuffle, memory=10**6)
+    gen = BioGenerator(
+        None, [hundred], LoadVideo(**options), None, True, frame_keys=True, shuffle=shuffle, memory=10**6
+    )
     clips = [(gen.lookup(key)[1], numbers(data)) for data, _, key in gen()]
     assert sorted(clips) == [(clip[0], list(clip)) for clip in expected]
     assert gen.num_records() == len(expected)

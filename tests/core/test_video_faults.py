@@ -188,7 +188,9 @@ def test_scrambled_bytes_never_crash_or_hang(tmp_path, seed):
 
 def test_a_playlist_reads_nothing_else(tmp_path):
     requests = []
-    handler = type("Handler", (http.server.BaseHTTPRequestHandler,), {"do_GET": lambda self: requests.append(self.path)})
+    handler = type(
+        "Handler", (http.server.BaseHTTPRequestHandler,), {"do_GET": lambda self: requests.append(self.path)}
+    )
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/v.ts"
@@ -217,7 +219,9 @@ def test_ffmpeg_starts_no_threads(tmp_path):
     path = write_video(tmp_path / "v.mp4", [picture(number, shape=(480, 640)) for number in range(9)])
     before = len(os.listdir("/proc/self/task"))
     for loader in (LoadVideo(), LoadVideo(size=(200, 200))):
-        assert all(len(os.listdir("/proc/self/task")) <= before for _ in frames_in([path], load_data=loader, threads=1)())
+        assert all(
+            len(os.listdir("/proc/self/task")) <= before for _ in frames_in([path], load_data=loader, threads=1)()
+        )
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="reads the resident size from /proc")
@@ -228,7 +232,9 @@ def test_nothing_leaks_over_a_thousand_files(tmp_path):
 
     def resident_bytes_after(rounds):
         for number in range(rounds):
-            gen = frames_in([good, cut, damaged, good] * 5, on_error="skip", threads=2, shuffle=[False, True][number % 2])
+            gen = frames_in(
+                [good, cut, damaged, good] * 5, on_error="skip", threads=2, shuffle=[False, True][number % 2]
+            )
             assert sum(1 for _ in gen()) >= 40
             for _ in gen():
                 break

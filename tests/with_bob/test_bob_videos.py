@@ -74,7 +74,9 @@ def test_a_flipped_sample_is_cropped_after_its_flip(samples, tmp_path):
     annotations = {str(n): box(90, 200 + n, 240, 200) for n in range(83) if n % 3} | {"1": None}
     write_json(tmp_path / "face.json", annotations)
     (sample,) = pad_samples([samples / "videos/face.avi"], tmp_path, flip=True, selection_style="first")
-    expected = {n: frame[:, 90:330, 200 + n : 400 + n] for n, frame in bobs_frames(sample.data).items() if n % 3 and n > 1}
+    expected = {
+        n: frame[:, 90:330, 200 + n : 400 + n] for n, frame in bobs_frames(sample.data).items() if n % 3 and n > 1
+    }
     assert_same(our_frames(sample, LoadVideo(crop=AnnotationCrop())), expected)
 
 

@@ -59,22 +59,34 @@ def test_a_database_without_a_transformer(samples):
 
 @pytest.fixture
 def file_list(tmp_path):
-    for name, lines in {"norm/train_world": "a/1 a\nb/2 b", "dev/for_models": "c/3 c c", "dev/for_probes": "c/4 c"}.items():
+    for name, lines in {
+        "norm/train_world": "a/1 a\nb/2 b",
+        "dev/for_models": "c/3 c c",
+        "dev/for_probes": "c/4 c",
+    }.items():
         (tmp_path / "lists" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "lists" / f"{name}.lst").write_text(lines)
     for number, name in enumerate(["a/1", "b/2", "c/3", "c/4"]):
         (tmp_path / "data" / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(picture(number)).save(tmp_path / "data" / f"{name}.png")
         write_json(tmp_path / "notes" / f"{name}.json", box(number, 2, 9, 9))
-    options = {"annotation_directory": str(tmp_path / "notes"), "annotation_extension": ".json", "annotation_type": "json"}
-    return FileListBioDatabase(str(tmp_path / "lists"), "test", original_directory=str(tmp_path / "data"), original_extension=".png", **options)
+    options = {
+        "annotation_directory": str(tmp_path / "notes"),
+        "annotation_extension": ".json",
+        "annotation_type": "json",
+    }
+    return FileListBioDatabase(
+        str(tmp_path / "lists"), "test", original_directory=str(tmp_path / "data"), original_extension=".png", **options
+    )
 
 
 def test_an_old_style_database(file_list):
     gen = BioGenerator.from_config(database=file_list)
     assert list(gen.keys) == [b"a/1", b"b/2"]
     assert np.array_equal(data_of(gen), [file.load(file_list.original_directory, ".png") for file in gen.biofiles])
-    cropped = BioGenerator.from_config(database=file_list, groups="dev", load_data=LoadImage(crop=AnnotationCrop(), layout="HWC"))
+    cropped = BioGenerator.from_config(
+        database=file_list, groups="dev", load_data=LoadImage(crop=AnnotationCrop(), layout="HWC")
+    )
     assert np.array_equal(data_of(cropped), [picture(n)[n : n + 9, 2:11] for n in (2, 3)])
     assert list(BioGenerator(file_list, [BioFileSet(1, cropped.biofiles)]).keys) == [b"c/3", b"c/4"]
     with pytest.raises(LoadError, match="still image"):
@@ -144,7 +156,9 @@ def test_a_pad_databases_groups_leave_the_training_set_out(tmp_path):
 
 
 def test_the_commands_are_bobs_too_and_take_entry_points(samples, tmp_path):
-    (tmp_path / "orl_config.py").write_text(f"import pathlib, bob_data\ndatabase = bob_data.orl_database(pathlib.Path({str(samples)!r}))")
+    (tmp_path / "orl_config.py").write_text(
+        f"import pathlib, bob_data\ndatabase = bob_data.orl_database(pathlib.Path({str(samples)!r}))"
+    )
     (info := tmp_path / "orl-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: orl\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[bob.bio.database]\nlocal-orl = orl_config:database\n")

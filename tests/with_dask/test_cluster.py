@@ -42,7 +42,11 @@ def test_a_cluster_fills_the_cache_although_a_worker_is_killed(cluster, tmp_path
     client.write_text(f"import distributed\ndask_client = distributed.Client({cluster.scheduler_address!r})")
     plain = exact(BioGenerator.from_config(config, cache=None)())
     (tmp_path / "fatal").touch()
-    how = {"address": ["--dask-client", cluster.scheduler_address], "config": [client], "another config": ["-l", client]}
+    how = {
+        "address": ["--dask-client", cluster.scheduler_address],
+        "config": [client],
+        "another config": ["-l", client],
+    }
     output = run([f"{sys.prefix}/bin/bob-generator", "cache", config, *how[given_by]])
     assert "Cached 5 files" in output and "v005.mp4" in output
     assert not (tmp_path / "fatal").exists()

@@ -177,9 +177,13 @@ def test_decode_video_on_paths_and_bytes(tmp_path, options, shape):
 
 def test_interleave_and_frames_from_a_tensor(videos):
     paths = tf.data.Dataset.from_tensor_slices([file.make_path(videos.original_directory) for file in videos.objects()])
-    frames = paths.interleave(lambda path: tf.data.Dataset.from_tensor_slices(decode_video(path)), 3, num_parallel_calls=3)
+    frames = paths.interleave(
+        lambda path: tf.data.Dataset.from_tensor_slices(decode_video(path)), 3, num_parallel_calls=3
+    )
     assert sorted(seen(zip(arrays(frames)))) == everything()
-    last = tf.data.Dataset.zip(paths, tf.data.Dataset.from_tensor_slices(np.array(LENGTHS)[:, None] - 1)).map(decode_video)
+    last = tf.data.Dataset.zip(paths, tf.data.Dataset.from_tensor_slices(np.array(LENGTHS)[:, None] - 1)).map(
+        decode_video
+    )
     assert [numbers(video) for video in arrays(last)] == [[length - 1] for length in LENGTHS]
 
 
@@ -187,7 +191,9 @@ def test_a_tfrecord_goes_through_a_parallel_map_into_keras(videos, tmp_path, mon
     with tf.io.TFRecordWriter(str(tmp_path / "videos.tfrecord")) as writer:
         for file in videos.objects():
             example = tf.train.Example()
-            example.features.feature["video"].bytes_list.value.append(tf.io.read_file(file.make_path(videos.original_directory)).numpy())
+            example.features.feature["video"].bytes_list.value.append(
+                tf.io.read_file(file.make_path(videos.original_directory)).numpy()
+            )
             example.features.feature["label"].int64_list.value.append(int(file.client_id[2]))
             writer.write(example.SerializeToString())
 
@@ -198,7 +204,9 @@ def test_a_tfrecord_goes_through_a_parallel_map_into_keras(videos, tmp_path, mon
 
     # Each decode waits for a second one, so a serial map would fail.
     partner, decode = threading.Barrier(2, timeout=60), bob.bio.generator.decode_video
-    monkeypatch.setattr("bob.bio.generator._readers.decode.decode_video", lambda *a, **k: (partner.wait(), decode(*a, **k))[1])
+    monkeypatch.setattr(
+        "bob.bio.generator._readers.decode.decode_video", lambda *a, **k: (partner.wait(), decode(*a, **k))[1]
+    )
     dataset = tf.data.TFRecordDataset(str(tmp_path / "videos.tfrecord")).map(parse, num_parallel_calls=2).batch(3)
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(2))
     losses = small_model((2, 16, 16, 3)).fit(dataset, epochs=20, verbose=0).history["loss"]

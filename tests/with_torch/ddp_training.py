@@ -17,7 +17,15 @@ def train(data, folder, rank, fatal_step):
     database = FolderDatabase(data)
     files = database.objects()
     options = {"shuffle": True, "on_error": "skip", "frame_keys": True, "memory": 5_000_000}
-    ds = BioIterableDataset(database, files, LoadVideo(size=(8, 8)), LabelMap.fit(files), True, transform=lambda data, rng: data / 255 + rng.random(), **options)
+    ds = BioIterableDataset(
+        database,
+        files,
+        LoadVideo(size=(8, 8)),
+        LabelMap.fit(files),
+        True,
+        transform=lambda data, rng: data / 255 + rng.random(),
+        **options,
+    )
     loader = ds.loader(4, num_workers=2)  # made before the process group, which it must still follow
     dist.init_process_group("gloo", f"file://{folder}/meeting{fatal_step}", rank=rank, world_size=2)
     torch.manual_seed(0)
@@ -35,7 +43,9 @@ def train(data, folder, rank, fatal_step):
             optimizer.step()
             log.append([epoch, [key.decode() for key in keys], loader.state_dict()])
             if not rank:
-                torch.save({"model": model.state_dict(), "loader": json.dumps(loader.state_dict())}, folder / "checkpoint")
+                torch.save(
+                    {"model": model.state_dict(), "loader": json.dumps(loader.state_dict())}, folder / "checkpoint"
+                )
             dist.barrier()
             if len(log) == fatal_step:
                 os.killpg(0, signal.SIGKILL)

@@ -145,7 +145,9 @@ def test_len_never_loads(videos):
 
 
 def test_nested_and_padded_batches(videos):
-    ds = dataset(videos, load_data=LoadVideo(), multiple_samples=False, transform=lambda data, rng: {"a": data, "b": "x"})
+    ds = dataset(
+        videos, load_data=LoadVideo(), multiple_samples=False, transform=lambda data, rng: {"a": data, "b": "x"}
+    )
     data, labels, keys = next(iter(ds.loader(3, pad=0)))
     assert (data["data"]["a"].shape, data["length"]["a"].tolist()) == ((3, 40, 3, 48, 96), [23, 5, 40])
     assert (data["data"]["b"], labels.dtype, ds.lookup(keys[2])[0].path) == ([b"x"] * 3, torch.int64, "id1/v002")

@@ -22,7 +22,9 @@ def test_two_ranks_keep_step_and_a_killed_run_ends_with_the_same_weights(tmp_pat
     make_videos(tmp_path / "data")
     cut_off(tmp_path / "data/id2/v004.mp4")
     first, second = train(tmp_path / "data", tmp_path / "unbroken")
-    assert [(epoch, len(keys), state) for epoch, keys, state in first["log"]] == [(epoch, len(keys), state) for epoch, keys, state in second["log"]]
+    assert [(epoch, len(keys), state) for epoch, keys, state in first["log"]] == [
+        (epoch, len(keys), state) for epoch, keys, state in second["log"]
+    ]
     for epoch in range(3):
         keys = [key for rank in (first, second) for at, batch, _ in rank["log"] if at == epoch for key in batch]
         assert len(keys) == len(set(keys)) == 78

@@ -89,10 +89,11 @@ class _Bridge:
 
     def dataset(self) -> Any:
         tokens = tf.data.Dataset.from_generator(self._open, output_signature=tf.TensorSpec((), tf.int64))
-        fetched = tokens.flat_map(
-            lambda token: tf.data.Dataset.from_tensors(token).repeat().map(self._call).take_while(_is_batch)
-        )
-        return fetched.map(self._shaped)
+        return tokens.flat_map(self._batches)
+
+    def _batches(self, token: Any) -> Any:
+        # Inside `flat_map`, TensorFlow does not turn these maps into parallel ones, which would read ahead.
+        return tf.data.Dataset.from_tensors(token).repeat().map(self._call).take_while(_is_batch).map(self._shaped)
 
     def _open(self) -> Iterator[int]:
         token = next(self._tokens)

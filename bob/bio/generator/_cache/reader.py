@@ -159,6 +159,8 @@ class _Filling(Cursor):
         self._cursor = reader.inner.open(item, epoch)
         self._settled = False
         self.count, self.open_bytes = self._cursor.count, self._cursor.open_bytes
+        if self.count == 0:  # it will never be read
+            self._settle()
 
     def _settle(self) -> Cursor:
         if not self._settled:
@@ -170,8 +172,7 @@ class _Filling(Cursor):
         return self._settle().read(records)
 
     def size(self) -> Size:
-        # A file without records is never read, so this is its one chance to be stored.
-        is_cheap = self._reader.counts_cheaply and self.count not in (None, 0)
+        is_cheap = self._reader.counts_cheaply and self.count is not None
         return (self._cursor if is_cheap else self._settle()).size()
 
     def close(self) -> None:

@@ -109,7 +109,9 @@ def _check_none_lost(
                 raise Unreadable(f"it is damaged: bytes and time are missing after {place} frames")
 
 
-def _times_tell_order(container: av.container.InputContainer, stream: av.VideoStream, times: Ints, decoding_times: Ints) -> bool:
+def _times_tell_order(
+    container: av.container.InputContainer, stream: av.VideoStream, times: Ints, decoding_times: Ints
+) -> bool:
     codec = stream.codec_context
     if format_name(container) not in _TIMED_FORMATS or _NO_TIME in times or len(np.unique(times)) < len(times):
         return False

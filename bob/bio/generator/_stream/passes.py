@@ -55,7 +55,9 @@ class Pass:
         is_lazy = threads == 1 and in_order and not job.readers.plain.thread_safe
         chunk_bytes = 0 if is_lazy else min(_CHUNK_BYTES, options.memory // (16 * threads))
         # Each thread has a chunk in hand, and the consumer two, that the pool does not count.
-        budget = max(plan.read_ahead_bytes - (threads + 2) * (chunk_bytes + job.record_bytes), plan.read_ahead_bytes // 2)
+        budget = max(
+            plan.read_ahead_bytes - (threads + 2) * (chunk_bytes + job.record_bytes), plan.read_ahead_bytes // 2
+        )
         namer = Namer(job, self._epoch)
         with (
             job.readers.in_use(),
