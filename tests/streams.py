@@ -51,7 +51,7 @@ def check_resumes(make, read=lambda source: source(), view=exact, step=1):
 
 
 def resources():
-    return threading.active_count(), len(os.listdir("/dev/fd"))
+    return sum(thread.name == "bob.bio.generator" for thread in threading.enumerate()), len(os.listdir("/dev/fd"))
 
 
 def python_command(code, *arguments):

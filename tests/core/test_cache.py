@@ -34,7 +34,8 @@ FILLER = """
                 os.kill(os.getpid(), signal.SIGKILL)
             yield np.full(5000, int(name) * 20 + number)
 
-    gen = BioGenerator(None, list(map(str, range(40))), load, None, True, cache=Cache(sys.argv[1], 1), threads=int(sys.argv[3]))
+    options = {"cache": Cache(sys.argv[1], 1), "threads": int(sys.argv[3])}
+    gen = BioGenerator(None, list(map(str, range(40))), load, None, True, **options)
     assert [data[-1] for data, _, _ in gen()] == list(range(800))
 """
 

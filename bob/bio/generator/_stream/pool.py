@@ -133,7 +133,7 @@ class _ThreadPool(Pool):
             for condition in (self._has_work, self._has_room, self._has_result):
                 condition.notify_all()
         # The garbage collector may close an abandoned pass from one of its own threads.
-        if threading.current_thread() not in self._threads:
+        if all(thread.ident != threading.get_ident() for thread in self._threads):
             for thread in filter(threading.Thread.is_alive, self._threads):
                 thread.join()
 

@@ -1,0 +1,271 @@
+"""Other loaders, each set up as its best user would: whole batches at a time, and one decoder thread a core.
+
+A contender returns a function that starts a pass. A pass yields the keys of each batch.
+"""
+
+import queue
+import threading
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from material import CROP, SIZE
+
+CORES = 2
+BATCH = 32
+_ROWS, _COLUMNS = slice(CROP.top, CROP.top + CROP.height), slice(CROP.left, CROP.left + CROP.width)
+
+
+def _spread(count: int) -> list[int]:
+    return [int((place + 0.5) * count / 20) for place in range(20)]
+
+
+def _groups(count: int, task: str) -> list[list[int]]:
+    if task == "spread":
+        return [_spread(count)]
+    return [list(range(first, min(first + BATCH, count))) for first in range(0, count, BATCH)]
+
+
+def _cropped(frames: np.ndarray) -> np.ndarray:
+    import cv2
+
+    return np.stack([cv2.resize(frame[_ROWS, _COLUMNS], SIZE, interpolation=cv2.INTER_AREA) for frame in frames])
+
+
+def _torchcodec_decoder(path: str, **options):
+    from torchcodec.decoders import VideoDecoder
+
+    return VideoDecoder(path, num_ffmpeg_threads=1, dimension_order="NHWC", **options)
+
+
+def torchcodec(path: str, task: str) -> Iterator[np.ndarray]:
+    decoder = _torchcodec_decoder(path)
+    for group in _groups(len(decoder), task):
+        frames = decoder.get_frames_at(group).data.numpy()
+        yield _cropped(frames) if task == "crop" else frames
+
+
+def torchcodec_transforms(path: str, task: str) -> Iterator[np.ndarray]:
+    """Its own crop cannot be placed, but a central one costs the same."""
+    from torchcodec.transforms import CenterCrop, Resize
+
+    decoder = _torchcodec_decoder(path, transforms=[CenterCrop((CROP.height, CROP.width)), Resize(SIZE)])
+    return (decoder.get_frames_at(group).data.numpy() for group in _groups(len(decoder), task))
+
+
+def decord(path: str, task: str) -> Iterator[np.ndarray]:
+    import decord
+
+    decord.bridge.set_bridge("torch")
+    reader = decord.VideoReader(path, num_threads=1)
+    for group in _groups(len(reader), task):
+        frames = reader.get_batch(group).numpy()
+        yield _cropped(frames) if task == "crop" else frames
+
+
+def opencv(path: str, task: str) -> Iterator[np.ndarray]:
+    import cv2
+
+    capture = cv2.VideoCapture(path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+    shape = SIZE if task == "crop" else [int(capture.get(n)) for n in (cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FRAME_WIDTH)]
+    grabbed, frame = 0, None
+    for group in _groups(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), task):
+        batch = np.empty((len(group), *shape, 3), np.uint8)
+        for number, row in zip(group, batch, strict=True):
+            while grabbed <= number:
+                grabbed += capture.grab()
+            _, frame = capture.retrieve(frame)
+            cv2.cvtColor(_cropped([frame])[0] if task == "crop" else frame, cv2.COLOR_BGR2RGB, row)
+        yield batch
+
+
+def bob(path: str, task: str) -> Iterator[np.ndarray]:
+    video = _video_as_array()(path, selection_style="spread")
+    yield np.stack([video[place] for place in range(len(video))]).transpose(0, 2, 3, 1)
+
+
+def _video_as_array() -> type:
+    import sys
+    from unittest import mock
+
+    # Bob's face detectors import torchvision, which does not load beside a CPU torch and plays no part in loading.
+    for absent in ("torchvision", "torchvision.ops", "torchvision.transforms", "torchvision.ops.boxes"):
+        sys.modules.setdefault(absent, mock.MagicMock())
+    from bob.bio.video import VideoAsArray
+
+    return VideoAsArray
+
+
+def _tensors(read: Callable, paths: list[str], task: str) -> Iterator[tuple]:
+    import torch
+
+    for path in paths:
+        for frames in read(path, task):
+            yield torch.from_numpy(frames).permute(0, 3, 1, 2), [path] * len(frames)
+
+
+def _one_thread_each(read: Callable, path: str, task: str) -> None:
+    """Also imports the peer, so that workers inherit it and no pass pays for that."""
+    import torch  # isort: skip (decord must come after it)
+    import cv2
+
+    cv2.setNumThreads(1)
+    torch.set_num_threads(1)
+    next(read(path, task))
+
+
+def in_workers(read: Callable, paths: list[str], task: str) -> Callable:
+    from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+
+    class Videos(IterableDataset):
+        def __iter__(self):
+            return _tensors(read, paths[get_worker_info().id :: CORES], task)
+
+    _one_thread_each(read, paths[0], task)
+    loader = DataLoader(Videos(), None, num_workers=CORES, persistent_workers=True)
+    return lambda: (keys for _, keys in loader)
+
+
+def threaded(produce: Callable[[int], Iterator]) -> Iterator:
+    results: queue.Queue = queue.Queue(2 * CORES)
+
+    def work(thread: int) -> None:
+        try:
+            for result in produce(thread):
+                results.put(result)
+        finally:
+            results.put(None)
+
+    for thread in range(CORES):
+        threading.Thread(target=work, args=[thread], daemon=True).start()
+    for _ in range(CORES):
+        while (result := results.get()) is not None:
+            yield result
+
+
+def on_threads(read: Callable, paths: list[str], task: str) -> Callable:
+    _one_thread_each(read, paths[0], task)
+    return lambda: (keys for _, keys in threaded(lambda thread: _tensors(read, paths[thread::CORES], task)))
+
+
+def floor(paths: list[str]) -> Callable:
+    """Bare decoding: nothing converted, nothing kept."""
+    import av
+
+    def decode(thread: int) -> Iterator[list[str]]:
+        for path in paths[thread::CORES]:
+            with av.open(path) as container:
+                container.streams.video[0].codec_context.thread_count = 1
+                yield [path for _ in container.decode(video=0)]
+
+    return lambda: threaded(decode)
+
+
+def seeking(paths: list[str], records: int) -> Callable:
+    """A seek a frame, in decoders that stay open. A whole pass would take many minutes, so this is part of one."""
+    from torch.utils.data import DataLoader, Dataset, RandomSampler
+
+    class Frames(Dataset):
+        def __init__(self) -> None:
+            self.decoders: dict = {}
+
+        def __len__(self) -> int:
+            return 300 * len(paths)
+
+        def __getitem__(self, place: int):
+            path = paths[place // 300]
+            if path not in self.decoders:
+                self.decoders[path] = _torchcodec_decoder(path, seek_mode="approximate")
+            return _cropped([self.decoders[path][place % 300].numpy()])[0], path
+
+    _one_thread_each(torchcodec, paths[0], "crop")
+    sampler = RandomSampler(frames := Frames(), num_samples=records)
+    loader = DataLoader(frames, 64, sampler=sampler, num_workers=CORES, persistent_workers=True)
+    return lambda: (keys for _, keys in loader)
+
+
+def shuffle_buffer(paths: list[str], task: str, memory: int, batch_size: int) -> Callable:
+    """Shuffled videos, read in order on threads, through a buffer of `memory` bytes."""
+    random = np.random.default_rng(0)
+
+    def records() -> Iterator[tuple]:
+        order, buffer = random.permutation(paths).tolist(), []
+        for frames, keys in threaded(lambda thread: _tensors(opencv, order[thread::CORES], task)):
+            for frame, key in zip(frames.permute(0, 2, 3, 1).numpy(), keys, strict=True):
+                buffer.append((frame.copy(), key))
+                if len(buffer) * frame.nbytes > memory:
+                    place = random.integers(len(buffer))
+                    buffer[place], buffer[-1] = buffer[-1], buffer[place]
+                    yield buffer.pop()
+        yield from (buffer[place] for place in random.permutation(len(buffer)))
+
+    def batches() -> Iterator[tuple]:
+        arriving = records()
+        while batch := [record for _, record in zip(range(batch_size), arriving, strict=False)]:
+            frames, keys = zip(*batch, strict=True)
+            np.stack(frames)
+            yield keys
+
+    _one_thread_each(opencv, paths[0], task)
+    return batches
+
+
+def _from_generator(records: Callable, shape: tuple[int, ...], batch_size: int) -> Callable:
+    import tensorflow as tf
+
+    signature = tf.TensorSpec(shape, tf.uint8), tf.TensorSpec((), tf.int64), tf.TensorSpec((), tf.string)
+    dataset = tf.data.Dataset.from_generator(records, output_signature=signature).batch(batch_size).prefetch(2)
+    return lambda: (keys for _, _, keys in dataset)
+
+
+def bob_to_tensorflow(paths: list[str]) -> Callable:
+    video_as_array = _video_as_array()
+
+    def records() -> Iterator[tuple]:
+        return ((frame, 0, path) for path in paths for frame in video_as_array(path, selection_style="all"))
+
+    return _from_generator(records, (3, 480, 640), BATCH)
+
+
+def map_to_tensorflow(crops: np.ndarray) -> Callable:
+    return _from_generator(lambda: ((crops[n], 0, b"") for n in np.random.permutation(len(crops))), crops.shape[1:], 64)
+
+
+def gather(crops: np.ndarray) -> Callable:
+    return lambda: (crops[places] for places in np.random.permutation(len(crops))[: len(crops) // 64 * 64].reshape(-1, 64))
+
+
+def _map_style(count: int, load: Callable, workers: int) -> Callable:
+    from torch.utils.data import DataLoader, Dataset
+
+    class Records(Dataset):
+        def __len__(self) -> int:
+            return count
+
+        def __getitem__(self, place: int):
+            return load(place), 0
+
+    loader = DataLoader(Records(), 64, shuffle=True, num_workers=workers, persistent_workers=workers > 0)
+    return lambda: (labels for _, labels in loader)
+
+
+def map_to_torch(crops: np.ndarray, workers: int) -> Callable:
+    return _map_style(len(crops), crops.__getitem__, workers)
+
+
+def _pillow(path: str) -> np.ndarray:
+    from PIL import Image
+
+    with Image.open(path) as image:
+        return np.asarray(image)
+
+
+def pillow_in_workers(paths: list[str]) -> Callable:
+    return _map_style(len(paths), lambda place: _pillow(paths[place]), CORES)
+
+
+def pillow_on_threads(paths: list[str]) -> Callable:
+    def batches(thread: int) -> Iterator[np.ndarray]:
+        share = np.random.permutation(paths[thread::CORES]).tolist()
+        return (np.stack(list(map(_pillow, share[first : first + 64]))) for first in range(0, len(share), 64))
+
+    return lambda: threaded(batches)

@@ -1,0 +1,56 @@
+"""Measure every workload beside its peers, on two cores. Linux only; doc/speed.rst has the method."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from material import Material
+from measure import measure
+from peers import CORES
+from report import draw_chart, rates_table, ratios_table, scale_table
+from scale import measure_scale
+from workloads import WORKLOADS
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(WORKLOADS)}, scale")
+    parser.add_argument("--video", type=Path, help="the source of all material; default: a generated video")
+    parser.add_argument("--rounds", type=int, default=5, help="timed passes of each loader; default: 5")
+    parser.add_argument("--scale", type=float, default=1.0, help="shrink the workloads by this factor")
+    parser.add_argument("--only", default="", help="only the loaders whose name has one of these: 'ours|bare'")
+    parser.add_argument("--keep", type=Path, help="keep the material, about 4 GB, in this folder for later runs")
+    parser.add_argument("--publish", type=Path, metavar="FOLDER", help="write the tables and the chart there")
+    arguments = parser.parse_args()
+    chosen = arguments.workloads or [*WORKLOADS, "scale"]
+    if unknown := set(chosen) - {*WORKLOADS, "scale"}:
+        parser.error(f"there is no workload {', '.join(unknown)}")
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = (arguments.keep or Path(temporary)).resolve() / (arguments.video or Path("generated")).stem
+        folder.mkdir(parents=True, exist_ok=True)
+        run(chosen, Material(folder, arguments.video, arguments.scale), arguments)
+
+
+def run(chosen: list[str], material: Material, arguments: argparse.Namespace) -> None:
+    results, mixes, tables = {}, {}, {"rates": ""}
+    for name in filter(WORKLOADS.__contains__, chosen):
+        results[name] = measure(name, material, arguments.rounds, arguments.only)
+        if (files_to_mix := WORKLOADS[name].files_to_mix) and "ours" in results[name]:
+            mixes[name] = files_to_mix(material)
+        print(text := rates_table(name, results[name]), flush=True)
+        tables["rates"] += text + "\n"
+    if "scale" in chosen:
+        print(tables.setdefault("scale", scale_table(measure_scale(material))))
+    if results:
+        print(tables.setdefault("ratios", ratios_table(results, mixes)))
+    if arguments.publish:
+        for name, text in tables.items():
+            (arguments.publish / f"{name}.txt").write_text(text.rstrip() + "\n")
+        draw_chart(results, arguments.publish / "speed.png")
+
+
+if __name__ == "__main__":
+    main()
