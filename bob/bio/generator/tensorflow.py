@@ -150,9 +150,8 @@ def decode_video(tensor: Any, frames: Any = None, **options: Any) -> Any:
     else:
         inputs, length = [], None if isinstance(frames, slice | None) else len(frames)
     shape = (length, *([loader.clip_length] if loader.clip_length else []), *frame)
-    spec = Spec(np.dtype(np.uint8), shape, interleaved=loader.color != "gray" and loader.layout == "CHW")
 
     def run(source: Any, numbers: Any = frames) -> Array:
-        return _as_stored(spec, decode.decode_video(source, numbers, **options))
+        return decode.decode_video(source, numbers, **options)
 
-    return _as_declared(spec, tf.numpy_function(run, [tensor, *inputs], tf.uint8, stateful=False))
+    return tf.ensure_shape(tf.numpy_function(run, [tensor, *inputs], tf.uint8, stateful=False), shape)

@@ -1,6 +1,5 @@
 """A record's data: an array, or dicts and tuples of arrays."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,8 +9,6 @@ import numpy.typing as npt
 Array = npt.NDArray[Any]
 Ints = npt.NDArray[np.int64]
 
-# TensorFlow takes a buffer without a copy only at this alignment.
-_ALIGNMENT = 64
 
 
 def _is_plain(data: Any) -> bool:
@@ -105,13 +102,3 @@ def channels_first(array: Array) -> Array:
 
 def channels_last(array: Array) -> Array:
     return array.swapaxes(-1, -3).swapaxes(-2, -3)
-
-
-def empty(shape: tuple[int, ...], dtype: np.dtype[Any], interleaved: bool = False) -> Array:
-    """An aligned array. Keeping a decoder's memory order makes each copy into it one `memcpy`."""
-    if interleaved:
-        return channels_first(empty((*shape[:-3], *shape[-2:], shape[-3]), dtype))
-    if dtype.hasobject:
-        return np.empty(shape, dtype)
-    raw = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, raw.data, -raw.ctypes.data % _ALIGNMENT)

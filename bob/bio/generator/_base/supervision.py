@@ -5,6 +5,8 @@ import threading
 from collections.abc import Iterator
 from typing import Protocol
 
+from .buffers import Recycler
+
 
 class Cancelled(BaseException):
     """The pass was closed. Not an `Exception`, so that no error policy takes it for a bad file."""
@@ -12,6 +14,7 @@ class Cancelled(BaseException):
 
 class Supervisor(Protocol):
     stopped: bool
+    recycler: Recycler
 
     def reserve(self, num_bytes: int) -> None: ...
 
@@ -29,6 +32,10 @@ def stop_if_cancelled() -> None:
     supervisor = current.supervisor
     if supervisor is not None and supervisor.stopped:
         raise Cancelled
+
+
+def recycler() -> Recycler | None:
+    return current.supervisor and current.supervisor.recycler
 
 
 @contextlib.contextmanager

@@ -1,17 +1,21 @@
 """A decoded video frame as a picture. It is cropped and scaled as YUV, so only the result is converted."""
 
+import functools
 import struct
 
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
+from .._base.buffers import empty
 from .._base.nested import Array
+from .._base.supervision import recycler
 from .geometry import Orientation, Rect, Shape
 from .picture import ArrayPicture
 
 # swscale widens a bilinear filter when it shrinks, so it does not alias. Without the flag, pixel pairs share a colour.
 _SCALING = int(Interpolation.BILINEAR) | 0x2000  # SWS_FULL_CHR_H_INT
+_SMALL_PIXELS = 1 << 16
 # By format: the one without subsampling, and by how much chroma is subsampled in rows and columns.
 _PLANAR = {
     f"{family}{name}p": (f"{family}444p", rows, columns)
@@ -23,8 +27,9 @@ _PLANAR = {
 class Converter:
     """What the frames of one video share."""
 
-    def __init__(self, upright: bool, gray: bool) -> None:
-        self.gray = gray
+    def __init__(self, upright: bool, gray: bool, prefers_planes: bool) -> None:
+        self._gray, self._prefers_planes = gray, prefers_planes
+        self._part_kind: tuple[int, int, str] | None = None
         self._orientation = None if upright else Orientation()
         self._reformatter = VideoReformatter()
 
@@ -34,19 +39,71 @@ class Converter:
         return self._orientation
 
     def convert(self, frame: av.VideoFrame, size: Shape | None = None) -> Array:
+        """swscale writes planes twice as fast as it writes pixels, so the result may be a view of planes."""
+        in_planes = not self._gray and (size is not None or (self._prefers_planes and _has_fast_planes(frame)))
         height, width = size or (None, None)
         converted = self._reformatter.reformat(
             frame,
             width,
             height,
-            "gray" if self.gray else "rgb24",
+            "gray" if self._gray else "gbrp" if in_planes else "rgb24",
             interpolation=_SCALING if size else None,
-            dst_color_range=ColorRange.JPEG if self.gray else None,
+            dst_color_range=ColorRange.JPEG if self._gray else None,
             threads=1,
         )
+        if in_planes:
+            return _joined(converted)
         pixels = converted.to_ndarray()
         # With nothing to convert, this is the decoder's own buffer, which later frames may be predicted from.
         return pixels.copy() if converted is frame else pixels
+
+    def cut(self, frame: av.VideoFrame, rect: Rect) -> av.VideoFrame:
+        """Copy `rect` of a planar frame. If it splits chroma samples they are doubled first, so no colour shifts."""
+        name = frame.format.name
+        full_format, rows, columns = _PLANAR[name]
+        aligned = not (rect.top % rows or rect.bottom % rows or rect.left % columns or rect.right % columns)
+        height, width = rect.shape
+        if self._part_kind != (kind := (width, height, name if aligned else full_format)):
+            self._part_kind, self._part = kind, av.VideoFrame(*kind)
+            self._part_planes = _planes(self._part)
+        self._part.colorspace, self._part.color_range = frame.colorspace, frame.color_range
+        (luma, *chromas), (luma_out, *chromas_out) = _planes(frame), self._part_planes
+        luma_out[:] = rect.of(luma)
+        covering = Rect(rect.top // rows, rect.left // columns, -(-rect.bottom // rows), -(-rect.right // columns))
+        for chroma, out in zip(chromas, chromas_out, strict=True):
+            samples = covering.of(chroma)
+            if aligned:
+                out[:] = samples
+                continue
+            doubled = np.multiply(samples, 0x0101, dtype=np.uint16, order="C").view(np.uint8)
+            doubled = doubled[:, rect.left % 2 :][:, :width]
+            for row in range(rows):
+                out[row::rows] = doubled[(rect.top % rows + row) // rows :][: len(out[row::rows])]
+        return self._part
+
+
+def _joined(frame: av.VideoFrame) -> Array:
+    green, blue, red = _planes(frame)
+    shape = 3, *red.shape
+    joined = np.empty(shape, np.uint8) if red.size < _SMALL_PIXELS else empty(shape, red.dtype, recycler=recycler())
+    joined[0], joined[1], joined[2] = red, green, blue
+    return joined.transpose(1, 2, 0)
+
+
+def _has_fast_planes(frame: av.VideoFrame) -> bool:
+    name = frame.format.name
+    return name in _PLANAR and _planes_equal_pixels(frame.width, frame.height, name, frame.colorspace, frame.color_range)
+
+
+@functools.lru_cache(maxsize=256)
+def _planes_equal_pixels(width: int, height: int, name: str, colorspace: int, color_range: int) -> bool:
+    """Whether swscale rounds alike for both, which depends on the frame, the processor and FFmpeg's version."""
+    frame, random = av.VideoFrame(width, height, name), np.random.default_rng(0)
+    frame.colorspace, frame.color_range = colorspace, color_range
+    for plane in _planes(frame):
+        plane[:] = random.integers(256, size=plane.shape, dtype=np.uint8)
+    planes, pixels = (VideoReformatter().reformat(frame, format=to, threads=1) for to in ("gbrp", "rgb24"))
+    return np.array_equal(_joined(planes), pixels.to_ndarray())
 
 
 def _read_orientation(frame: av.VideoFrame) -> Orientation:
@@ -68,28 +125,6 @@ def _planes(frame: av.VideoFrame) -> list[Array]:
     ]
 
 
-def _cut(frame: av.VideoFrame, rect: Rect) -> av.VideoFrame:
-    """Copy `rect` of a planar frame. If it splits chroma samples they are doubled first, so no colour shifts."""
-    full_format, rows, columns = _PLANAR[frame.format.name]
-    aligned = not (rect.top % rows or rect.bottom % rows or rect.left % columns or rect.right % columns)
-    height, width = rect.shape
-    part = av.VideoFrame(width, height, frame.format.name if aligned else full_format)
-    part.colorspace, part.color_range = frame.colorspace, frame.color_range
-    (luma, *chromas), (luma_out, *chromas_out) = _planes(frame), _planes(part)
-    luma_out[:] = rect.of(luma)
-    covering = Rect(rect.top // rows, rect.left // columns, -(-rect.bottom // rows), -(-rect.right // columns))
-    for chroma, out in zip(chromas, chromas_out, strict=True):
-        samples = covering.of(chroma)
-        if aligned:
-            out[:] = samples
-            continue
-        doubled = np.multiply(samples, 0x0101, dtype=np.uint16, order="C").view(np.uint8)
-        doubled = doubled[:, rect.left % 2 :][:, :width]
-        for row in range(rows):
-            out[row::rows] = doubled[(rect.top % rows + row) // rows :][: len(out[row::rows])]
-    return part
-
-
 class FramePicture:
     def __init__(self, frame: av.VideoFrame, converter: Converter) -> None:
         self._frame, self._converter = frame, converter
@@ -105,5 +140,5 @@ class FramePicture:
         if rect.shape != self.shape:
             if frame.format.name not in _PLANAR or frame.planes[0].line_size < 0 or min(rect.shape) < 8:
                 return ArrayPicture(self.pixels()).scaled(rect, size)
-            frame = _cut(frame, self._orientation.stored(rect, self.shape))
+            frame = self._converter.cut(frame, self._orientation.stored(rect, self.shape))
         return self._orientation.apply(self._converter.convert(frame, self._orientation.turn(size)))

@@ -44,10 +44,21 @@ class ArrayPicture:
         return through_pillow(rect.of(self._pixels), "resize", size[::-1], Image.Resampling.BILINEAR)
 
 
+def packed(pixels: Array) -> Array:
+    """Contiguous and writable: torch refuses negative strides and read-only memory."""
+    if pixels.ndim == 2 or pixels.strides[1:] == (pixels.shape[2] * pixels.itemsize, pixels.itemsize):
+        return pixels if pixels.flags.c_contiguous and pixels.flags.writeable else pixels.copy()
+    # NumPy copies planes, or a turned or flipped picture, several times faster by plane than by pixel.
+    result = np.empty(pixels.shape, pixels.dtype)
+    for channel in range(pixels.shape[2]):
+        result[:, :, channel] = pixels[:, :, channel]
+    return result
+
+
 def through_pillow(pixels: Array, method: str, *arguments: object) -> Array:
     """Resample pixels of any depth. Past 8 bits, Pillow takes only single planes of floats."""
     if pixels.dtype == np.uint8:
-        return np.array(getattr(Image.fromarray(np.ascontiguousarray(pixels)), method)(*arguments))
+        return np.array(getattr(Image.fromarray(packed(pixels)), method)(*arguments))
     if pixels.ndim == 3:
         return np.stack([through_pillow(plane, method, *arguments) for plane in np.moveaxis(pixels, 2, 0)], axis=2)
     result = np.array(getattr(Image.fromarray(np.ascontiguousarray(pixels, np.float32)), method)(*arguments))

@@ -9,7 +9,7 @@ from .._base.errors import Unreadable
 from .._base.nested import Array, channels_first
 from .geometry import Alignment, Point, Rect, Region, Shape
 from .limits import check_picture_size
-from .picture import Picture, through_pillow
+from .picture import Picture, packed, through_pillow
 
 
 def render(picture: Picture, region: Region, size: Shape | None, layout: str) -> Array:
@@ -21,20 +21,12 @@ def render(picture: Picture, region: Region, size: Shape | None, layout: str) ->
     else:
         rect = region or Rect(0, 0, *picture.shape)
         pixels = _crop(picture, rect, size or rect.shape)
-    # torch refuses negative strides and read-only memory, and a view would keep its whole frame alive.
-    if not (pixels.flags.c_contiguous and pixels.flags.writeable):
-        pixels = _packed(pixels)
-    return channels_first(pixels) if layout == "CHW" and pixels.ndim == 3 else pixels
-
-
-def _packed(pixels: Array) -> Array:
-    if pixels.ndim == 2 or pixels.strides[1] == pixels.shape[2] * pixels.itemsize:
-        return pixels.copy()
-    # NumPy copies a turned or flipped picture several times faster by plane than by pixel.
-    packed = np.empty(pixels.shape, pixels.dtype)
-    for channel in range(pixels.shape[2]):
-        packed[:, :, channel] = pixels[:, :, channel]
-    return packed
+    if pixels.ndim == 2 or layout == "HWC":
+        return packed(pixels)
+    # Scaled pictures are small, and cheap to put in planes. A full one stays in the memory order that it came in.
+    if size is None and pixels.strides[2] == pixels.itemsize:
+        return channels_first(packed(pixels))
+    return np.require(channels_first(pixels), requirements="CW")
 
 
 def _visible(picture: Picture, rect: Rect) -> Rect:
@@ -49,7 +41,8 @@ def _visible(picture: Picture, rect: Rect) -> Rect:
 
 
 def _scale(picture: Picture, rect: Rect, size: Shape) -> Array:
-    return _packed(rect.of(picture.pixels())) if rect.shape == size else picture.scaled(rect, size)
+    # A copy, as a view would keep the whole picture alive.
+    return rect.of(picture.pixels()).copy("K") if rect.shape == size else picture.scaled(rect, size)
 
 
 def _extend(pixels: Array, rows: tuple[int, int], columns: tuple[int, int]) -> Array:

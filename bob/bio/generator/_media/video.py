@@ -23,9 +23,9 @@ _INDEX_BYTES_A_FRAME = 200
 
 
 class Video:
-    def __init__(self, source: Source, upright: bool = True, gray: bool = False) -> None:
+    def __init__(self, source: Source, upright: bool = True, gray: bool = False, prefers_planes: bool = False) -> None:
         self._source = source
-        self._converter = Converter(upright, gray)
+        self._converter = Converter(upright, gray, prefers_planes)
         self._handle = Handle(source)
         try:
             container, stream = self._handle.container, self._handle.stream

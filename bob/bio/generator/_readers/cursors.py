@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .._base.buffers import empty
 from .._base.errors import Unreadable
-from .._base.nested import Array, Ints, empty, is_interleaved
+from .._base.nested import Array, Ints, is_interleaved
 from .._base.spec import Size
 from .._base.supervision import reserved
 from .protocol import Cursor, Record

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from .._base.buffers import empty
 from .._base.checks import known_options
 from .._base.errors import LoadError, blame
-from .._base.nested import Array, Ints, empty, is_interleaved
+from .._base.nested import Array, Ints, is_interleaved
 from .._plan.selection import Selection
 from .crops import AnnotationCrop
 from .cursors import Whole
-from .footage import Footage
+from .footage import DecodedFootage, Footage
 from .frames import records_of
 from .loader import as_source
-from .video import LoadVideo, clipping_of, decoded, selected_places, selection_of
+from .video import LoadVideo, clipping_of, selected_places, selection_of
 
 Frames = slice | Sequence[int] | Ints | None
 
@@ -54,7 +55,7 @@ def decode_video(source: Any, frames: Frames = None, *, annotations: Any = None,
     try:
         source = as_source(source)
         name = source if isinstance(source, str) else f"the video of {len(source):,} bytes"
-        with contextlib.closing(decoded(loader, source)) as footage:
+        with contextlib.closing(DecodedFootage(source, loader)) as footage:
             if numbers is None:
                 return _whole(footage, selected_places(selection_of(loader), footage), loader, annotations)
             return _chosen(footage, _in_range(numbers, footage.count(), name), loader, annotations)

@@ -15,6 +15,7 @@ from .._media.geometry import Shape
 from .._media.picture import ArrayPicture, Picture
 from .._media.video import Video
 from .._sources.containers import Frame, Listed, listed, samples_in
+from .loader import Loader
 from .protocol import ENDLESS
 
 _FFMPEG_PROCESS_BYTES = 32 << 20
@@ -41,11 +42,11 @@ class Footage(abc.ABC):
 
 
 class DecodedFootage(Footage):
-    def __init__(
-        self, source: Source, upright: bool, color: str | None, resized: bool, transform: Callable[[Any], Any] | None
-    ) -> None:
-        self.video = Video(source, upright, gray=color == "gray" and transform is None)
-        self._color, self._resized, self._transform = color, resized, transform
+    def __init__(self, source: Source, loader: Loader, transform: Callable[[Any], Any] | None = None) -> None:
+        as_decoded = transform is None
+        gray, planes = as_decoded and loader.color == "gray", as_decoded and loader.layout == "CHW"
+        self.video = Video(source, loader.upright is not False, gray, planes)
+        self._color, self._resized, self._transform = loader.color, loader.size is not None, transform
         self.known_count, self.shape = self.video.known_count, self.video.stored_shape
         self.open_bytes = self.video.open_bytes
 

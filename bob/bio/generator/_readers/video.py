@@ -8,7 +8,6 @@ from typing import Any
 from .._base.checks import one_of, optional_number
 from .._base.errors import Unreadable, closed_on_failure
 from .._base.kinds import kind_of
-from .._media.container import Source
 from .._plan.seeds import stable_random
 from .._plan.selection import STYLES, Clipping, Selection
 from .._sources.biofiles import annotations_of
@@ -83,10 +82,6 @@ def selected_places(selection: Selection, footage: Footage) -> list[int] | None:
     return None if selection.style == "all" else selection.frames(footage.count()).tolist()
 
 
-def decoded(loader: Loader, source: Source, transform: Callable[[Any], Any] | None = None) -> DecodedFootage:
-    return DecodedFootage(source, loader.upright is not False, loader.color, loader.size is not None, transform)
-
-
 class VideoReader(LoaderReader):
     _loader: LoadVideo
 
@@ -113,7 +108,7 @@ class VideoReader(LoaderReader):
             return ArrayFootage.of_data(data, loader.color)
         if isinstance(source, str) and kind_of(source) == "array":
             return ArrayFootage.of_file(source, loader.color)
-        footage = decoded(loader, source, sample.transform if sample else None)
+        footage = DecodedFootage(source, loader, sample.transform if sample else None)
         if sample is None or footage.equals_bobs():
             return footage
         with contextlib.closing(footage):

@@ -2,15 +2,17 @@
 
 import contextlib
 import dataclasses
+import functools
 import numbers
 from collections.abc import Generator
 from typing import Any
 
 import numpy as np
 
+from .._base.buffers import Recycler, empty
 from .._base.checks import whole_number
 from .._base.errors import ShapeError
-from .._base.nested import Array, empty, is_interleaved, leaves, map_leaves, num_bytes, to_arrays
+from .._base.nested import Array, is_interleaved, leaves, map_leaves, num_bytes, to_arrays
 from .._base.spec import Spec, describe, fits
 from .._cache.gather import Mapped
 from .blocks import Block, Placed
@@ -37,8 +39,8 @@ class Batching:
 
 
 def batches(blocks: Generator[Block, None, None], files: Files, how: Batching) -> Generator[Placed, None, None]:
-    new_batch = _Stack if how.pad is None else _Padded
-    batch = new_batch(files, how)
+    new_batch = functools.partial(_Stack if how.pad is None else _Padded, files, how, Recycler())
+    batch = new_batch()
     position = 0, 0
     with contextlib.closing(blocks):
         for block in blocks:
@@ -49,7 +51,7 @@ def batches(blocks: Generator[Block, None, None], files: Files, how: Batching) -
                 begin, position = end, (block.start.section, block.start.offset + end)
                 if len(batch.keys) == how.size:
                     yield batch.finish(), position
-                    batch = new_batch(files, how)
+                    batch = new_batch()
     if batch.keys and not how.drop_last:
         yield batch.finish(), position
 
@@ -64,8 +66,8 @@ def as_arrays(data: Any, name: Any) -> Any:
 
 
 class _Batch:
-    def __init__(self, files: Files, how: Batching) -> None:
-        self._files, self._how = files, how
+    def __init__(self, files: Files, how: Batching, recycler: Recycler) -> None:
+        self._files, self._how, self._recycler = files, how, recycler
         self._labels: list[int] = []
         self.keys: list[bytes] = []
         self._specs: Any = None  # of the first record
@@ -137,7 +139,7 @@ class _Stack(_Batch):
         if self._arrays is None:
             rows = min(self._how.size, max(rows, _FIRST_BYTES // (num_bytes(data) + 8)))
             self._arrays = map_leaves(
-                lambda spec: empty((rows, *spec.shape), spec.dtype, spec.interleaved), self._specs
+                lambda spec: empty((rows, *spec.shape), spec.dtype, spec.interleaved, self._recycler), self._specs
             )
         elif len(leaves(self._arrays)[0]) < rows:
             self._arrays = map_leaves(lambda array: _grown(array, min(self._how.size, 2 * rows)), self._arrays)
@@ -158,8 +160,8 @@ def _grown(array: Array, rows: int) -> Array:
 
 
 class _Padded(_Batch):
-    def __init__(self, files: Files, how: Batching) -> None:
-        super().__init__(files, how)
+    def __init__(self, files: Files, how: Batching, recycler: Recycler) -> None:
+        super().__init__(files, how, recycler)
         self._records: list[Any] = []
 
     def _add_data(self, block: Block, begin: int, end: int) -> None:

@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
+from .._base.buffers import Recycler
 from .._base.supervision import Cancelled, current
 
 #: Yields results, each with the bytes that it holds.
@@ -66,6 +67,7 @@ class _ThreadPool(Pool):
     def __init__(self, threads: int, budget: int, expected_bytes: int) -> None:
         self.lookahead = 8 * threads
         self.stopped = False
+        self.recycler = Recycler()
         self._most_threads, self._budget = threads, budget
         self._dearest = expected_bytes  # the most that a task has asked for at once
         self._used = 0
