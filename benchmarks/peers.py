@@ -66,7 +66,9 @@ def opencv(path: str, task: str) -> Iterator[np.ndarray]:
     import cv2
 
     capture = cv2.VideoCapture(path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
-    shape = SIZE if task == "crop" else [int(capture.get(n)) for n in (cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FRAME_WIDTH)]
+    shape = (
+        SIZE if task == "crop" else [int(capture.get(n)) for n in (cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FRAME_WIDTH)]
+    )
     grabbed, frame = 0, None
     for group in _groups(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), task):
         batch = np.empty((len(group), *shape, 3), np.uint8)
@@ -231,7 +233,9 @@ def map_to_tensorflow(crops: np.ndarray) -> Callable:
 
 
 def gather(crops: np.ndarray) -> Callable:
-    return lambda: (crops[places] for places in np.random.permutation(len(crops))[: len(crops) // 64 * 64].reshape(-1, 64))
+    return lambda: (
+        crops[places] for places in np.random.permutation(len(crops))[: len(crops) // 64 * 64].reshape(-1, 64)
+    )
 
 
 def _map_style(count: int, load: Callable, workers: int) -> Callable:

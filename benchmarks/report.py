@@ -19,7 +19,9 @@ def rates_table(workload: str, results: dict) -> str:
     mixes = WORKLOADS[workload].files_to_mix is not None
     rows = [["Loader", "Records/s", "Range", "Peak MiB", *["Videos in 64", "First batch, s"] * mixes]]
     for name, one in results.items():
-        rows.append([name, f"{one['rate']:,.0f}", f"{one['slowest']:,.0f} to {one['fastest']:,.0f}", f"{one['memory'] >> 20:,}"])
+        rows.append(
+            [name, f"{one['rate']:,.0f}", f"{one['slowest']:,.0f} to {one['fastest']:,.0f}", f"{one['memory'] >> 20:,}"]
+        )
         rows[-1] += [f"{one['files']:.1f}", f"{one['first_batch']:.1f}"] * mixes
     return f"**{workload}. {WORKLOADS[workload].title}**\n\n{table(rows)}"
 
@@ -38,7 +40,9 @@ def ratios_table(workloads: dict, files_to_mix: dict) -> str:
     for workload, files in files_to_mix.items():
         uniform = files * (1 - (1 - 1 / files) ** 64)  # what 64 independent draws meet
         ratio = workloads[workload]["ours"]["files"] / uniform
-        found.append((workload, "ours, videos in 64 records", "a uniform shuffle", ratio, 0.9 if workload == "D" else None))
+        found.append(
+            (workload, "ours, videos in 64 records", "a uniform shuffle", ratio, 0.9 if workload == "D" else None)
+        )
     rows = [["Workload", "Loader", "Against", "Ratio", "Target"]]
     for workload, name, rival, ratio, target in sorted(found, key=lambda row: row[0]):
         verdict = "none" if target is None else f"{target:g}" if ratio >= target else f"{target:g}, **missed**"

@@ -72,7 +72,10 @@ def _in_both_layouts(paths: list[str], task: str, batch_size: int, **options) ->
 
 def _tensorflow(material: Material) -> dict:
     paths = material.videos(4)
-    return {**_in_both_layouts(paths, "all", peers.BATCH), "Bob, from_generator": partial(peers.bob_to_tensorflow, paths)}
+    return {
+        **_in_both_layouts(paths, "all", peers.BATCH),
+        "Bob, from_generator": partial(peers.bob_to_tensorflow, paths),
+    }
 
 
 def _cached_tensorflow(material: Material) -> dict:
@@ -88,7 +91,9 @@ def _cached_torch(material: Material) -> dict:
     crops, options = material.crops(64), {"shuffle": "uniform", "cache": material.folder / "cache"}
     return {
         OURS: partial(ours.to_torch, material.videos(64), ours.LOADERS["crop"], 64, **options),
-        "ours, a source file a record": partial(ours.to_torch, material.jpegs(19200), LoadImage(), 64, False, **options),
+        "ours, a source file a record": partial(
+            ours.to_torch, material.jpegs(19200), LoadImage(), 64, False, **options
+        ),
         "memory map, DataLoader": partial(peers.map_to_torch, crops, 0),
         "memory map, DataLoader with workers": partial(peers.map_to_torch, crops, peers.CORES),
         GATHER: partial(peers.gather, crops),
@@ -108,10 +113,10 @@ _A = [Comparison("workers", 1.5), Comparison("threads", 1.0), Comparison(FLOOR, 
 _B = [Comparison("workers", 1.2), Comparison("threads", 1.2), Comparison(FLOOR, 0.8)]
 _OWN_CROP = {"torchcodec's own crop": peers.torchcodec_transforms}
 WORKLOADS = {
-    "A": Workload("All frames, 640 by 480, to torch", partial(_video, "all", 8, 480), _A),
-    "A720": Workload("All frames, 720p, to torch", partial(_video, "all", 4, 720), _A),
-    "B": Workload("A box of 224 pixels to 112, to torch", partial(_video, "crop", 8, 480, **_OWN_CROP), _B),
-    "B720": Workload("The same box of 720p", partial(_video, "crop", 4, 720, **_OWN_CROP), _B),
+    "A": Workload("All frames, 640 by 480, to torch", partial(_video, "all", 16, 480), _A),
+    "A720": Workload("All frames, 720p, to torch", partial(_video, "all", 8, 720), _A),
+    "B": Workload("A box of 224 pixels to 112, to torch", partial(_video, "crop", 16, 480, **_OWN_CROP), _B),
+    "B720": Workload("The same box of 720p", partial(_video, "crop", 8, 720, **_OWN_CROP), _B),
     "C": Workload(
         "20 spread frames a video",
         partial(_video, "spread", 8, 480, Bob=peers.bob),
@@ -129,11 +134,17 @@ WORKLOADS = {
         [Comparison("unshuffled"), Comparison("buffer")],
         lambda material: material.scaled(32),
     ),
-    "E": Workload("All frames, 640 by 480, to tf.data", _tensorflow, [Comparison("Bob", 5), Comparison("Bob", 5, "ours, HWC")]),
+    "E": Workload(
+        "All frames, 640 by 480, to tf.data", _tensorflow, [Comparison("Bob", 5), Comparison("Bob", 5, "ours, HWC")]
+    ),
     "F": Workload(
         "Cached 112 by 112, shuffled, to tf.data",
         _cached_tensorflow,
-        [Comparison(rival, target, name) for name in (OURS, "ours, HWC") for rival, target in (("from_", 8), (GATHER, 0.6))],
+        [
+            Comparison(rival, target, name)
+            for name in (OURS, "ours, HWC")
+            for rival, target in (("from_", 8), (GATHER, 0.6))
+        ],
     ),
     "G": Workload(
         "Cached 112 by 112, shuffled, to torch",

@@ -13,7 +13,6 @@ from streams import MODES, check_resumes, exact, frames_of, seen, unbatched
 from bob.bio.generator import Balanced, BioGenerator, LoadError, LoadVideo, Shard, StateError
 from bob.bio.generator._media import handle
 from bob.bio.generator._plan.shard import Part
-from bob.bio.generator._stream.blocks import records
 from bob.bio.generator._stream.passes import Pass
 
 ONCE_EACH = MODES[:5]
@@ -52,9 +51,7 @@ def test_every_record_once_over_ranks_and_workers(shuffle, seed):
         [
             pairs(
                 record
-                for record, _ in records(
-                    Pass(job, 1, Part(rank, ranks, remainder, worker, workers, batch_size)).blocks()
-                )
+                for record, _ in Pass(job, 1, Part(rank, ranks, remainder, worker, workers, batch_size)).records()
             )
             for worker in range(workers)
         ]
@@ -93,6 +90,31 @@ def test_videos_give_one_stream_for_any_threads_and_resume(videos, shuffle):
     assert streams[0] == streams[1] == streams[2]
     assert shuffle not in ONCE_EACH or sorted(seen(frames_of(videos, **options)())) == everything()
     check_resumes(lambda: frames_of(videos, **options), step=13)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_batches_that_threads_stack_equal_the_records(seed, monkeypatch):
+    monkeypatch.setattr("bob.bio.generator._stream.passes._CHUNK_BYTES", 40)
+    random, lengths, _ = random_case(seed)
+
+    class Faulty(collections.UserList):
+        def __getitem__(self, place):
+            return super().__getitem__(place) if place != 41 else 1 / 0
+
+    def make(threads):
+        options = {
+            "shuffle": [False, "files"][seed % 2],
+            "shard": [None, Shard(1, 2)][seed % 3 == 0],
+            "on_error": "skip",
+        }
+        gen = counting(lengths, threads=threads, **options)
+        rows = gen.load_data
+        gen.load_data = lambda database, name: (iter if name == "3" else Faulty)(rows(database, name))
+        return gen
+
+    size = int(random.integers(3, 9))
+    assert exact(unbatched(list(make(3).batches(size)))) == exact(make(1)())
+    check_resumes(lambda: make(3), lambda gen: gen.batches(size), lambda batches: exact(unbatched(batches)), step=3)
 
 
 @pytest.mark.parametrize("shuffle", [*MODES, True])

@@ -12,7 +12,7 @@ from ._base.nested import Array, map_leaves
 from ._base.shared import SharedArray
 from ._plan.order import needs_counts
 from ._plan.shard import Part
-from ._stream.batches import Batching, batches
+from ._stream.batches import Batching
 from ._stream.census import planned_records
 from ._stream.job import Job
 from ._stream.passes import Pass
@@ -46,7 +46,7 @@ class _Batches(IterableDataset):
         return self._tensors(Pass(self._job, epoch, part, start), worker)
 
     def _tensors(self, run: Pass, worker: int) -> Iterator[Any]:
-        with contextlib.closing(batches(run.blocks(), self._job.files, self._how)) as placed:
+        with contextlib.closing(run.batches(self._how)) as placed:
             for (data, labels, keys), position in placed:
                 yield (map_leaves(_tensor, data), torch.from_numpy(labels), keys.tolist()), worker, position
 

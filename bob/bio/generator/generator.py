@@ -20,8 +20,8 @@ from ._plan.shard import Part, Shard
 from ._readers.choice import is_ours, load_default
 from ._sources.biofiles import flatten, key_of
 from ._sources.entries import PathLike
-from ._stream.batches import Batching, batches
-from ._stream.blocks import Placed, records, with_last
+from ._stream.batches import Batching
+from ._stream.blocks import Placed, with_last
 from ._stream.census import planned_records
 from ._stream.files import Files, Labeller, no_label
 from ._stream.job import Job, Readers
@@ -116,7 +116,7 @@ class BioGenerator:
 
     def __call__(self) -> Generator[tuple[Any, int, bytes], None, None]:
         """A new pass."""
-        return self._deliver(lambda run, job: records(run.blocks(lend=True)))
+        return self._deliver(lambda run: run.records(lend=True))
 
     def __iter__(self) -> Iterator[tuple[Any, int, bytes]]:
         return self()
@@ -207,16 +207,16 @@ class BioGenerator:
         return part_of(self._options.shard, distributed_rank())
 
     def _batches(self, how: Batching, end_early: bool = False) -> Generator[tuple[Any, Any, Any], None, None]:
-        return self._deliver(lambda run, job: batches(run.blocks(), job.files, how), end_early)
+        return self._deliver(lambda run: run.batches(how), end_early)
 
     def _deliver(
-        self, produce: Callable[[Pass, Job], Generator[Placed, None, None]], end_early: bool = False
+        self, produce: Callable[[Pass], Generator[Placed, None, None]], end_early: bool = False
     ) -> Generator[tuple[Any, Any, Any], None, None]:
         """With `end_early`, the epoch ends as its last item leaves, and not when the next is asked for."""
         job, epoch = self._current_job(), whole_number("epoch", self.epoch, 0)
         self._progress = self._resume if self._resume.epoch == epoch else Progress(epoch)
         self._resume = Progress(0)
-        with contextlib.closing(produce(Pass(job, epoch, self._part(), self._progress.position()), job)) as items:
+        with contextlib.closing(produce(Pass(job, epoch, self._part(), self._progress.position()))) as items:
             for (item, position), is_last in with_last(items) if end_early else zip(items, itertools.repeat(False)):
                 if is_last:
                     self._end_epoch()

@@ -15,7 +15,7 @@ from ._plan.shard import Part, Shard
 from ._sources.biofiles import key_text
 from ._sources.entries import PathLike
 from ._stream.batches import Batching, as_arrays
-from ._stream.blocks import records, with_last
+from ._stream.blocks import with_last
 from ._stream.census import planned_records
 from ._stream.ledger import Ledger
 from ._stream.machine import distributed_rank, part_of
@@ -125,7 +125,7 @@ class BioIterableDataset(IterableDataset):
                 logger.info("Elapsed %d epoch(s).", mark.epoch + 1)
 
         is_last = False
-        with contextlib.closing(records(Pass(self._job, mark.epoch, part).blocks())) as placed:
+        with contextlib.closing(Pass(self._job, mark.epoch, part).records()) as placed:
             for ((data, label, key), _), is_last in with_last(placed):
                 if is_last:
                     end()

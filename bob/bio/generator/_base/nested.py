@@ -10,7 +10,6 @@ Array = npt.NDArray[Any]
 Ints = npt.NDArray[np.int64]
 
 
-
 def _is_plain(data: Any) -> bool:
     """Whether `data` is a number, or lists and tuples of nothing else."""
     if isinstance(data, list | tuple):

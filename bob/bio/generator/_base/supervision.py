@@ -3,9 +3,11 @@
 import contextlib
 import threading
 from collections.abc import Iterator
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
 from .buffers import Recycler
+
+T = TypeVar("T")
 
 
 class Cancelled(BaseException):
@@ -14,7 +16,7 @@ class Cancelled(BaseException):
 
 class Supervisor(Protocol):
     stopped: bool
-    recycler: Recycler
+    recyclers: dict[str, Recycler]
 
     def reserve(self, num_bytes: int) -> None: ...
 
@@ -34,8 +36,26 @@ def stop_if_cancelled() -> None:
         raise Cancelled
 
 
-def recycler() -> Recycler | None:
-    return current.supervisor and current.supervisor.recycler
+def recycler(purpose: str) -> Recycler | None:
+    return None if current.supervisor is None else current.supervisor.recyclers[purpose]
+
+
+class Promise(Generic[T]):
+    """Carries one value from a task to a later one."""
+
+    def __init__(self) -> None:
+        self._value: T | None = None
+        self._ready = threading.Event()
+
+    def put(self, value: T | None) -> None:
+        self._value = value
+        self._ready.set()
+
+    def take(self) -> T | None:
+        while not self._ready.wait(0.05):
+            stop_if_cancelled()
+        value, self._value = self._value, None
+        return value
 
 
 @contextlib.contextmanager

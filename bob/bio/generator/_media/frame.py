@@ -85,14 +85,18 @@ class Converter:
 def _joined(frame: av.VideoFrame) -> Array:
     green, blue, red = _planes(frame)
     shape = 3, *red.shape
-    joined = np.empty(shape, np.uint8) if red.size < _SMALL_PIXELS else empty(shape, red.dtype, recycler=recycler())
+    joined = (
+        np.empty(shape, np.uint8) if red.size < _SMALL_PIXELS else empty(shape, red.dtype, recycler=recycler("frames"))
+    )
     joined[0], joined[1], joined[2] = red, green, blue
     return joined.transpose(1, 2, 0)
 
 
 def _has_fast_planes(frame: av.VideoFrame) -> bool:
     name = frame.format.name
-    return name in _PLANAR and _planes_equal_pixels(frame.width, frame.height, name, frame.colorspace, frame.color_range)
+    return name in _PLANAR and _planes_equal_pixels(
+        frame.width, frame.height, name, frame.colorspace, frame.color_range
+    )
 
 
 @functools.lru_cache(maxsize=256)

@@ -26,7 +26,7 @@ def render(picture: Picture, region: Region, size: Shape | None, layout: str) ->
     # Scaled pictures are small, and cheap to put in planes. A full one stays in the memory order that it came in.
     if size is None and pixels.strides[2] == pixels.itemsize:
         return channels_first(packed(pixels))
-    return np.require(channels_first(pixels), requirements="CW")
+    return np.require(channels_first(pixels), requirements=["C", "W"])
 
 
 def _visible(picture: Picture, rect: Rect) -> Rect:

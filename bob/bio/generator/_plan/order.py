@@ -58,8 +58,10 @@ class Plan:
 
     @property
     def read_ahead_bytes(self) -> int:
-        """What is left of `memory` beside the files that are kept open between windows."""
-        return self.memory // 2 if self.mode == "mixed" else self.memory
+        """What is left of `memory` beside open files, and the rest of a window, which is read in any case."""
+        if self.single or self.mode in (False, "files"):
+            return self.memory
+        return self.memory * 3 // (8 if self.mode == "mixed" else 4)
 
     def windows(self, start: Position) -> Iterator[Window | WholeFiles]:
         if self.mode == "uniform" or isinstance(self.mode, Balanced) or self.single:

@@ -119,6 +119,10 @@ class _Stack(_Batch):
 
     def _add_data(self, block: Block, begin: int, end: int) -> None:
         at = len(self.keys)
+        if type(block.data) is np.ndarray and end - begin == len(block.data) == self._how.size:
+            self._admit(block.data[0, ...], block.files[0])
+            self._arrays = block.data  # a thread has stacked it
+            return
         if isinstance(block.data, Mapped):
             self._make_room(self._admit(block.data.first, block.files[begin]), at + end - begin)
             if not at or map_leaves(Spec.of, block.data.first) == self._specs:

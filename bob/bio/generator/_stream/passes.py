@@ -17,7 +17,8 @@ from .._plan.seeds import stable_random
 from .._plan.shard import Part
 from .._plan.window import Position
 from .._readers.protocol import Epoch
-from .blocks import Block, Namer
+from .batches import Batching, batches
+from .blocks import Block, Namer, Placed, records
 from .census import Census
 from .job import Job
 from .pool import make_pool
@@ -36,7 +37,7 @@ class Pass:
         self._census = Census(job, self._epoch, part)
         self._reported: set[int] = set()
 
-    def blocks(self, lend: bool = False) -> Generator[Block, None, None]:
+    def blocks(self, lend: bool = False, batch_size: int | None = None) -> Generator[Block, None, None]:
         """With `lend`, the caller is done with each record before it asks for the next."""
         job, options = self._job, self._job.options
         plan = Plan(
@@ -54,10 +55,13 @@ class Pass:
         # A user's code on one thread runs no further than its consumer has asked.
         is_lazy = threads == 1 and in_order and not job.readers.plain.thread_safe
         chunk_bytes = 0 if is_lazy else min(_CHUNK_BYTES, options.memory // (16 * threads))
+        batch_bytes = (batch_size or 0) * job.record_bytes
+        is_plain = in_order and not (job.single or options.transform or options.cache)
+        if not (is_plain and threads > 1 and _CHUNK_BYTES < batch_bytes < options.memory // (4 * threads)):
+            batch_size, batch_bytes = None, 0
         # Each thread has a chunk in hand, and the consumer two, that the pool does not count.
-        budget = max(
-            plan.read_ahead_bytes - (threads + 2) * (chunk_bytes + job.record_bytes), plan.read_ahead_bytes // 2
-        )
+        in_hand = (threads + 2) * (max(chunk_bytes, batch_bytes) + job.record_bytes)
+        budget = max(plan.read_ahead_bytes - in_hand, plan.read_ahead_bytes // 2)
         namer = Namer(job, self._epoch)
         with (
             job.readers.in_use(),
@@ -65,12 +69,18 @@ class Pass:
             contextlib.closing(make_pool(threads, budget, job.record_bytes)) as pool,
         ):
             self._log_remainder()
-            schedule = Schedule(job, self._census, reading, pool, chunk_bytes)
+            schedule = Schedule(job, self._census, reading, pool, chunk_bytes, batch_size)
             for piece in schedule.pieces(plan.windows(self._start)):
                 if isinstance(piece.data, Mapped) or Failure not in map(type, piece.data):
                     yield namer.block(*piece)
                 else:
                     yield from (namer.block(*sound) for sound in self._mended(piece, reading))
+
+    def records(self, lend: bool = False) -> Generator[Placed, None, None]:
+        return records(self.blocks(lend))
+
+    def batches(self, how: Batching) -> Generator[Placed, None, None]:
+        return batches(self.blocks(batch_size=how.size if how.pad is None else None), self._job.files, how)
 
     @functools.cached_property
     def _classes(self) -> Ints:

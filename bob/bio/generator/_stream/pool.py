@@ -67,7 +67,7 @@ class _ThreadPool(Pool):
     def __init__(self, threads: int, budget: int, expected_bytes: int) -> None:
         self.lookahead = 8 * threads
         self.stopped = False
-        self.recycler = Recycler()
+        self.recyclers: dict[str, Recycler] = collections.defaultdict(Recycler)
         self._most_threads, self._budget = threads, budget
         self._dearest = expected_bytes  # the most that a task has asked for at once
         self._used = 0

@@ -1,56 +1,22 @@
 """What the pool's threads do: read files, and put a `Failure` where a record cannot be had."""
 
-import contextlib
-import threading
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import NamedTuple
 
 from .._base.errors import LoadError, Unreadable
-from .._base.nested import copy_arrays, num_bytes
-from .._base.supervision import reserved, stop_if_cancelled
-from .._plan.window import RECORD_OVERHEAD
+from .._base.nested import copy_arrays
+from .._base.supervision import Promise, reserved, stop_if_cancelled
 from .._readers.protocol import Cursor, Epoch, Record
 from .._sources.origin import Item
 from .job import Job
 
 Records = Generator[Record, None, None]
+#: Carries an open file from one window's task to the next one's.
+Handover = Promise[Cursor]
 
 
 class Failure(NamedTuple):
     error: Exception | None  # `None`: the file is sound, but has no record
-
-
-class Handover:
-    """Carries an open file from one window's task to the next one's."""
-
-    def __init__(self) -> None:
-        self._cursor: Cursor | None = None
-        self._ready = threading.Event()
-
-    def put(self, cursor: Cursor | None) -> None:
-        self._cursor = cursor
-        self._ready.set()
-
-    def take(self) -> Cursor | None:
-        while not self._ready.wait(0.05):
-            stop_if_cancelled()
-        cursor, self._cursor = self._cursor, None
-        return cursor
-
-
-def in_chunks(records: Records, chunk_bytes: int) -> Generator[tuple[list[Record], int], None, None]:
-    """Threads hand over lists, as each handover costs a switch of threads."""
-    chunk: list[Record] = []
-    held = 0
-    with contextlib.closing(records):
-        for record in records:
-            chunk.append(record)
-            held += num_bytes(record[1]) + RECORD_OVERHEAD
-            if held >= chunk_bytes:
-                yield chunk, held
-                chunk, held = [], 0
-    if chunk:
-        yield chunk, held
 
 
 class Reading:
@@ -72,15 +38,17 @@ class Reading:
                 record = None, Failure(self._job.failure(error, item))
             yield record
 
-    def whole(self, file: int, start: int) -> Records:
-        """From record `start` to the end of a file that was not counted."""
+    def whole(self, file: int, start: int, announce: Callable[[int], None] = lambda count: None) -> Records:
+        """From record `start` to the end of a file that was not counted. It announces how many, or else 0."""
         item = self._job.files.item(file)
         try:
             cursor = self._opened(item)
         except Exception as error:
+            announce(0)
             yield None, Failure(self._job.failure(error, item))
             return
         try:
+            announce(max(0, (cursor.count or 0) - start))
             is_empty = not start
             with reserved(cursor.open_bytes):
                 for record in self._salvaged(item, cursor, cursor.all_records(start), None):

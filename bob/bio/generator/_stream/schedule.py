@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,9 +14,10 @@ from .._cache.gather import gather
 from .._plan.window import Position, WholeFiles, Window
 from .._readers.protocol import Record
 from .census import Census
+from .chunks import Tally, in_batches, in_chunks
 from .job import Job
 from .pool import Pool, Task
-from .reading import Failure, Handover, Reading, Records, in_chunks
+from .reading import Failure, Handover, Reading, Records
 
 _TASK_FILES = 32
 _PIECE_RECORDS = 256
@@ -37,9 +39,13 @@ class _Submitted(NamedTuple):
 
 
 class Schedule:
-    def __init__(self, job: Job, census: Census, reading: Reading, pool: Pool, chunk_bytes: int) -> None:
+    def __init__(
+        self, job: Job, census: Census, reading: Reading, pool: Pool, chunk_bytes: int, batch_size: int | None
+    ) -> None:
+        """With a `batch_size`, the threads stack the batches that they can."""
         self._job, self._census, self._reading, self._pool = job, census, reading, pool
-        self._chunk_bytes = chunk_bytes
+        self._chunk_bytes, self._batch_size = chunk_bytes, batch_size
+        self._tally: Tally | None = None
         self._handovers: dict[int, Handover] = {}
         self._entries: dict[int, Entry] = {}
         # Under a random selection, the cache holds other records than the pass asks for.
@@ -63,36 +69,48 @@ class Schedule:
                         yield self._whole(file, Position(window.start.section + place, 0) if place else window.start)
                 elif gathered := self._gathered(window):
                     yield gathered
+                elif self._job.single:
+                    yield from self._singles(window)
                 else:
-                    yield from self._streamed(window) if window.streamed else [self._held(window)]
+                    yield self._stretch(window) if window.streamed else self._held(window)
         except Exception as error:
             yield _Submitted(_raising(error), 1)  # in its turn, however far ahead it was met
 
     def _submit(self, read: Callable[..., Records], *arguments: Any) -> Task:
         return self._pool.submit(lambda: in_chunks(read(*arguments), self._chunk_bytes))
 
+    def _submit_file(self, read: Callable[[Callable[[int], None]], Records]) -> Task:
+        """`read` takes a function to which it announces its number of records."""
+        size = self._batch_size
+        if size is None:
+            return self._submit(read, lambda count: None)
+        tally = self._tally = Tally(self._tally)
+        return self._pool.submit(lambda: in_batches(read(tally.note), self._chunk_bytes, size, tally))
+
     def _whole(self, file: int, start: Position) -> _Submitted:
         if (entry := self._entry(file)) and len(records := np.arange(start.offset, entry.meta.size.records)):
             window = Window(np.full_like(records, file), records, np.zeros_like(records), start=start)
             if gathered := self._gathered(window):
                 return gathered._replace(tasks=1)
-        task = self._submit(self._reading.whole, file, start.offset)
-        return _Submitted(
-            self._as_they_come(task, lambda begin, end: ([file] * (end - begin), [0] * (end - begin)), start), 1
-        )
+        task = self._submit_file(functools.partial(self._reading.whole, file, start.offset))
+        return self._as_they_come(task, itertools.repeat(file), itertools.repeat(0), start)
 
-    def _streamed(self, window: Window) -> Iterator[_Submitted]:
-        step = self._files_a_task(window) if self._job.single else len(window)
+    def _stretch(self, window: Window) -> _Submitted:
+        file, draw = int(window.files[0]), int(window.draws[0])
+        records = range(window.records[0], window.records[-1] + 1)
+
+        def read(announce: Callable[[int], None]) -> Records:
+            announce(len(records))
+            return self._reading.some(file, records, self._census.count_of(file))
+
+        return self._as_they_come(self._submit_file(read), itertools.repeat(file), itertools.repeat(draw), window.start)
+
+    def _singles(self, window: Window) -> Iterator[_Submitted]:
+        step = self._files_a_task(window)
         for begin in range(0, len(window), step):
             files, draws = window.files[begin : begin + step].tolist(), window.draws[begin : begin + step].tolist()
-            if self._job.single:
-                task = self._submit(self._reading.singles, files)
-            else:
-                task = self._submit(
-                    self._reading.some, files[0], window.records.tolist(), self._census.count_of(files[0])
-                )
             start = Position(window.start.section, window.start.offset + begin)
-            yield _Submitted(self._as_they_come(task, functools.partial(_cut, files, draws), start), 1)
+            yield self._as_they_come(self._submit(self._reading.singles, files), iter(files), iter(draws), start)
 
     def _files_a_task(self, window: Window) -> int:
         """Many small files make one task, but never so many that a thread is left idle."""
@@ -101,14 +119,15 @@ class Schedule:
         by_bytes = self._chunk_bytes // (self._job.record_bytes + 1)
         return max(1, min(_TASK_FILES, by_bytes, len(window) // max(1, self._pool.lookahead)))
 
-    def _as_they_come(
-        self, task: Task, owners: Callable[[int, int], tuple[list[int], list[int]]], start: Position
-    ) -> Iterator[Piece]:
-        done = 0
-        for chunk, _ in self._pool.results(task):
-            frames, data = zip(*chunk, strict=True)
-            yield Piece(*owners(done, done + len(chunk)), frames, data, Position(start.section, start.offset + done))
-            done += len(chunk)
+    def _as_they_come(self, task: Task, files: Iterator[int], draws: Iterator[int], start: Position) -> _Submitted:
+        def pieces() -> Iterator[Piece]:
+            offset = start.offset
+            for (frames, data), _ in self._pool.results(task):
+                owners = (list(itertools.islice(numbers, len(frames))) for numbers in (files, draws))
+                yield Piece(next(owners), next(owners), frames, data, Position(start.section, offset))
+                offset += len(frames)
+
+        return _Submitted(pieces(), 1)
 
     def _held(self, window: Window) -> _Submitted:
         """Read each file's records in ascending order, once each, and put them in the window's order afterwards."""
@@ -128,7 +147,7 @@ class Schedule:
         held = 0
         for task in tasks:
             for chunk, chunk_bytes in self._pool.results(task, hold=True):
-                read += chunk
+                read += zip(*chunk, strict=True)
                 held += chunk_bytes
         uses = np.bincount(sources).tolist()
         share, rest = divmod(held, len(sources))
@@ -138,7 +157,7 @@ class Schedule:
         for begin in range(0, len(sources), step):
             frames, data = zip(*(_use(read, uses, source) for source in sources[begin : begin + step]), strict=True)
             start = Position(window.start.section, window.start.offset + begin)
-            yield Piece(*_cut(files, draws, begin, begin + step), frames, data, start)
+            yield Piece(files[begin : begin + step], draws[begin : begin + step], frames, data, start)
             self._pool.release(share * len(data))
 
     def _entry(self, file: int) -> Entry | None:
@@ -156,10 +175,6 @@ class Schedule:
         data, frames = gathered
         piece = Piece(window.files.tolist(), window.draws.tolist(), frames, data, window.start)
         return _Submitted([piece], max(1, self._pool.lookahead))
-
-
-def _cut(files: list[int], draws: list[int], begin: int, end: int) -> tuple[list[int], list[int]]:
-    return files[begin:end], draws[begin:end]
 
 
 def _use(read: list[Any], uses: list[int], source: int) -> Record:
