@@ -10,10 +10,14 @@ from bob.bio.base.database import BioFile, CSVDatabase, FileSampleLoader
 from bob.pipelines import Sample
 
 
-def bob_module(name):
-    # Bob's face detectors import torchvision, which does not load beside a CPU torch and plays no part in loading.
+def stand_in_for_torchvision():
+    """Bob's face detectors import it. It does not load beside a CPU torch, and plays no part in loading."""
     for absent in ("torchvision", "torchvision.ops", "torchvision.transforms", "torchvision.ops.boxes"):
-        sys.modules.setdefault(absent, mock.MagicMock())
+        sys.modules[absent] = mock.MagicMock()
+
+
+def bob_module(name):
+    stand_in_for_torchvision()
     return importlib.import_module(name)
 
 
@@ -36,8 +40,8 @@ def orl_biofiles(samples):
 
 
 def pad_samples(paths, annotations=None, flip=False, **selection):
-    plain = [
-        Sample(None, filename=path.name, subject="1", attack_type=["", "print"][n % 2], should_flip=flip)
+    plain = [  # Replay-Mobile's transform flips the samples that do *not* say should_flip
+        Sample(None, filename=path.name, subject="1", attack_type=["", "print"][n % 2], should_flip=False)
         for n, path in enumerate(paths)
     ]
     get_transform = bob_module("bob.pad.face.database.replay_mobile").get_rm_video_transform if flip else None

@@ -67,7 +67,9 @@ def test_a_real_video(samples, way):
     assert [pixels for _, pixels, _, _ in records] == [one.tobytes() for one in reference(samples / "videos/face.avi")]
 
 
-def test_annotated_pad_samples_reach_a_spawned_worker(tmp_path):
+def test_annotated_pad_samples_reach_a_spawned_worker(tmp_path, monkeypatch):
+    (tmp_path / "torchvision.py").write_text("import bob_data; bob_data.stand_in_for_torchvision()")
+    monkeypatch.syspath_prepend(tmp_path)
     write_json(tmp_path / "v.json", {str(number): box(2, number, 30, 40) for number in range(0, 20, 2)})
     files = pad_samples([write_numbered(tmp_path / "v.mp4", 20)], tmp_path, flip=True)
     arguments = None, files, LoadVideo((16, 16), crop=AnnotationCrop()), LabelMap.fit(files, by="is_bonafide"), True

@@ -36,7 +36,7 @@ def test_the_wheel_and_a_git_url_run_the_demo_with_and_without_bob(project, prog
     (wheel,) = tmp_path.glob("*.whl")
     assert not {"bob/__init__.py", "bob/bio/__init__.py"} & set(zipfile.ZipFile(wheel).namelist())
     for extra, commands in (("", [["bob-generator"]]), ("[bob]", [["bob-generator"], ["bob", "generator"]])):
-        for url in (wheel.as_uri(), f"git+{project.as_uri()}"):
+        for url in (wheel.as_uri(), f"git+file://localhost{project}"):
             run([programs / "pip", "install", "--no-compile", f"bob.bio.generator{extra} @ {url}"])
             for program, *arguments in commands:
                 assert DEMO_RECORDS in run([programs / program, *arguments, "demo"], cwd=tmp_path)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from bob.bio.base.database import BioFile
 from bob_data import bob_module, pad_samples
-from media import box, cut_off, picture, write_json, write_numbered, write_video
+from media import box, cut_off, picture, reference, write_json, write_numbered, write_video
 from streams import exact, resources
 
 from bob.bio.generator import AnnotationCrop, BioGenerator, LabelMap, LoadError, LoadVideo
@@ -40,6 +40,7 @@ def test_selection_has_bobs_arithmetic():
 def test_a_pad_sample_takes_the_fast_path(tmp_path, monkeypatch, selection):
     (sample,) = pad_samples([write_numbered(tmp_path / "v.mp4", 50)], flip=True, **selection)
     expected = bobs_frames(sample.data)
+    assert all(np.array_equal(frame, reference(tmp_path / "v.mp4")[n, :, :, ::-1]) for n, frame in expected.items())
     monkeypatch.setattr("imageio.get_reader", None)
     assert_same(our_frames(sample), expected)
     assert_same(our_frames(sample, LoadVideo(), shuffle=True), expected)
