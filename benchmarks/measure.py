@@ -89,4 +89,8 @@ def measure(workload: str, material: Material, rounds: int, only: str = "") -> d
         medians = {figure: statistics.median(one[figure] for one in timed) for figure in timed[0]}
         rates = [one["rate"] for one in timed]
         results[name] = {**medians, "slowest": min(rates), "fastest": max(rates), "memory": memory[name]}
+        if files_to_mix := WORKLOADS[workload].files_to_mix:
+            files = files_to_mix(material)
+            uniform = files * (1 - (1 - 1 / files) ** _VARIETY_RECORDS)  # what independent draws meet
+            results[name]["variety"] = medians["files"] / uniform
     return results

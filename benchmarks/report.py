@@ -1,5 +1,6 @@
 """Results as tables, which the terminal and the manual share, and as a chart."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -35,14 +36,12 @@ def _ratios(workloads: dict) -> Iterator[tuple[str, Comparison, str, float]]:
                 yield workload, comparison, best, results[comparison.contender]["rate"] / results[best]["rate"]
 
 
-def ratios_table(workloads: dict, files_to_mix: dict) -> str:
+def ratios_table(workloads: dict) -> str:
     found = [(w, c.contender, rival, ratio, c.target) for w, c, rival, ratio in _ratios(workloads)]
-    for workload, files in files_to_mix.items():
-        uniform = files * (1 - (1 - 1 / files) ** 64)  # what 64 independent draws meet
-        ratio = workloads[workload]["ours"]["files"] / uniform
-        found.append(
-            (workload, "ours, videos in 64 records", "a uniform shuffle", ratio, 0.9 if workload == "D" else None)
-        )
+    for workload, results in workloads.items():
+        if variety := results.get("ours", {}).get("variety"):
+            target = 0.9 if workload == "D" else None
+            found.append((workload, "ours, videos in 64 records", "a uniform shuffle", variety, target))
     rows = [["Workload", "Loader", "Against", "Ratio", "Target"]]
     for workload, name, rival, ratio, target in sorted(found, key=lambda row: row[0]):
         verdict = "none" if target is None else f"{target:g}" if ratio >= target else f"{target:g}, **missed**"
@@ -83,3 +82,16 @@ def draw_chart(workloads: dict, path: Path) -> None:
     axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50, 100], map(str, ticks))
     axes.legend(loc="upper right")
     figure.savefig(path, dpi=100)
+
+
+def publish(folder: Path, measured: dict) -> None:
+    """Replace these workloads' figures, and keep the others."""
+    stored = folder / "results.json"
+    results = {**(json.loads(stored.read_text()) if stored.exists() else {}), **measured}
+    stored.write_text(json.dumps(results, indent=1) + "\n")
+    if "scale" in results:
+        (folder / "scale.txt").write_text(scale_table(results["scale"]))
+    if workloads := {name: results[name] for name in WORKLOADS if name in results}:
+        (folder / "rates.txt").write_text("\n".join(rates_table(*workload) for workload in workloads.items()))
+        (folder / "ratios.txt").write_text(ratios_table(workloads))
+        draw_chart(workloads, folder / "speed.png")

@@ -8,7 +8,7 @@ from pathlib import Path
 from material import Material
 from measure import measure
 from peers import CORES
-from report import draw_chart, rates_table, ratios_table, scale_table
+from report import publish, rates_table, ratios_table, scale_table
 from scale import measure_scale
 from workloads import WORKLOADS
 
@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="shrink the workloads by this factor")
     parser.add_argument("--only", default="", help="only the loaders whose name has one of these: 'ours|bare'")
     parser.add_argument("--keep", type=Path, help="keep the material, about 4 GB, in this folder for later runs")
-    parser.add_argument("--publish", type=Path, metavar="FOLDER", help="write the tables and the chart there")
+    parser.add_argument("--publish", type=Path, metavar="FOLDER", help="update the figures there: doc/figures")
     arguments = parser.parse_args()
     chosen = arguments.workloads or [*WORKLOADS, "scale"]
     if unknown := set(chosen) - {*WORKLOADS, "scale"}:
@@ -35,21 +35,18 @@ def main() -> None:
 
 
 def run(chosen: list[str], material: Material, arguments: argparse.Namespace) -> None:
-    results, mixes, tables = {}, {}, {"rates": ""}
-    for name in filter(WORKLOADS.__contains__, chosen):
-        results[name] = measure(name, material, arguments.rounds, arguments.only)
-        if (files_to_mix := WORKLOADS[name].files_to_mix) and "ours" in results[name]:
-            mixes[name] = files_to_mix(material)
-        print(text := rates_table(name, results[name]), flush=True)
-        tables["rates"] += text + "\n"
-    if "scale" in chosen:
-        print(tables.setdefault("scale", scale_table(measure_scale(material))))
-    if results:
-        print(tables.setdefault("ratios", ratios_table(results, mixes)))
-    if arguments.publish:
-        for name, text in tables.items():
-            (arguments.publish / f"{name}.txt").write_text(text.rstrip() + "\n")
-        draw_chart(results, arguments.publish / "speed.png")
+    results = {}
+    for name in chosen:
+        if name == "scale":
+            results[name] = measure_scale(material)
+            print(scale_table(results[name]), flush=True)
+        else:
+            results[name] = measure(name, material, arguments.rounds, arguments.only)
+            print(rates_table(name, results[name]), flush=True)
+        if arguments.publish:
+            publish(arguments.publish, {name: results[name]})
+    if workloads := {name: found for name, found in results.items() if name in WORKLOADS}:
+        print(ratios_table(workloads))
 
 
 if __name__ == "__main__":
