@@ -238,6 +238,18 @@ def gather(crops: np.ndarray) -> Callable:
     )
 
 
+def gather_to_tensorflow(crops: np.ndarray) -> Callable:
+    """What tf.data costs by itself: the bare gather, with one Python call a batch."""
+    import tensorflow as tf
+
+    def fetch(places: np.ndarray) -> tuple:
+        return crops[places], places, np.full(len(places), b"", object)
+
+    places = tf.data.Dataset.range(len(crops)).shuffle(len(crops)).batch(64)
+    dataset = places.map(lambda some: tf.numpy_function(fetch, [some], [tf.uint8, tf.int64, tf.string])).prefetch(2)
+    return lambda: (keys for _, _, keys in dataset)
+
+
 def _map_style(count: int, load: Callable, workers: int) -> Callable:
     from torch.utils.data import DataLoader, Dataset
 

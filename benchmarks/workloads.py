@@ -83,6 +83,7 @@ def _cached_tensorflow(material: Material) -> dict:
     return {
         **_in_both_layouts(material.videos(64), "crop", 64, shuffle="uniform", cache=material.folder / "cache"),
         "memory map, from_generator": partial(peers.map_to_tensorflow, crops),
+        "gathered batches into tf.data": partial(peers.gather_to_tensorflow, crops),
         GATHER: partial(peers.gather, crops),
     }
 
@@ -143,7 +144,7 @@ WORKLOADS = {
         [
             Comparison(rival, target, name)
             for name in (OURS, "ours, HWC")
-            for rival, target in (("from_", 8), (GATHER, 0.6))
+            for rival, target in (("from_", 8), ("gathered", None), (GATHER, 0.6))
         ],
     ),
     "G": Workload(

@@ -85,6 +85,26 @@ def test_the_stream_is_the_same_with_no_cache_a_cold_one_and_a_warm_one(videos, 
     assert resources() == before
 
 
+def test_few_generators_keep_their_maps_and_none_after_an_early_stop(tmp_path):
+    before = resources()
+    many = [Rows(tmp_path, 2) for _ in range(20)]
+    for rows in many:
+        rows.check()
+    assert 0 < resources()[1] - before[1] <= 3
+    for rows in many:
+        next(rows.gen.batches(4))
+    assert resources() == before
+
+
+def test_a_cache_that_is_deleted_between_two_passes_is_filled_again(tmp_path):
+    rows = Rows(tmp_path / "cache", 2)
+    rows.check()
+    rows.check().clear()
+    shutil.rmtree(tmp_path / "cache")
+    assert rows.check() == [0, 1]
+    assert Rows(tmp_path / "cache", 2).check() == []
+
+
 @pytest.mark.parametrize("shuffle", MODES)
 def test_images_and_resuming(videos, tmp_path, shuffle):
     images = make_images(tmp_path / "images", 60)

@@ -68,13 +68,15 @@ class CachedReader(Reader):
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
-        """Around each pass."""
+        """Around each pass. One that ends well leaves its maps to the next: new ones double the cost of a copy."""
         self._unstorable, self._filling = set(), weakref.WeakValueDictionary()
         self.store.begin()
+        ended_well = False
         try:
             yield
+            ended_well = True
         finally:
-            self.store.end()
+            self.store.end(keep_maps=ended_well)
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         digest = self._digest(item)

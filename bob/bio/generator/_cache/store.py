@@ -8,6 +8,7 @@ import os
 import re
 import time
 import warnings
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,6 +23,11 @@ logger = logging.getLogger(__name__)
 MOST_MAPS = 96  # each holds a descriptor
 _REFRESH_SECONDS = 0.5
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
+
+# The stores that hold maps between passes, oldest first. Few, or a list of generators would use up the descriptors.
+_MOST_KEEPERS = 3
+_keepers: "weakref.WeakKeyDictionary[Store, None]" = weakref.WeakKeyDictionary()
+_keepers_lock = ProcessLock()
 
 
 class CannotWrite(BioGeneratorError):
@@ -60,14 +66,21 @@ class Store:
                 self._start_afresh()
             self._refresh()
 
-    def end(self) -> None:
-        """Leave no file open. A map that a pass still reads from closes when that pass lets go of it."""
+    def end(self, keep_maps: bool) -> None:
+        """Close the files. A map that a pass still reads from closes when that pass lets go of it."""
         with self._lock:
-            writers, self._idle, self._maps = self._idle, [], {}
+            writers, self._idle = self._idle, []
             self._writing.difference_update(writer.name for writer in writers)
         if self._pid == os.getpid():
             for writer in writers:
                 writer.close()
+        with _keepers_lock:
+            _keepers.pop(self, None)
+            if keep_maps:
+                _keepers[self] = None
+            for store in list(_keepers)[:-_MOST_KEEPERS] if keep_maps else [self]:
+                _keepers.pop(store, None)
+                store._maps = {}
 
     def find(self, digest: bytes) -> Entry | None:
         entry = self._entries.get(digest)
@@ -82,9 +95,10 @@ class Store:
         memory = self._maps.get(segment)
         if memory is None or len(memory) < least:
             with self._lock, open(self._listings[segment].data_path, "rb") as file:
-                if len(self._maps) >= MOST_MAPS:
-                    del self._maps[next(iter(self._maps))]
-                memory = self._maps[segment] = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+                maps = self._maps  # `end` may replace them meanwhile
+                if len(maps) >= MOST_MAPS:
+                    del maps[next(iter(maps))]
+                memory = maps[segment] = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         return memory
 
     def add(self, digest: bytes, cursor: Cursor) -> Entry:
