@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from bob.bio.generator import FolderDatabase
+from bob.bio.generator._media.container import _ANY_TAGS
 
 BITS = 12
 SHAPE = 48, 96
@@ -64,7 +65,7 @@ def write_numbered(path, length, file=0, **options):
 
 def reference(path):
     """One plain sequential decode, turned upright: (T, 3, H, W)."""
-    with av.open(str(path), metadata_errors="replace") as container:
+    with av.open(str(path), **_ANY_TAGS) as container:
         frames = container.decode(container.streams.best("video"))
         turned = [np.rot90(frame.to_ndarray(format="rgb24", threads=1), frame.rotation // 90) for frame in frames]
     return np.stack(turned).transpose(0, 3, 1, 2)

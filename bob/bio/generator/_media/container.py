@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import stat
+from typing import Any
 
 import av
 import av.container
@@ -17,6 +18,8 @@ Source = str | bytes
 
 # Playlists and scripts (hls, dash, concat, sdp, image2) would read other files or the network, so are not listed.
 _FORMATS = "asf,avi,dv,flv,gif,h264,hevc,ivf,m4v,matroska,mov,mpeg,mpegts,mpegvideo,mxf,nut,ogg,yuv4mpegpipe"
+# Before 19, PyAV refuses a file whose tags are not UTF-8 unless told otherwise. From 19, the option is gone.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
 
 
 def open_bytes(source: Source) -> io.BufferedIOBase:
@@ -45,7 +48,7 @@ def open_video(source: Source, in_sequence: bool = False) -> tuple[av.container.
             "r",
             container_options={"format_whitelist": _FORMATS, "protocol_whitelist": "none" if in_memory else "file"},
             options={"max_pixels": str(MOST_PIXELS)},
-            metadata_errors="replace",
+            **_ANY_TAGS,
         )
     except av.FFmpegError as error:
         if isinstance(error, PermissionError | MemoryError) or error.errno in (errno.EMFILE, errno.ENFILE):
