@@ -83,6 +83,28 @@ def test_each_pass_of_loader_is_a_new_epoch_also_after_an_early_stop(videos, opt
     assert through(loader) == through(model.loader(8, **options))
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_new_loader_for_each_epoch_goes_on_after_an_early_stop(videos, workers):
+    ds, model = dataset(videos, shuffle=True), dataset(videos, shuffle=True)
+    for epoch, taken in enumerate([1, 2, None, 3, 2]):
+        loader = ds.loader(8, num_workers=workers)
+        assert loader.state_dict()["epoch"] == epoch
+        model.set_epoch(epoch)
+        expected = through(model.loader(8, num_workers=workers))
+        assert through(itertools.islice(loader, taken)) == expected[: taken and taken * 8]
+
+
+def test_a_look_through_another_loader_leaves_the_state_of_a_running_pass(videos):
+    ds = dataset(videos, shuffle=True)
+    loader = ds.loader(8)
+    batches = iter(loader)
+    next(batches)
+    state = loader.state_dict()
+    next(iter(ds.loader(4)))
+    assert loader.state_dict() == state
+    assert through(batches) == through(dataset(videos, shuffle=True).loader(8))[8:]
+
+
 @pytest.mark.parametrize("workers", [0, 3])
 @pytest.mark.parametrize("shuffle", MODES)
 def test_loader_resumes_at_every_batch(videos, shuffle, workers):

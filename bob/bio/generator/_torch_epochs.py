@@ -16,6 +16,7 @@ from ._base.shared import SharedArray, is_spawning
 _PASSES = 16  # that can be under way at once
 _LOCK_SECONDS = 10
 _EPOCH, _REVISION, _SERIAL, _SEED, _CALL, _JOINED, _FINISHED = range(7)
+_TIMES_SET, _TAKEN = _SEED, _CALL  # in row 0, which has no use for those
 
 
 class Mark(NamedTuple):
@@ -54,7 +55,23 @@ class EpochBoard:
     def set(self, epoch: int) -> Mark:
         with self._rows() as rows:
             rows[0, _EPOCH] = epoch
-            rows[0, _REVISION] += 1
+            rows[0, [_REVISION, _TIMES_SET]] += 1
+            rows[0, _TAKEN] = False
+            return _mark(rows[0])
+
+    def times_set(self) -> int:
+        with self._rows() as rows:
+            return int(rows[0, _TIMES_SET])
+
+    def first_untaken(self) -> int:
+        with self._rows() as rows:
+            return int(rows[0, _EPOCH] + rows[0, _TAKEN])
+
+    def take(self) -> Mark:
+        """An epoch for a pass of any `loader()`. One that an unfinished pass took is over."""
+        with self._rows() as rows:
+            rows[0, : _REVISION + 1] += rows[0, _TAKEN]
+            rows[0, _TAKEN] = True
             return _mark(rows[0])
 
     def advance(self, begun: Mark) -> Mark | None:
@@ -63,6 +80,7 @@ class EpochBoard:
             if _mark(rows[0]) != begun:
                 return None
             rows[0, : _REVISION + 1] += 1
+            rows[0, _TAKEN] = False
             return _mark(rows[0])
 
     def join(self, base_seed: int, call: int, workers: int) -> tuple[Mark, int]:

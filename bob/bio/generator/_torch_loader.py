@@ -72,7 +72,8 @@ class BioLoader(DataLoader):
         self._workers = max(1, kwargs.get("num_workers", 0))
         self._batches = _Batches(job, how, part().remainder, self._workers)
         self._progress, self._resume = Progress(0), Progress(0)
-        self._running: Mark | None = None  # `_progress` holds while the board shows this
+        self._running: Mark | None = None
+        self._times_set = 0  # `_progress` holds until the running pass ends, or the epoch is set again
         # Each pass draws a base seed. From torch's global generator, that would shift a resumed run's dropout.
         generator = torch.Generator().manual_seed((torch.initial_seed() + 1) % (1 << 63))
         super().__init__(
@@ -86,9 +87,8 @@ class BioLoader(DataLoader):
         return self._how.count(planned_records(self._job, dataclasses.replace(part, workers=1)))
 
     def __iter__(self) -> Iterator[Any]:
-        self._end(self._running)  # one that was stopped early
-        mark, part = self._board.mark(), self._part()
-        progress = self._start(mark)
+        part, mark = self._part(), self._board.take()
+        progress, self._times_set = self._start(mark.epoch), self._board.times_set()
         if self.num_workers and needs_counts(self._job.mode, part, self._job.single):
             planned_records(self._job, Part())  # here, on all cores, and not in each worker
         self._resume, self._progress, self._running = Progress(0), progress, mark
@@ -97,16 +97,17 @@ class BioLoader(DataLoader):
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was taken, as JSON. Equally long ranks have the same."""
-        mark = self._board.mark()
-        return save_state(self._job, self._part(), self._progress if mark == self._running else self._start(mark))
+        if self._running is not None and self._times_set == self._board.times_set():
+            return save_state(self._job, self._part(), self._progress)
+        return save_state(self._job, self._part(), self._start(self._board.first_untaken()))
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Set the data set's epoch, and make the next pass go on from the saved position."""
         self._resume = load_state(self._job, self._part(), state)
         self._board.set(self._resume.epoch)
 
-    def _start(self, mark: Mark) -> Progress:
-        return self._resume if self._resume.epoch == mark.epoch else Progress(mark.epoch)
+    def _start(self, epoch: int) -> Progress:
+        return self._resume if self._resume.epoch == epoch else Progress(epoch)
 
     def _part(self) -> Part:
         return dataclasses.replace(self._rank(), workers=self._workers, batch_size=self._how.size)
@@ -117,8 +118,8 @@ class BioLoader(DataLoader):
             positions[worker] = tuple(position)
             self._progress = Progress(begun.epoch, tuple(positions), (worker + 1) % self._workers)  # type: ignore[arg-type]
 
-    def _end(self, begun: Mark | None) -> None:
-        if begun is not None and self._running == begun:
+    def _end(self, begun: Mark) -> None:
+        if self._running == begun:
             self._board.advance(begun)
             self._running = None
 
