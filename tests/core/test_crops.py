@@ -103,6 +103,8 @@ def test_crops_that_cannot_be_made(cropped):
         cropped(picture(0), {"reye": [1, 2], "leye": [1, 9]}, crop=AnnotationCrop())
     with pytest.raises(LoadError, match="not two"):
         cropped(picture(0), {"topleft": [1], "bottomright": "x"}, crop=AnnotationCrop())
+    with pytest.raises(LoadError, match="look like fractions of the picture"):
+        cropped(picture(0), {"topleft": [0.1, 0.2], "bottomright": [0.8, 1.02]}, crop=AnnotationCrop())
 
 
 @pytest.fixture
@@ -145,6 +147,14 @@ def test_clips_follow_or_hold_the_box(tracked):
     assert np.array_equal(held[0], video[:4, :, 4:24, 0:32])
     assert np.array_equal(held[4], video[4:8, :, 4:24, 8:44])
     assert np.array_equal(list(records(AnnotationCrop(per="clip")).values()), video[:, :, 4:24, 0:44])
+
+
+def test_annotations_that_are_not_listed_by_frame_number(tracked):
+    _, _, path, annotations = tracked
+    with pytest.raises(LoadError, match="one annotation, as an image does"):
+        decode_video(path, crop=AnnotationCrop(), annotations=annotations["0"])
+    with pytest.raises(LoadError, match="under names such as '0000'"):
+        decode_video(path, crop=AnnotationCrop(), annotations={"0000": annotations["0"]})
 
 
 def test_decode_video_takes_annotations(tracked):

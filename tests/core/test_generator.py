@@ -89,6 +89,12 @@ def test_a_subclass_overrides_labels_and_keys_and_passes_keywords_on():
     assert [record[1:] for record in gen()] == [(2, b"k0"), (3, b"k1")]
 
 
+def test_texts_that_become_one_label_warn():
+    with pytest.warns(UserWarning, match="'007' and '7' both become 7.*LabelMap"):
+        labels = list(classic(biofile_to_label=lambda file: ["007", "008", "007", "7"][file.number]).labels)
+    assert labels == [7, 8, 7, 7]
+
+
 def test_a_dropped_fraction_warns_once():
     gen = classic(biofile_to_label=lambda file: file.number + 0.5)
     with pytest.warns(UserWarning, match="0.5 becomes 0") as caught:
@@ -232,7 +238,7 @@ def test_a_full_machine_is_no_reason_to_skip():
         (lambda: classic(on_error="ignore"), ValueError, "'raise', 'skip'"),
         (lambda: classic(threads=0), ValueError, "threads=0"),
         (lambda: classic(threads=10**6), ValueError, "limit of 1024"),
-        (lambda: classic(memory="1GB"), ValueError, "whole number"),
+        (lambda: classic(memory="1GB"), ValueError, "whole number of bytes"),
         (lambda: classic(shard=(0, 2)), TypeError, r"Shard\(rank"),
         (lambda: classic().batches(0), ValueError, "batch_size=0"),
         (lambda: classic().batches(2, pad=True), ValueError, "number to pad with"),

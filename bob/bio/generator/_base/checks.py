@@ -10,10 +10,10 @@ def one_of(name: str, value: Any, allowed: Sequence[Any]) -> None:
         raise ValueError(f"{name}={value!r} is not valid. Use one of {', '.join(map(repr, allowed))}.")
 
 
-def whole_number(name: str, value: Any, least: int | None = 1) -> int:
+def whole_number(name: str, value: Any, least: int | None = 1, unit: str = "") -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or (least is not None and int(value) < least):
-        bound = "" if least is None else f" of at least {least}"
-        raise ValueError(f"{name}={value!r} is not valid. Use a whole number{bound}.")
+        bound = "" if least is None else f", at least {least}"
+        raise ValueError(f"{name}={value!r} is not valid. Use a whole number{unit and f' of {unit}'}{bound}.")
     return int(value)
 
 

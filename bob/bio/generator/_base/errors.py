@@ -45,7 +45,7 @@ def blame(error: Exception, what: str) -> Exception:
     if isinstance(error, Unreadable):
         detail = str(error)
     elif isinstance(error, FileNotFoundError):
-        detail = f"there is no file {error.filename or error}. Check the database's directory and extension."
+        detail = f"there is no file {error.filename or error}. Check the database's root directory and extension."
     else:
         detail = f"{type(error).__name__}: {error}. Check the file and its loader, or pass on_error='skip'."
     blamed = LoadError(f"Cannot load {what}: {detail}")

@@ -141,7 +141,8 @@ class Command(click.Command):
         except Exception as error:
             if verbose:
                 traceback.print_exc()
-            raise Mistake(" ".join([_explained(error), *getattr(error, "__notes__", ())])) from error
+            notes = "".join(f" ({note})" for note in getattr(error, "__notes__", ()))
+            raise Mistake(_explained(error) + notes) from error
 
 
 def _explained(error: Exception) -> str:

@@ -74,7 +74,9 @@ def decode_image(source: Source, color: str | None, upright: bool) -> Array:
                 pixels = _pixels(image)
             orientation = _ORIENTATIONS.get(image.getexif().get(_EXIF_ORIENTATION, 1)) if upright else None
     except UnidentifiedImageError:
-        raise Unreadable("it is not an image" if encoded else "it is empty") from None
+        if not encoded:
+            raise Unreadable("it is empty") from None
+        raise Unreadable("it is not an image", "Use LoadVideo for a video, or pass on_error='skip'.") from None
     except Image.DecompressionBombError:
         raise Unreadable(f"it is over the limit of {MOST_PIXELS:,} pixels", "Scale it down first.") from None
     except (OSError, SyntaxError, ValueError, EOFError) as error:

@@ -85,7 +85,14 @@ def track(crop: AnnotationCrop, annotations: Any, frames: Sequence[Frame]) -> li
     """The marks of each of `frames`, after `crop.missing` was applied."""
     known = marks_by_frame(annotations, crop._names)
     if not known:
+        if marks_in(annotations, crop._names):
+            raise Unreadable("it has one annotation, as an image does", "List a video's by frame number, or use a Box.")
         raise _unannotated(crop, annotations)
+    if frames and isinstance(frames[0], int) and not any(isinstance(frame, int) for frame in known):
+        raise Unreadable(
+            f"its annotations are listed under names such as {next(iter(known))!r}",
+            "List them under '0', '1', and so on.",
+        )
     marks = [known.get(frame) for frame in frames]
     if crop.missing == "raise" and None in marks:
         raise Unreadable(

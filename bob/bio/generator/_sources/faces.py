@@ -25,7 +25,12 @@ def marks_in(annotation: Any, names: tuple[str, str]) -> Marks | None:
     if not math.isfinite(y + x + other_y + other_x):
         return None
     is_empty = (other_y <= y or other_x <= x) if names == BOX else (y, x) == (other_y, other_x)
-    return None if is_empty else (y, x, other_y, other_x)
+    if is_empty:
+        return None
+    marks = y, x, other_y, other_x
+    if max(map(abs, marks)) < 2 and any(number % 1 for number in marks):
+        raise Unreadable(f"its {' and '.join(names)} look like fractions of the picture", "Give them in pixels.")
+    return marks
 
 
 def marks_by_frame(annotations: Any, names: tuple[str, str]) -> dict[Frame, Marks]:

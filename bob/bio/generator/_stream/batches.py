@@ -107,7 +107,7 @@ class _Batch:
             raise ShapeError(
                 f"A record of {self._files.item(file)} is {describe(map_leaves(Spec.of, data))}, but its batch began "
                 f"with {self._files.item(self._first_file)}, which is {describe(self._specs)}. Give the loader a size "
-                "and a color. If only the first axis differs, pass pad=0."
+                "and a color. If only the first axis differs, pass pad=0, or multiple_samples=True for single frames."
             )
         return data
 

@@ -68,7 +68,7 @@ class _Transformed(Sequence[Any]):
             if data is None:
                 raise TypeError("transform returned None. Make it return the data.")
         except Exception as error:
-            error.add_note(f"It happened in the transform of {self._job.files.item(file)}.")
+            error.add_note(f"It happened in transform(data, rng), on {self._job.files.item(file)}.")
             raise
         return data
 

@@ -28,10 +28,11 @@ def no_label(biofile: Any) -> int:
 
 
 class Labeller:
-    """Takes labels as `int`, and warns the first time that drops a fraction."""
+    """Takes labels as `int`, and warns the first time that drops a fraction or merges two texts."""
 
     def __init__(self) -> None:
         self._warned = False
+        self._spellings: dict[int, str] = {}
 
     def __call__(self, label: Any, biofile: Any) -> int:
         if type(label) is int:
@@ -46,6 +47,13 @@ class Labeller:
         if not self._warned and isinstance(label, numbers.Real) and whole != label:
             self._warned = True
             warnings.warn(f"Labels are whole numbers: {label!r} becomes {whole}.", stacklevel=2)
+        if not self._warned and isinstance(label, str) and self._spellings.setdefault(whole, label) != label:
+            self._warned = True
+            warnings.warn(
+                f"The labels {self._spellings[whole]!r} and {label!r} both become {whole}. "
+                "LabelMap.fit(biofiles) keeps them apart.",
+                stacklevel=2,
+            )
         return whole
 
 

@@ -41,7 +41,7 @@ class Options:
         settled = {
             "seed": whole_number("seed", self.seed, None),
             "threads": None if self.threads == "auto" else optional_number("threads", self.threads),
-            "memory": whole_number("memory", memory),
+            "memory": whole_number("memory", memory, unit="bytes"),
             "cache": self.cache if isinstance(self.cache, Cache | None) else Cache(self.cache),
         }
         for name, value in settled.items():
