@@ -157,6 +157,7 @@ def test_files_that_are_no_video(tmp_path):
 @pytest.mark.parametrize("shuffle", [False, "mixed", "uniform"])
 def test_damage_inside_is_raised_or_reported(tmp_path, shuffle):
     paths = [write_numbered(tmp_path / f"{file}.mp4", 32, file) for file in range(2)]
+    sound = reference(paths[1])  # of this very file: with AVX-512, x264 does not always encode one input alike
     damage_frame(paths[1], 9)
     with pytest.raises(LoadError, match=r"1.mp4.*damaged at frame"):
         list(frames_in(paths, shuffle=shuffle)())
@@ -165,7 +166,6 @@ def test_damage_inside_is_raised_or_reported(tmp_path, shuffle):
     assert gen.skipped == [os.fsencode(paths[1])]
     assert sorted(seen(records)) == seen(frames_in(paths, on_error="skip")())
     assert 32 < len(records) < 64
-    sound = reference(write_numbered(tmp_path / "sound.mp4", 32, 1))
     for data, _, key in records:
         path, number = gen.lookup(key)
         assert path == paths[0] or np.array_equal(data, sound[number])
