@@ -15,8 +15,7 @@ from ._base.shared import SharedArray, is_spawning
 
 _PASSES = 16  # that can be under way at once
 _LOCK_SECONDS = 10
-_EPOCH, _REVISION, _SERIAL, _SEED, _CALL, _JOINED, _FINISHED = range(7)
-_TIMES_SET, _TAKEN = _SEED, _CALL  # in row 0, which has no use for those
+_EPOCH, _REVISION, _SERIAL, _SEED, _CALL, _JOINED, _FINISHED, _TIMES_SET, _TAKEN = _COLUMNS = range(9)
 
 
 class Mark(NamedTuple):
@@ -30,7 +29,7 @@ class EpochBoard:
     """Row 0 has the epoch. The others are passes: the first worker latches the epoch, and the last advances it."""
 
     def __init__(self, mark: Mark = Mark(0, 0)) -> None:  # noqa: B008
-        self._shared = SharedArray((1 + _PASSES, _FINISHED + 1))
+        self._shared = SharedArray((1 + _PASSES, len(_COLUMNS)))
         self._shared.values[0, : _REVISION + 1] = mark
         # Unlike a fork context's lock, this one can go to a process of any kind.
         self._lock = multiprocessing.get_context("spawn").Lock()
@@ -70,7 +69,8 @@ class EpochBoard:
     def take(self) -> Mark:
         """An epoch for a pass of any `loader()`. One that an unfinished pass took is over."""
         with self._rows() as rows:
-            rows[0, : _REVISION + 1] += rows[0, _TAKEN]
+            if rows[0, _TAKEN]:
+                _next_epoch(rows[0])
             rows[0, _TAKEN] = True
             return _mark(rows[0])
 
@@ -79,8 +79,7 @@ class EpochBoard:
         with self._rows() as rows:
             if _mark(rows[0]) != begun:
                 return None
-            rows[0, : _REVISION + 1] += 1
-            rows[0, _TAKEN] = False
+            _next_epoch(rows[0])
             return _mark(rows[0])
 
     def join(self, base_seed: int, call: int, workers: int) -> tuple[Mark, int]:
@@ -94,7 +93,7 @@ class EpochBoard:
             else:
                 rows[0, _SERIAL] += 1
                 row = passes[rows[0, _SERIAL] % _PASSES]
-                row[:] = *rows[0, : _SERIAL + 1], base_seed, call, 0, 0
+                row[: _FINISHED + 1] = *rows[0, : _SERIAL + 1], base_seed, call, 0, 0
             row[_JOINED] += 1
             return _mark(row), int(row[_SERIAL])
 
@@ -122,6 +121,11 @@ class EpochBoard:
 
 def _mark(row: Array) -> Mark:
     return Mark(int(row[_EPOCH]), int(row[_REVISION]))
+
+
+def _next_epoch(row: Array) -> None:
+    row[[_EPOCH, _REVISION]] += 1
+    row[_TAKEN] = False
 
 
 _BOARDS: "weakref.WeakSet[EpochBoard]" = weakref.WeakSet()

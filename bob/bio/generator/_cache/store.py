@@ -78,9 +78,11 @@ class Store:
             _keepers.pop(self, None)
             if keep_maps:
                 _keepers[self] = None
-            for store in list(_keepers)[:-_MOST_KEEPERS] if keep_maps else [self]:
-                _keepers.pop(store, None)
-                store._maps = {}
+            else:
+                self._maps = {}
+            for oldest in list(_keepers)[:-_MOST_KEEPERS]:
+                del _keepers[oldest]
+                oldest._maps = {}
 
     def find(self, digest: bytes) -> Entry | None:
         entry = self._entries.get(digest)
