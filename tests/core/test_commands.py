@@ -59,6 +59,18 @@ def test_inspect(videos, tmp_path):
     assert all(text in output for text in ("2 (id2): 3", "1 of uint8 (5, 5)", "skipped     1 file"))
 
 
+def test_multiple_samples_overrides_the_config(videos, tmp_path):
+    chain = videos.original_directory, config(tmp_path, "multiple_samples = False")
+    assert report(*chain)["records"] == len(LENGTHS)
+    assert report(*chain, "--multiple-samples")["records"] == sum(LENGTHS)
+
+
+@pytest.mark.parametrize("name", ["demo", "inspect", "check", "cache"])
+def test_help(name):
+    assert name in command("--help").output
+    assert f" {name} [OPTIONS]" in command(name, "--help").output
+
+
 @pytest.mark.parametrize("layout", ["CHW", "HWC"])
 def test_the_preview_shows_records_as_the_model_gets_them(tmp_path, layout):
     make_images(tmp_path / "images", 1)

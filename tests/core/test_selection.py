@@ -24,6 +24,8 @@ def hundred(tmp_path_factory):
         ({"selection_style": "step", "max_number_of_frames": 5}, [5, 15, 25, 35, 45]),
         ({"max_number_of_frames": 2}, [25, 75]),
         ({"step_size": 30}, [15, 45, 75]),
+        ({"step_size": 2}, range(1, 41, 2)),
+        ({"step_size": 2, "max_number_of_frames": 500}, range(1, 100, 2)),
     ],
 )
 def test_bobs_styles(hundred, options, expected):

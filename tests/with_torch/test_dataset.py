@@ -128,6 +128,13 @@ def test_a_state_survives_a_break_and_set_epoch_and_checks_the_workers(videos):
     ds.loader(4).load_state_dict(loader.state_dict())  # between epochs, any loader will do
 
 
+def test_len_stays_a_whole_epoch_after_a_resume(videos):
+    loader, resumed = (dataset(videos, shuffle=True).loader(8) for _ in range(2))
+    list(itertools.islice(loader, 3))
+    resumed.load_state_dict(loader.state_dict())
+    assert len(resumed) == len(loader) == 3 + sum(1 for _ in resumed)
+
+
 def test_loader_leaves_torchs_generator_alone(videos):
     before = torch.get_rng_state()
     list(dataset(videos).loader(8))
