@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from media import make_videos
+from released import make_databases
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
@@ -20,3 +21,8 @@ def samples():
 def videos(tmp_path_factory):
     """A database of uneven videos. Tests must not change it."""
     return make_videos(tmp_path_factory.mktemp("videos"))
+
+
+@pytest.fixture(scope="session")
+def released_databases(tmp_path_factory):
+    return make_databases(tmp_path_factory.mktemp("released"))
