@@ -1,4 +1,6 @@
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -26,3 +28,16 @@ def videos(tmp_path_factory):
 @pytest.fixture(scope="session")
 def released_databases(tmp_path_factory):
     return make_databases(tmp_path_factory.mktemp("released"))
+
+
+@pytest.fixture(scope="session")
+def ffmpeg():
+    """Runs the ffmpeg program with some arguments, and returns what it wrote to standard output."""
+    if shutil.which("ffmpeg") is None:
+        pytest.skip("the ffmpeg program is not installed")
+
+    def run(*arguments):
+        command = ["ffmpeg", "-nostdin", "-y", "-v", "error", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, check=True).stdout
+
+    return run

@@ -12,7 +12,7 @@ from streams import MODES, check_resumes, exact, frames_of, seen, unbatched
 
 from bob.bio.generator import Balanced, BioGenerator, LoadError, LoadVideo, Shard, StateError
 from bob.bio.generator._media import handle
-from bob.bio.generator._plan.shard import Part
+from bob.bio.generator._order.shard import Part
 from bob.bio.generator._stream.passes import Pass
 
 ONCE_EACH = MODES[:5]

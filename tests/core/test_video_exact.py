@@ -9,9 +9,9 @@ import pytest
 from media import numbers, picture, reference, write_numbered, write_video
 
 from bob.bio.generator import BioGenerator, LoadError, LoadVideo, decode_video
+from bob.bio.generator._catalog.origin import Item
 from bob.bio.generator._media import handle
 from bob.bio.generator._readers.protocol import Epoch
-from bob.bio.generator._sources.origin import Item
 
 X265 = "log-level=none:pools=none:frame-threads=1:"
 ENCODINGS = {

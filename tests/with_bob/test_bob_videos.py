@@ -8,7 +8,7 @@ from media import box, cut_off, picture, reference, write_json, write_numbered, 
 from streams import exact, resources
 
 from bob.bio.generator import AnnotationCrop, BioGenerator, LabelMap, LoadError, LoadVideo
-from bob.bio.generator._plan.selection import Selection
+from bob.bio.generator._order.selection import Selection
 
 
 def bobs_frames(video):

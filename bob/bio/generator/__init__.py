@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ._base.errors import BioGeneratorError, LoadError, ShapeError, StateError
     from ._cache.reader import Cache
+    from ._catalog.folder import FolderDatabase
+    from ._catalog.labels import LabelMap
+    from ._catalog.manifest import ManifestDatabase
     from ._media.geometry import Box
-    from ._plan.balanced import Balanced
-    from ._plan.shard import Shard
+    from ._order.balanced import Balanced
+    from ._order.shard import Shard
     from ._readers.crops import AnnotationCrop
     from ._readers.decode import decode_video
     from ._readers.image import LoadImage
     from ._readers.video import LoadVideo
-    from ._sources.folder import FolderDatabase
-    from ._sources.labels import LabelMap
-    from ._sources.manifest import ManifestDatabase
     from .generator import BioGenerator
 
 __all__ = [
@@ -45,15 +45,15 @@ _MODULES = {
     "._base.errors": ("BioGeneratorError", "LoadError", "ShapeError", "StateError"),
     "._cache.reader": ("Cache",),
     "._media.geometry": ("Box",),
-    "._plan.balanced": ("Balanced",),
-    "._plan.shard": ("Shard",),
+    "._order.balanced": ("Balanced",),
+    "._order.shard": ("Shard",),
     "._readers.crops": ("AnnotationCrop",),
     "._readers.decode": ("decode_video",),
     "._readers.image": ("LoadImage",),
     "._readers.video": ("LoadVideo",),
-    "._sources.folder": ("FolderDatabase",),
-    "._sources.labels": ("LabelMap",),
-    "._sources.manifest": ("ManifestDatabase",),
+    "._catalog.folder": ("FolderDatabase",),
+    "._catalog.labels": ("LabelMap",),
+    "._catalog.manifest": ("ManifestDatabase",),
     ".generator": ("BioGenerator",),
 }
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ._base.checks import known_options
-from ._sources.queries import samples_of
+from ._catalog.queries import samples_of
 from ._stream.options import OPTION_NAMES
 
 logger = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from ._base.nested import Array, map_leaves
 from ._base.shared import SharedArray
-from ._plan.order import needs_counts
-from ._plan.shard import Part
+from ._order.order import needs_counts
+from ._order.shard import Part
 from ._stream.batches import Batching
 from ._stream.census import planned_records
 from ._stream.job import Job

@@ -14,12 +14,12 @@ import numpy as np
 from ._base.checks import known_options, one_of, optional_callable, whole_number
 from ._base.nested import map_leaves
 from ._cache.reader import Cache
+from ._catalog.biofiles import flatten, key_of
+from ._catalog.entries import PathLike
 from ._config import config_arguments
-from ._plan.balanced import Balanced
-from ._plan.shard import Part, Shard
+from ._order.balanced import Balanced
+from ._order.shard import Part, Shard
 from ._readers.choice import is_ours, load_default
-from ._sources.biofiles import flatten, key_of
-from ._sources.entries import PathLike
 from ._stream.batches import Batching
 from ._stream.blocks import Placed, with_last
 from ._stream.census import planned_records

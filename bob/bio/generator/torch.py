@@ -10,10 +10,10 @@ from ._base.checks import whole_number
 from ._base.errors import needs_extra
 from ._base.nested import Array, map_leaves
 from ._base.shared import is_spawning
+from ._catalog.biofiles import key_text
+from ._catalog.entries import PathLike
 from ._config import config_arguments
-from ._plan.shard import Part, Shard
-from ._sources.biofiles import key_text
-from ._sources.entries import PathLike
+from ._order.shard import Part, Shard
 from ._stream.batches import Batching, as_arrays
 from ._stream.blocks import with_last
 from ._stream.census import planned_records

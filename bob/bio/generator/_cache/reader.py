@@ -13,9 +13,9 @@ from typing import Any
 
 from .._base.errors import closed_on_failure
 from .._base.spec import Size
+from .._catalog.entries import PathLike
+from .._catalog.origin import Item
 from .._readers.protocol import Cursor, Epoch, Reader, Record
-from .._sources.entries import PathLike
-from .._sources.origin import Item
 from .entry import Entry
 from .layout import NotStorable
 from .segment import VERSION

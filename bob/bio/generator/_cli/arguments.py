@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._base.kinds import kind_of
+from .._catalog.biofiles import flatten
+from .._catalog.folder import FolderDatabase
+from .._catalog.labels import LabelMap
+from .._catalog.manifest import ManifestDatabase
+from .._catalog.origin import Item
 from .._config import arguments_from, load_chain
 from .._readers.image import LoadImage
 from .._readers.loader import Loader
 from .._readers.video import LoadVideo
-from .._sources.biofiles import flatten
-from .._sources.folder import FolderDatabase
-from .._sources.labels import LabelMap
-from .._sources.manifest import ManifestDatabase
-from .._sources.origin import Item
 
 
 class Arguments(NamedTuple):

@@ -11,12 +11,12 @@ from .._base.errors import LoadError, blame
 from .._base.locks import ProcessLock
 from .._base.nested import map_leaves, nesting
 from .._base.spec import Spec, describe
-from .._plan.window import Position
+from .._catalog.biofiles import annotations_of
+from .._catalog.origin import Item
+from .._order.window import Position
 from .._readers.crops import AnnotationCrop
 from .._readers.protocol import Epoch
 from .._readers.video import LoadVideo
-from .._sources.biofiles import annotations_of
-from .._sources.origin import Item
 from .._stream.batches import as_arrays
 from .._stream.blocks import Namer
 from .._stream.job import Job

@@ -13,11 +13,11 @@ import numpy as np
 
 from .._base.nested import map_leaves
 from .._base.spec import Spec, describe
-from .._plan.balanced import Balanced
-from .._plan.shard import Part
+from .._catalog.biofiles import identity_of, key_of, key_text
+from .._catalog.labels import LabelMap
+from .._order.balanced import Balanced
+from .._order.shard import Part
 from .._readers.protocol import Epoch
-from .._sources.biofiles import identity_of, key_of, key_text
-from .._sources.labels import LabelMap
 from .._stream.batches import as_arrays
 from .._stream.census import Census
 from ..generator import BioGenerator

@@ -5,9 +5,9 @@ import hashlib
 import os
 from typing import Any
 
-from .._sources.biofiles import flatten, identity_of
-from .._sources.labels import natural_order
-from .._sources.origin import Item
+from .._catalog.biofiles import flatten, identity_of
+from .._catalog.labels import natural_order
+from .._catalog.origin import Item
 
 
 def find_leaks(first: dict[str, Any], second: dict[str, Any]) -> dict[str, list[str]]:

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from .._base.nested import Array, channels_last, leaves, to_arrays
-from .._sources.biofiles import key_text
+from .._catalog.biofiles import key_text
 from .plumbing import printable
 
 _SHEET_WIDTH = 1060

@@ -10,10 +10,10 @@ from .._base.errors import Unreadable
 from .._base.nested import copy_arrays, num_bytes
 from .._base.spec import Size
 from .._base.supervision import stop_if_cancelled
+from .._catalog.containers import Listed, samples_in
+from .._catalog.fingerprint import annotations_stamp, item_stamp, own_stamp
+from .._catalog.origin import Item
 from .._media.arrays import Stored
-from .._sources.containers import Listed, samples_in
-from .._sources.fingerprint import annotations_stamp, item_stamp, own_stamp
-from .._sources.origin import Item
 from .protocol import Cursor, Epoch, OneRecord, Reader, Record, running_epoch
 
 # A guess at what a suspended iterator holds: about as much as a decoder.

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._base.errors import closed_on_failure
+from .._catalog.containers import is_container, listed, numbered_samples
+from .._catalog.origin import Item
 from .._media.arrays import Stored
 from .._media.image import strict_pillow
-from .._sources.containers import is_container, listed, numbered_samples
-from .._sources.origin import Item
 from .callables import CallableReader, ListedCursor
 from .cursors import stack
 from .image import LoadImage

@@ -11,9 +11,9 @@ import numpy as np
 
 from .._base.checks import one_of
 from .._base.errors import Unreadable
+from .._catalog.containers import Frame
+from .._catalog.faces import BOX, EYES, Marks, marks_by_frame, marks_in
 from .._media.geometry import Alignment, Point, Rect, Region
-from .._sources.containers import Frame
-from .._sources.faces import BOX, EYES, Marks, marks_by_frame, marks_in
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,7 @@ from .._base.buffers import empty
 from .._base.checks import known_options
 from .._base.errors import LoadError, blame
 from .._base.nested import Array, Ints, is_interleaved
-from .._plan.selection import Selection
+from .._order.selection import Selection
 from .crops import AnnotationCrop
 from .cursors import Whole
 from .footage import DecodedFootage, Footage

@@ -9,12 +9,12 @@ import numpy as np
 from .._base.errors import Unreadable, closed_on_failure
 from .._base.nested import channels_first
 from .._base.supervision import stop_if_cancelled
+from .._catalog.containers import Frame, Listed, listed, samples_in
 from .._media.arrays import Stored
 from .._media.container import Source
 from .._media.geometry import Shape
 from .._media.picture import ArrayPicture, Picture
 from .._media.video import Video
-from .._sources.containers import Frame, Listed, listed, samples_in
 from .loader import Loader
 from .protocol import ENDLESS
 

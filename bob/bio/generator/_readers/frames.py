@@ -11,7 +11,7 @@ from .._base.spec import Size
 from .._media.geometry import Rect, Region
 from .._media.picture import Picture
 from .._media.render import render
-from .._plan.selection import Clipping
+from .._order.selection import Clipping
 from .crops import AnnotationCrop, region_over, track
 from .cursors import Clips
 from .footage import Footage

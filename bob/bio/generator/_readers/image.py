@@ -4,12 +4,12 @@ import contextlib
 import dataclasses
 
 from .._base.kinds import kind_of
+from .._catalog.biofiles import annotations_of
+from .._catalog.origin import Item
 from .._media.arrays import Stored
 from .._media.image import decode_image, strict_pillow
 from .._media.picture import ArrayPicture
 from .._media.render import render
-from .._sources.biofiles import annotations_of
-from .._sources.origin import Item
 from .crops import AnnotationCrop, image_region
 from .loader import Loader, LoaderReader, fixed_region, own_data, still_image
 from .protocol import Cursor, Epoch, OneRecord, Reader

@@ -11,11 +11,11 @@ import numpy as np
 from .._base.checks import one_of, optional_callable, whole_number
 from .._base.errors import Unreadable, blame
 from .._base.locks import ProcessLock
+from .._catalog.fingerprint import annotations_stamp, describe, file_stamp, item_stamp
+from .._catalog.origin import Item
 from .._media.container import Source
 from .._media.geometry import Box, Rect, Region, Shape
 from .._media.limits import MOST_PIXELS
-from .._sources.fingerprint import annotations_stamp, describe, file_stamp, item_stamp
-from .._sources.origin import Item
 from .crops import AnnotationCrop
 from .protocol import Reader, running_epoch
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from .._base.nested import num_bytes
 from .._base.spec import Size
-from .._sources.containers import Frame
-from .._sources.fingerprint import item_stamp
-from .._sources.origin import Item
+from .._catalog.containers import Frame
+from .._catalog.fingerprint import item_stamp
+from .._catalog.origin import Item
 
 #: A frame number, or `None` for a file that is one record, and the data.
 Record = tuple[Frame | None, Any]

@@ -8,11 +8,11 @@ from typing import Any
 from .._base.checks import one_of, optional_number
 from .._base.errors import Unreadable, closed_on_failure
 from .._base.kinds import kind_of
-from .._plan.seeds import stable_random
-from .._plan.selection import STYLES, Clipping, Selection
-from .._sources.biofiles import annotations_of
-from .._sources.containers import is_video_as_array
-from .._sources.origin import Item
+from .._catalog.biofiles import annotations_of
+from .._catalog.containers import is_video_as_array
+from .._catalog.origin import Item
+from .._order.seeds import stable_random
+from .._order.selection import STYLES, Clipping, Selection
 from .cursors import Picked, Whole
 from .footage import ArrayFootage, BobFootage, DecodedFootage, Footage
 from .frames import in_clips, records_of

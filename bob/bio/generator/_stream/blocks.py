@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from .._plan.seeds import record_random
-from .._plan.window import Position
+from .._catalog.biofiles import as_key
+from .._order.seeds import record_random
+from .._order.window import Position
 from .._readers.protocol import Epoch
-from .._sources.biofiles import as_key
 from .job import Job
 
 T = TypeVar("T")

@@ -10,9 +10,9 @@ import numpy as np
 from .._base.nested import Ints
 from .._base.spec import Size
 from .._base.supervision import reserved
-from .._plan.order import epoch_length, run_length
-from .._plan.seeds import mix
-from .._plan.shard import Part
+from .._order.order import epoch_length, run_length
+from .._order.seeds import mix
+from .._order.shard import Part
 from .._readers.protocol import Epoch
 from .job import Job
 from .pool import run_all

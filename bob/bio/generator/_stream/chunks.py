@@ -10,7 +10,7 @@ import numpy as np
 from .._base.buffers import empty
 from .._base.nested import is_interleaved, num_bytes
 from .._base.supervision import Promise, recycler
-from .._plan.window import RECORD_OVERHEAD
+from .._order.window import RECORD_OVERHEAD
 from .._readers.protocol import Record
 
 #: Frame numbers and data, with the bytes that they hold.

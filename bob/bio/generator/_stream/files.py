@@ -12,11 +12,11 @@ import numpy as np
 
 from .._base.errors import BioGeneratorError
 from .._base.nested import Ints
-from .._sources.biofiles import as_key, key_of, key_text
-from .._sources.containers import Frame, frame_name
-from .._sources.fingerprint import file_stamp
-from .._sources.labels import By, class_of
-from .._sources.origin import Item
+from .._catalog.biofiles import as_key, key_of, key_text
+from .._catalog.containers import Frame, frame_name
+from .._catalog.fingerprint import file_stamp
+from .._catalog.labels import By, class_of
+from .._catalog.origin import Item
 
 
 class KeyClash(BioGeneratorError, LookupError):

@@ -9,12 +9,12 @@ import cloudpickle
 
 from .._base.errors import LoadError, blame
 from .._cache.reader import CachedReader
-from .._plan.order import Mode, settle
-from .._plan.shard import Part
+from .._catalog.containers import Frame
+from .._catalog.origin import Item
+from .._order.order import Mode, settle
+from .._order.shard import Part
 from .._readers.choice import reader_for
 from .._readers.protocol import Reader
-from .._sources.containers import Frame
-from .._sources.origin import Item
 from .files import Files
 from .ledger import Ledger
 from .machine import auto_threads

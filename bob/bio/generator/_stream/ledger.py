@@ -7,7 +7,7 @@ import numpy as np
 from .._base.errors import LoadError
 from .._base.shared import SharedArray
 from .._base.spec import Size
-from .._sources.origin import Item
+from .._catalog.origin import Item
 
 logger = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from .._plan.shard import Part, Shard
+from .._order.shard import Part, Shard
 
 # Past this, threads mostly wait for Python's lock.
 _MOST_AUTO_THREADS = 32

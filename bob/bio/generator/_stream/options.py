@@ -8,9 +8,9 @@ import numpy as np
 
 from .._base.checks import one_of, optional_callable, optional_number, whole_number
 from .._cache.reader import Cache
-from .._plan.balanced import Balanced
-from .._plan.order import MODES, Mode
-from .._plan.shard import Shard
+from .._order.balanced import Balanced
+from .._order.order import MODES, Mode
+from .._order.shard import Shard
 
 DEFAULT_MEMORY = 1 << 30
 _MOST_THREADS = 1024

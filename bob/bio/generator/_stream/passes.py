@@ -11,11 +11,11 @@ import numpy as np
 from .._base.errors import LoadError
 from .._base.nested import Ints
 from .._cache.gather import Mapped
-from .._plan.balanced import Balanced
-from .._plan.order import Plan
-from .._plan.seeds import stable_random
-from .._plan.shard import Part
-from .._plan.window import Position
+from .._order.balanced import Balanced
+from .._order.order import Plan
+from .._order.seeds import stable_random
+from .._order.shard import Part
+from .._order.window import Position
 from .._readers.protocol import Epoch
 from .batches import Batching, batches
 from .blocks import Block, Namer, Placed, records

@@ -6,7 +6,7 @@ from typing import Any
 from .._base.errors import LoadError, blame
 from .._base.nested import copy_arrays, map_leaves, num_bytes
 from .._base.spec import Spec, declare
-from .._plan.window import Position
+from .._order.window import Position
 from .._readers.protocol import Epoch, Record
 from .batches import as_arrays
 from .blocks import Namer

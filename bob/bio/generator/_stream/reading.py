@@ -6,8 +6,8 @@ from typing import NamedTuple
 from .._base.errors import LoadError, Unreadable
 from .._base.nested import copy_arrays
 from .._base.supervision import Promise, reserved, stop_if_cancelled
+from .._catalog.origin import Item
 from .._readers.protocol import Cursor, Epoch, Record
-from .._sources.origin import Item
 from .job import Job
 
 Records = Generator[Record, None, None]

@@ -11,7 +11,7 @@ import numpy as np
 from .._base.nested import copy_arrays
 from .._cache.entry import Entry
 from .._cache.gather import gather
-from .._plan.window import Position, WholeFiles, Window
+from .._order.window import Position, WholeFiles, Window
 from .._readers.protocol import Record
 from .census import Census
 from .chunks import Tally, in_batches, in_chunks

@@ -5,9 +5,9 @@ import json
 from typing import Any, NamedTuple
 
 from .._base.errors import StateError
-from .._plan.balanced import Balanced
-from .._plan.shard import Part
-from .._plan.window import Position
+from .._order.balanced import Balanced
+from .._order.shard import Part
+from .._order.window import Position
 from .job import Job
 
 _VERSION = 1
