@@ -5,11 +5,15 @@ from typing import Literal
 Kind = Literal["image", "video", "array"]
 
 _EXTENSIONS: dict[Kind, str] = {
-    "image": "bmp gif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp",
+    "image": "avif bmp gif heic heif hif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp wsq",
     "video": "3gp asf avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv y4m",
     "array": "h5 hdf hdf5 npy",
 }
 KINDS = {extension: kind for kind, extensions in _EXTENSIONS.items() for extension in extensions.split()}
+
+#: The extensions that version 1.0 did not know. It left such files out of a folder's listing, and kept the extension
+#: in the key of a manifest's row.
+NEWER_EXTENSIONS = ("avif", "heic", "heif", "hif", "wsq")
 
 
 def kind_of(path: str) -> Kind | None:

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from os import fsdecode
 from pathlib import Path
 
-from .entries import Database, Entry, Home, PathLike
+from .._base.kinds import NEWER_EXTENSIONS, split_extension
+from .entries import Database, DatabaseRoot, Entry, PathLike
 
 logger = logging.getLogger(__name__)
 
@@ -29,21 +30,45 @@ class ManifestDatabase(Database):
     :param csv_path: A UTF-8 file, separated by commas, semicolons or tabs.
     :param root: Where the paths start. Default: the table's folder.
     :param annotations: A folder of Bob's JSON annotations, laid out as ``root`` is.
+    :param add_extension: Added to each path, for tables that list files without their extension, as Bob's do.
     """
 
-    def __init__(self, csv_path: PathLike, root: PathLike | None = None, annotations: PathLike | None = None) -> None:
+    def __init__(
+        self,
+        csv_path: PathLike,
+        root: PathLike | None = None,
+        annotations: PathLike | None = None,
+        *,
+        add_extension: str | None = None,
+    ) -> None:
+        added = _checked_extension(add_extension)
         table = _Table(Path(fsdecode(csv_path)).expanduser())
-        home = Home.at(table.path.parent if root is None else root, annotations, table.names)
+        database_root = DatabaseRoot.at(table.path.parent if root is None else root, annotations, table.names)
         entries = []
         first_lines: dict[str, int] = {}
         for line, cells in table.rows():
             name = posixpath.normpath(cells[table.path_column].replace("\\", "/"))
             if (first := first_lines.setdefault(name, line)) != line:
                 logger.warning("%s lists %s twice, in lines %d and %d.", table.path, name, first, line)
-            entries.append(Entry(home, name, cells[table.identity_column], cells))
+            path, extension = (name, added) if added else _key_and_extension(name)
+            entries.append(Entry(database_root, path, extension, cells[table.identity_column], cells))
         if not entries:
             raise table.error(table.header_line, "no row follows this header. List a file on each line.")
-        super().__init__(home, entries)
+        super().__init__(database_root, entries)
+
+
+def _checked_extension(extension: str | None) -> str:
+    if extension is None:
+        return ""
+    if not isinstance(extension, str) or not re.fullmatch(r"[^/*,\s]*", extension):
+        raise ValueError(f"add_extension={extension!r} is not valid. Use one extension, such as '.png'.")
+    return "." + extension if extension[:1].isalnum() else extension
+
+
+def _key_and_extension(name: str) -> tuple[str, str]:
+    """Saved states and caches know a file by its key, so the row a.heic keeps the key a.heic that version 1.0 gave."""
+    key, extension = split_extension(name)
+    return (name, "") if extension[1:].lower() in NEWER_EXTENSIONS else (key, extension)
 
 
 def _column_names(cells: list[str]) -> list[str]:
@@ -51,6 +76,8 @@ def _column_names(cells: list[str]) -> list[str]:
 
 
 class _Table:
+    """A CSV file with its header found and checked. Its errors name the line."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
@@ -103,7 +130,7 @@ class _Table:
             raise self.error(line, f"{error}. Check its quotes.") from None
 
     def _repeats_header(self, cells: list[str]) -> bool:
-        """As in tables that were joined."""
+        """Whether this row is the header again, as in tables that were joined."""
         at = slice(self.path_column, self.path_column + 1)
         return len("".join(cells[at])) < 12 and _column_names(cells[at]) == self.names[at]
 
