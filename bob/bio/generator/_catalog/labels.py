@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,12 @@ import numpy as np
 
 from .._base.checks import optional_number
 from .biofiles import attributes, flatten, identity_of, is_attack_sample, key_of, key_text
+from .bonafide import BASIC_SPELLINGS, SPELLINGS, check_unambiguous, mislabelled, truth_of
 from .entries import PathLike
 
 By = str | Callable[[Any], Any] | None
 
 _FORMAT = "bob.bio.generator label map"
-_VERSION = 1
-_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def class_of(biofile: Any, by: By) -> Any:
@@ -34,7 +34,7 @@ def class_of(biofile: Any, by: By) -> Any:
             f"Set by= to a callable, or to one of its attributes: {', '.join(attributes(biofile)) or 'it has none'}."
         ) from None
     if by == "is_bonafide":
-        return _TRUTHS.get(str(value).lower(), value)  # tables give text, and "False" is true
+        return BASIC_SPELLINGS.get(str(value).lower(), _plain(value))
     return _plain(value)
 
 
@@ -61,13 +61,16 @@ class LabelMap:
         self._labels = {value: label for label, value in enumerate(self.classes)}
         self._by = by
         self._unknown = optional_number("unknown", unknown, None)
+        # How is_bonafide is read, if the files spell it in a way that version 1 of the format gets wrong.
+        self._spellings: dict[str, bool] | None = None
 
     @classmethod
     def fit(cls, biofiles: Iterable[Any], by: By = None, unknown: int | None = None) -> "LabelMap":
         """Number the classes of ``biofiles`` in natural order (s2 before s10), whatever the order of the files.
 
         :param by: An attribute's name, or ``by(biofile)``. Default: the identity. Attack detection samples must
-            name it. ``False`` is always 0 and ``True`` 1, so ``"is_bonafide"`` gives bona fide 1.
+            name it. ``False`` is always 0 and ``True`` 1, and ``"is_bonafide"`` gives bona fide 1, also
+            where it is spelled ``+1`` and ``-1`` or ``real`` and ``spoof``.
         :param unknown: The label of classes that ``biofiles`` lacks. Default: they are an error.
         """
         files = flatten(biofiles)
@@ -81,10 +84,19 @@ class LabelMap:
         classes = {class_of(biofile, by) for biofile in files}
         if all(isinstance(value, bool) for value in classes):
             classes = {False, True}
-        return cls(sorted(classes, key=natural_order), by, unknown)
+        ordered = sorted(classes, key=natural_order)
+        if by == "is_bonafide" and ordered != [False, True]:
+            check_unambiguous({class_of(biofile, by): key_text(key_of(biofile)) for biofile in reversed(files)})
+            if len(ordered) != 2 or mislabelled(ordered):
+                labels = cls([False, True], by, unknown)
+                labels._spellings = SPELLINGS
+                return labels
+        return cls(ordered, by, unknown)
 
     def __call__(self, biofile: Any) -> int:
         value = class_of(biofile, self._by)
+        if self._spellings is not None and (truth := truth_of(value, self._spellings)) is not None:
+            value = truth
         label = self._labels.get(value, self._unknown)
         if label is None:
             raise ValueError(
@@ -103,11 +115,13 @@ class LabelMap:
         """Write the map as JSON. A callable ``by`` is not stored."""
         saved = {
             "format": _FORMAT,
-            "version": _VERSION,
+            "version": 1,
             "by": {"callable": True} if callable(self._by) else self._by,
             "unknown": self._unknown,
             "classes": self.classes,
         }
+        if self._spellings is not None:
+            saved |= {"version": 2, "spellings": self._spellings}
         text = json.dumps(saved, indent=1)
         draft = Path(f"{os.fsdecode(path)}.{os.getpid()}.tmp")  # every rank may be saving the same map
         draft.write_text(text, encoding="utf-8")
@@ -119,11 +133,21 @@ class LabelMap:
         name = os.fsdecode(path)
         try:
             saved = json.loads(Path(name).read_bytes())
-            if saved["format"] != _FORMAT or saved["version"] != _VERSION:
+            if saved["format"] != _FORMAT or saved["version"] not in (1, 2):
                 raise ValueError(f"it is a {saved['format']} of version {saved['version']}")
             classes, saved_by, unknown = map(_plain, saved["classes"]), saved["by"], saved["unknown"]
+            spellings = dict(saved["spellings"]) if saved["version"] == 2 else None
         except (ValueError, KeyError, TypeError) as error:
-            raise ValueError(f"{name} is not a label map of version {_VERSION} ({error}).") from error
+            raise ValueError(f"{name} is not a label map of version 1 or 2 ({error}).") from error
         if by is None and isinstance(saved_by, dict):
             raise ValueError(f"{name} was fitted with a callable. Pass it again: LabelMap.load(path, by=...).")
-        return cls(classes, by or saved_by, unknown)
+        labels = cls(classes, by or saved_by, unknown)
+        labels._spellings = spellings
+        if saved_by == "is_bonafide" and (wrong := mislabelled(labels.classes)):
+            value, label = wrong[0]
+            warnings.warn(
+                f"{name} gives is_bonafide={value!r} the label {label}, and keeps doing so. "
+                "Fit a new map to get 1 for bona fide and 0 for attacks.",
+                stacklevel=2,
+            )
+        return labels
