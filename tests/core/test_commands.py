@@ -1,10 +1,12 @@
+import inspect
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from media import LENGTHS, cut_off, damage_frame, make_images, picture, write_json, write_video
+from media import LENGTHS, box, cut_off, damage_frame, make_images, picture, write_json, write_video
 from PIL import Image
 from streams import exact, frames_of
 
@@ -15,9 +17,12 @@ from bob.bio.generator._media import handle
 
 
 def command(*arguments, code=0):
-    result = CliRunner().invoke(generator, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result
+    # Before click 8.2, the runner mixes standard error into standard output unless it is told not to.
+    apart = {"mix_stderr": False} if "mix_stderr" in inspect.signature(CliRunner).parameters else {}
+    result = CliRunner(**apart).invoke(generator, list(map(str, arguments)), catch_exceptions=False)
+    output = result.stdout + result.stderr
+    assert result.exit_code == code, output
+    return SimpleNamespace(stdout=result.stdout, output=output)
 
 
 def report(*arguments):
@@ -114,11 +119,61 @@ def test_check_finds_each_planted_fault(demo, tmp_path):
         "Clashing keys (1):": ["s3/live1"],
         "Files that yield no record (1):": ["s4/live1"],
         "Missing annotations (3):": ["s5/live1", "s5/live2", "s6/live1"],
+        "Wrong annotations (2):": ["s2/live1", "s4/live1"],  # These videos were made shorter.
     }
     cropping = config(tmp_path, "load_data = LoadVideo(size=(9, 9), crop=AnnotationCrop())")
     output = command("check", videos, cropping, "--annotations", notes, code=1).stdout
     assert "live1.mp4) has none for 2 frames" in output
     assert "lies outside the picture" in output and "Missing annotations (3)" in output
+
+
+@pytest.mark.parametrize("text", ["", "load_data = LoadVideo(max_number_of_frames=2, crop=AnnotationCrop())"])
+def test_check_finds_annotations_past_the_end_and_reversed_boxes(tmp_path, text):
+    sound = {str(frame): box(2, 2, 9, 9) for frame in range(6)}
+    for name, annotations in {
+        "sound": sound | {"6": None},
+        "from_one": sound | {"6": box(2, 2, 9, 9)},
+        "reversed": sound | {"3": box(20, 20, -9, 9)},
+    }.items():
+        write_video(tmp_path / f"data/id/{name}.mp4", 6)
+        write_json(tmp_path / f"notes/id/{name}.json", annotations)
+    output = command("check", tmp_path / "data", config(tmp_path, text), "--annotations", tmp_path / "notes", code=1)
+    title, late, reversed_box, _ = output.stdout.splitlines()
+    assert title == "Wrong annotations (2):"
+    assert "from_one.mp4) has 6 frames, numbered from 0, but annotations for 1 frame past its end" in late
+    assert "in frame 3, topleft (20, 20) and bottomright (11, 29) make a reversed box" in reversed_box
+
+
+def test_check_does_not_call_a_file_damaged_for_its_annotations(tmp_path):
+    for name, annotation in {"cut": box(0, 0, 9, 9), "huge": box(0, 0, 1e9, 1e9), "text": None}.items():
+        (tmp_path / "data/id").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(picture(0)).save(tmp_path / f"data/id/{name}.png")
+        write_json(tmp_path / f"notes/id/{name}.{'json' if annotation else 'pos'}", annotation)
+    cut_off(tmp_path / "data/id/cut.png")
+    cropping = config(tmp_path, "load_data = LoadImage(crop=AnnotationCrop())")
+    lines = command("check", tmp_path / "data", cropping, "--annotations", tmp_path / "notes", code=1).stdout.split(
+        "\n"
+    )
+    assert lines[:6:2] == ["Damaged files (1):", "Missing annotations (1):", "Wrong annotations (1):"]
+    assert "cut.png" in lines[1] and "text.pos" in lines[3] and "huge.png" in lines[5]
+
+
+def test_extensions_that_were_passed_over_are_counted(tmp_path):
+    make_images(tmp_path, 3)
+    for name in ("id0/a.CR2", "id1/b.cr2", "id1/c.txt", "id1/0f3a", "id1/.hidden.txt", "README"):
+        (tmp_path / name).touch()
+    assert report(tmp_path)["passed_over"] == {".cr2": 2, "(no extension)": 1, ".txt": 1}
+    for name in ("inspect", "check"):
+        assert "2 .cr2, 1 (no extension), 1 .txt" in command(name, tmp_path).stdout
+
+
+def test_a_manifest_without_extensions(tmp_path):
+    make_images(tmp_path, 2)
+    (tmp_path / "m.csv").write_text("path,subject_id\nid0/i000,1\n")
+    assert "--add-extension .png" in command("check", tmp_path / "m.csv", code=1).stdout
+    assert report(tmp_path / "m.csv", "--add-extension", "png")["records"] == 1
+    leaks = command("check", tmp_path / "m.csv", "--add-extension", ".png", "--against", tmp_path / "m.csv", code=1)
+    assert "Identical files in both sets (1)" in leaks.stdout
 
 
 def test_check_lists_all_files_when_none_loads(tmp_path):
@@ -204,6 +259,7 @@ def test_the_template_has_every_variable_and_runs(videos, tmp_path):
         (["inspect", "DATA", "--sise"], "", "No such option"),
         (["inspect", "DATA", "--groups", "dev"], "", "has no groups"),
         (["inspect", "DATA", "--root", "."], "", "--root is for a manifest"),
+        (["inspect", "DATA", "--add-extension", "png"], "", "--add-extension is for a manifest"),
         (["inspect", "DATA", "--preview", "no/folder.png"], "", "no/folder.png"),
         (["inspect", "VIDEO"], "", "is one file"),
         (["inspect"], "", "Missing argument"),

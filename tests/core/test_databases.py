@@ -4,8 +4,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from PIL import Image
 
-from bob.bio.generator import FolderDatabase, LabelMap, ManifestDatabase
+from bob.bio.generator import BioGenerator, FolderDatabase, LabelMap, LoadError, ManifestDatabase
+from bob.bio.generator._base.kinds import KINDS, NEWER_EXTENSIONS
 
 CLEAN = "path,subject_id,light\na/1.png,007,dim\nb/é 2.mp4,10,bright\n"
 EXPECTED = [("a/1.png", "007", "dim"), ("b/é 2.mp4", "10", "bright")]
@@ -34,6 +36,63 @@ def test_a_folder_lists_media_and_passes_over_the_rest(tmp_path, caplog):
     assert "stray.png" in caplog.text
     files.clear()
     assert len(pickle.loads(pickle.dumps(database)).objects()) == 3
+
+
+def keys(database):
+    return [file.make_path("", "") for file in database.objects()]
+
+
+def test_a_folder_lists_the_extensions_that_it_is_given(tmp_path):
+    touch(tmp_path, "a/1.jpg", "a/2.HEIC", "a/3.heif", "a/4.hif", "a/5.avif", "a/6.wsq", "a/7.PNG", "a/8.nii.gz")
+    assert keys(FolderDatabase(tmp_path)) == [f"a/{number}" for number in range(1, 8)]
+    assert keys(FolderDatabase(tmp_path, extensions=KINDS.keys() - NEWER_EXTENSIONS)) == ["a/1", "a/7"]
+    for extensions in (["JPG", ".png"], ("jpg", "png"), ".jpg, .Png"):
+        assert keys(FolderDatabase(tmp_path, extensions=extensions)) == ["a/1", "a/7"]
+    (scan,) = FolderDatabase(tmp_path, extensions=["gz", "nii.gz"]).objects()
+    assert (scan.path, scan.make_path()) == ("a/8", "a/8.nii.gz")
+    with pytest.raises(ValueError, match=r"extensions \.bmp\. It holds only other files: 1 \.jpg, 1 \.heic"):
+        FolderDatabase(tmp_path, extensions="bmp")
+    for extensions in ([], "", "*.jpg", [1], 1):
+        with pytest.raises(ValueError, match="is not valid"):
+            FolderDatabase(tmp_path, extensions=extensions)
+
+
+def test_broken_links_do_not_stop_a_listing(tmp_path, caplog):
+    touch(tmp_path, "a/1.png")
+    links = {".self": ".self", "self.png": "self.png", "x": "y", "y": "x", "gone.png": "nowhere", "in.png": "1.png/z"}
+    for name, target in links.items():
+        (tmp_path / "a" / name).symlink_to(target)
+    (tmp_path / "b").symlink_to("unmounted/b")
+    database = FolderDatabase(tmp_path)
+    assert keys(database) == ["a/1", "a/gone", "a/in"]
+    assert "Left out 4 links" in caplog.text
+    with pytest.raises(LoadError, match="a link to nowhere, which is missing"):
+        BioGenerator(database, database.objects()[1:2])
+
+
+@pytest.mark.parametrize("annotation_file", ["a.json", "a.heic.json"])
+def test_a_manifests_row_keeps_a_newer_extension_in_its_key(tmp_path, annotation_file):
+    (tmp_path / annotation_file).write_text('{"reye": [1, 2]}')
+    database = manifest(tmp_path, "path,subject_id\na.heic,1\nb.WSQ,1\nc.jpg,1\n", annotations=tmp_path)
+    assert keys(database) == ["a.heic", "b.WSQ", "c"]
+    assert [file.path for file in pickle.loads(pickle.dumps(database.objects()))] == keys(database)
+    assert list(map(database.annotations, database.objects())) == [{"reye": [1, 2]}, None, None]
+
+
+def test_a_manifest_without_extensions(tmp_path):
+    def load(row, **options):
+        database = manifest(tmp_path, f"path,subject_id\n{row},1\n", **options)
+        return [(data.shape, key) for data, _, key in BioGenerator(database, database.objects())()]
+
+    Image.new("L", (3, 2)).save(tmp_path / "8.1.pgm")
+    assert load("8.1", add_extension=".pgm") == load("8.1", add_extension="pgm") == [((2, 3), b"8.1")]
+    with pytest.raises(LoadError, match=r"but there is .*8\.1\.pgm\. .*add_extension='\.pgm'"):
+        load("8.1")
+    for row, extension in (("8.1", "png"), ("8.1.pgm", "pgm"), ("8.1.jpg", None)):
+        with pytest.raises(LoadError, match=r"but there is .*8\.1\.pgm\. Check the listed extension"):
+            load(row, add_extension=extension)
+    with pytest.raises(ValueError, match="Use one extension"):
+        load("8.1", add_extension=[".pgm"])
 
 
 def test_a_folder_that_is_no_database(tmp_path):
@@ -135,6 +194,62 @@ def test_bona_fide_is_always_1(yes, no):
     assert LabelMap.fit([attack, real], by="attack_type").classes == [None, "print"]
     with pytest.raises(ValueError, match="by='is_bonafide'"):
         LabelMap.fit([real])
+
+
+@pytest.mark.parametrize(
+    ("bona_fide", "attacks"),
+    [
+        (["+1"], ["-1"]),
+        (["1"], ["-1"]),
+        ([1], [-1]),
+        ([1.0], [0.0]),
+        (["1.0", "1,0", "1E+00"], ["0.0", "0"]),
+        (["bonafide", "Bona Fide"], ["attack"]),
+        (["real"], ["spoof"]),
+        (["live", "genuine"], ["fake"]),
+        (["y", "Y", "T"], ["n", "F"]),
+    ],
+)
+def test_other_spellings_of_bona_fide_are_1_too(tmp_path, bona_fide, attacks):
+    files = [sample(is_bonafide=value) for value in bona_fide + attacks]
+    for fitted in (files, files[:1], files[-1:]):
+        if len(fitted) == 1 and str(fitted[0].is_bonafide) in ("0", "1"):
+            continue  # Such a map cannot know how the other class is spelled.
+        labels = LabelMap.fit(fitted, by="is_bonafide")
+        labels.save(tmp_path / "labels.json")
+        for one in (labels, LabelMap.load(tmp_path / "labels.json")):
+            assert (len(one), list(map(one, files))) == (2, [1] * len(bona_fide) + [0] * len(attacks))
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [(["1", "2"], "'2'"), (["1", "0", "-1"], "'-1'"), (["real", "print"], "'print'"), ([True, None], "None")],
+)
+def test_an_ambiguous_is_bonafide_is_named(values, named):
+    with pytest.raises(ValueError, match=f"is_bonafide of 'k' is {named}"):
+        LabelMap.fit([sample(is_bonafide=value) for value in values], by="is_bonafide")
+
+
+def test_a_saved_map_keeps_its_labels(tmp_path, recwarn):
+    def labels_of(classes, values):
+        saved = {"format": "bob.bio.generator label map", "version": 1, "by": "is_bonafide", "unknown": -1}
+        (tmp_path / "labels.json").write_text(json.dumps(saved | {"classes": classes}))
+        labels = LabelMap.load(tmp_path / "labels.json")
+        return [labels(sample(is_bonafide=value)) for value in values]
+
+    assert labels_of([False, True], ["0", "1", "-1", "y"]) == [0, 1, -1, -1]
+    assert labels_of(["attack", "real"], ["attack", "real"]) == [0, 1]
+    assert not recwarn
+    with pytest.warns(UserWarning, match=r"gives is_bonafide='\+1' the label 0"):
+        assert labels_of(["+1", "-1"], ["+1", "-1"]) == [0, 1]
+    with pytest.warns(UserWarning, match="gives is_bonafide=True the label 0"):
+        assert labels_of([True, "-1"], ["1", "-1"]) == [0, 1]
+
+
+def test_a_map_has_version_2_only_if_it_needs_its_spellings(tmp_path):
+    for values, version in ((["0", "1"], 1), (["attack", "real"], 1), (["+1", "-1"], 2)):
+        LabelMap.fit([sample(is_bonafide=value) for value in values], by="is_bonafide").save(tmp_path / "labels.json")
+        assert json.loads((tmp_path / "labels.json").read_text())["version"] == version
 
 
 def test_a_label_map_is_saved_whole(tmp_path):

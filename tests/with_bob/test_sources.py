@@ -1,11 +1,13 @@
+import functools
 import json
 import pickle
 import sys
 
 import bob.io.base
+import cloudpickle
 import numpy as np
 import pytest
-from bob.bio.base.database import BioFile, BioFileSet, FileListBioDatabase
+from bob.bio.base.database import AnnotationsLoader, BioFile, BioFileSet, FileListBioDatabase
 from bob.pipelines import DelayedSample, Sample, SampleSet
 from bob_data import bob_module, orl_biofiles, orl_database
 from media import box, cut_off, picture, write_json
@@ -13,6 +15,9 @@ from PIL import Image
 from streams import exact, run
 
 from bob.bio.generator import AnnotationCrop, BioGenerator, LabelMap, LoadError, LoadImage, LoadVideo
+from bob.bio.generator._catalog.clashes import warn_of_shared_keys
+from bob.bio.generator._catalog.fingerprint import annotations_stamp
+from bob.bio.generator._catalog.origin import Item
 
 
 def data_of(gen):
@@ -91,6 +96,35 @@ def test_an_old_style_database(file_list):
     assert list(BioGenerator(file_list, [BioFileSet(1, cropped.biofiles)]).keys) == [b"c/3", b"c/4"]
     with pytest.raises(LoadError, match="still image"):
         BioGenerator(file_list, gen.biofiles, multiple_samples=True)
+
+
+def image_samples(folder, keys):
+    return [DelayedSample(functools.partial(bob.io.base.load, f"{folder}/{key}.png"), key=key) for key in keys]
+
+
+def test_an_annotations_loader_crops_each_sample_by_its_own_file(file_list, tmp_path):
+    plain = image_samples(tmp_path / "data", ["a/1", "b/2", "c/3"])
+    annotated = AnnotationsLoader(str(tmp_path / "notes")).transform(plain)
+    loader = LoadImage(crop=AnnotationCrop(), layout="HWC")
+    for files in (annotated, cloudpickle.loads(cloudpickle.dumps(annotated))):
+        gen = BioGenerator(None, files, loader)
+        assert np.array_equal(data_of(gen), [picture(n)[n : n + 9, 2:11] for n in range(3)])
+    # Version 1.0 stamped a cache entry with the annotations that it had cropped by, so only the last stamp stays.
+    stamps = [annotations_stamp(Item(None, sample)) for sample in annotated]
+    assert stamps == [json.dumps(box(n, 2, 9, 9)) for n in range(3)]
+    (tmp_path / "notes/a/1.json").unlink()
+    with pytest.raises(LoadError, match=r"no annotation file .*a/1\.json"):
+        loader(None, annotated[0])
+
+
+def test_bobs_files_of_two_databases_with_the_same_keys(file_list, recwarn):
+    warn_of_shared_keys(None, image_samples("one", "ab") + image_samples("one", "ac"))
+    warn_of_shared_keys(file_list, file_list.objects() + file_list.objects())
+    assert not [warning for warning in recwarn if "same key" in str(warning.message)]
+    with pytest.warns(UserWarning, match=r"'a' is both .*one/a\.png and .*two/a\.png"):
+        warn_of_shared_keys(None, image_samples("one", "ab") + image_samples("two", "ac"))
+    with pytest.warns(UserWarning, match=r"'a' is both .*one/a\.png .* and .*two/a\.png"):
+        warn_of_shared_keys(file_list, [BioFile(1, "a", 1, folder, ".png") for folder in ("one", "two")])
 
 
 def test_a_subclasss_own_load_is_honoured(file_list):

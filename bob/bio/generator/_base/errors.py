@@ -5,8 +5,11 @@ Each is built from one string, as torch needs to raise a worker's error again in
 
 import contextlib
 import errno
+import os
 from collections.abc import Iterator
 from typing import Any
+
+from .kinds import KINDS, split_extension
 
 
 class BioGeneratorError(Exception):
@@ -45,12 +48,39 @@ def blame(error: Exception, what: str) -> Exception:
     if isinstance(error, Unreadable):
         detail = str(error)
     elif isinstance(error, FileNotFoundError):
-        detail = f"there is no file {error.filename or error}. Check the database's root directory and extension."
+        detail = _missing_file(error)
     else:
         detail = f"{type(error).__name__}: {error}. Check the file and its loader, or pass on_error='skip'."
     blamed = LoadError(f"Cannot load {what}: {detail}")
     blamed.__cause__ = error
     return blamed
+
+
+def _missing_file(error: FileNotFoundError) -> str:
+    """Name the file that is there, if only the extension is wrong."""
+    missing = f"there is no file {error.filename or error}"
+    path = error.filename
+    if isinstance(path, str) and os.path.islink(path):
+        return f"{missing}: it is a link to {os.readlink(path)}, which is missing. Restore that, or remove the link."
+    if isinstance(path, str) and os.path.isdir(os.path.dirname(path) or "."):
+        if extension := _extension_on_disk(path):
+            return (
+                f"{missing}, but there is {path}{extension}. For a manifest, pass add_extension={extension!r}, or "
+                f"--add-extension {extension} to a command. For a database of Bob's, set its extension."
+            )
+        stem, listed = split_extension(path)
+        extension = _extension_on_disk(stem)
+        if listed and (extension or os.path.isfile(stem)):
+            return f"{missing}, but there is {stem}{extension}. Check the listed extension, and add_extension=."
+    return f"{missing}. Check the database's root directory and extension (for a manifest, root= and add_extension=)."
+
+
+def _extension_on_disk(stem: str) -> str:
+    """A known extension with which `stem` names a file, or else the empty string."""
+    for extension in (*KINDS, *map(str.upper, KINDS)):
+        if os.path.isfile(f"{stem}.{extension}"):
+            return f".{extension}"
+    return ""
 
 
 @contextlib.contextmanager

@@ -9,7 +9,8 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .entries import Entry, columns, read_annotations
+from .annotations import annotations_of as annotations_of  # The readers import it from here.
+from .entries import Entry, columns
 
 _IDENTITIES = ("subject_id", "client_id", "subject")
 
@@ -50,7 +51,7 @@ def attributes(biofile: Any) -> dict[str, Any]:
 
 
 def identity_of(biofile: Any) -> Any:
-    """`None` if it has none. Never `template_id`: one person may have several."""
+    """The file's identity, or `None`. It is never `template_id`, because one person may have several templates."""
     if type(biofile) is Entry:
         return biofile.client_id
     return next((value for name in _IDENTITIES if (value := getattr(biofile, name, None)) is not None), None)
@@ -58,18 +59,6 @@ def identity_of(biofile: Any) -> Any:
 
 def is_attack_sample(biofile: Any) -> bool:
     return type(biofile) is not Entry and not attributes(biofile).keys().isdisjoint(("is_bonafide", "attack_type"))
-
-
-def annotations_of(database: Any, biofile: Any) -> Any:
-    if type(biofile) is Entry:
-        return read_annotations(biofile)
-    if hasattr(biofile, "make_path"):
-        lookup = getattr(database, "annotations", None)
-        if callable(lookup) and (found := lookup(biofile)) is not None:
-            return found
-        if not getattr(biofile, "annotation_directory", True):
-            return None
-    return getattr(biofile, "annotations", None)
 
 
 def flatten(biofiles: Iterable[Any], file_sets: bool = True) -> list[Any]:

@@ -114,7 +114,7 @@ class Database:
         self._entries = entries
         self.original_directory = root.folder
         self.annotation_directory = root.annotations
-        if overrides_annotations(self):
+        if _is_override(type(self).annotations):
             root.annotator = self
 
     def objects(self) -> list[Entry]:
@@ -130,5 +130,9 @@ class Database:
 
 
 def overrides_annotations(database: Database) -> bool:
-    method = database.annotations
-    return callable(method) and getattr(method, "__func__", None) is not Database.annotations
+    """Whether `annotations` was replaced, by a subclass or on this one object."""
+    return _is_override(database.annotations)
+
+
+def _is_override(method: Any) -> bool:
+    return callable(method) and getattr(method, "__func__", method) is not Database.annotations

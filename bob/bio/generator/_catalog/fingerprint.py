@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .biofiles import annotations_of, attributes
+from .annotations import annotations_of, delayed_annotations, overriding_database
+from .biofiles import attributes
 from .entries import Entry, annotation_file
 from .origin import Item
 
@@ -42,12 +43,20 @@ def own_stamp(item: Item) -> Any:
 
 def annotations_stamp(item: Item) -> Any:
     if type(item.biofile) is Entry:
-        return file_stamp(annotation_file(item.biofile))
-    load = (getattr(item.biofile, "_delayed_attributes", None) or {}).get("annotations")
+        return _entry_annotations_stamp(item)
+    load = delayed_annotations(item.biofile)
     if isinstance(load, functools.partial) and isinstance(path := load.keywords.get("file_name"), str):
         return path, file_stamp(path if os.path.exists(path) else path.partition(":")[0])  # archive:member
     with contextlib.suppress(Exception):  # whoever needs them reports the error
         return json.dumps(annotations_of(item.database, item.biofile), default=describe)
+    return None
+
+
+def _entry_annotations_stamp(item: Item) -> Any:
+    if overriding_database(item.database, item.biofile) is None:
+        return file_stamp(annotation_file(item.biofile))
+    with contextlib.suppress(Exception):  # The loader reports the error.
+        return "overridden", describe(annotations_of(item.database, item.biofile))
     return None
 
 

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")
+_NOTES = ("readme", "license", "licence", "copying")
 _NO_EXTENSION = "(no extension)"
 
 
@@ -60,7 +61,7 @@ class Listing:
                 self.files.append((path.removesuffix(extension), extension))
             elif link_error is not None:
                 self.broken_links.append(path)
-            else:
+            elif child.name.lower() not in _NOTES:
                 self._other_extensions[os.path.splitext(child.name)[1].lower() or _NO_EXTENSION] += 1
 
     def _listed_extension(self, name: str) -> str | None:

@@ -24,9 +24,13 @@ class BobVideo(NamedTuple):
 
 
 class Origin(NamedTuple):
+    """A file's path, and how its own class would load it."""
+
     path: str | None
-    direct: bool = False  # the file's class adds nothing to what is in `path`, but `video`
-    from_bob: bool = False  # annotations count in the image as stored, whatever its EXIF says
+    #: Whether we may read `path` ourselves, because the file's class adds nothing to it except `video`.
+    direct: bool = False
+    #: Bob's annotations refer to the image as it is stored, whatever its EXIF orientation says.
+    from_bob: bool = False
     video: BobVideo | None = None
 
     @property

@@ -1,4 +1,4 @@
-"""The samples of a database's groups. Not by `all_samples`, which adds cohorts and training sets unasked."""
+"""The samples of a database's groups. Bob's `all_samples` is avoided, as it adds cohorts and training sets."""
 
 import re
 from collections.abc import Sequence

@@ -18,6 +18,8 @@ from .._readers.video import LoadVideo
 
 
 class Arguments(NamedTuple):
+    """A generator's arguments, and the Dask client that the configs set."""
+
     generator: dict[str, Any]
     dask_client: Any
 
@@ -29,12 +31,15 @@ def arguments_of(
     annotations: str | None = None,
     size: tuple[int, int] | None = None,
     strict: bool = True,
+    add_extension: str | None = None,
     **overrides: Any,
 ) -> Arguments:
     """With `strict`, an option that the sources have no use for is an error."""
-    database = _own_database(sources[0], root, annotations)
+    database = _own_database(sources[0], root, annotations, add_extension)
     if strict and root and not isinstance(database, ManifestDatabase):
         raise ValueError("--root is for a manifest.")
+    if strict and add_extension and not isinstance(database, ManifestDatabase):
+        raise ValueError("--add-extension is for a manifest.")
     if annotations and database is None:
         raise ValueError("--annotations is for a folder or a manifest. A config gives them to its database.")
     variables = load_chain(sources) if database is None else load_chain(sources[1:], {"database": database})
@@ -52,13 +57,13 @@ def arguments_of(
     return Arguments(arguments, variables.get("dask_client"))
 
 
-def _own_database(source: str, root: str | None, annotations: str | None) -> Any:
+def _own_database(source: str, root: str | None, annotations: str | None, add_extension: str | None) -> Any:
     if os.path.isdir(source):
         return FolderDatabase(source, annotations)
     if os.path.isfile(source) and kind_of(source):
         raise ValueError(f"{source} is one file. Give a folder laid out as <identity>/<file>, or a manifest.")
     if os.path.isfile(source) and not source.endswith(".py"):
-        return ManifestDatabase(source, root, annotations)
+        return ManifestDatabase(source, root, annotations, add_extension=add_extension)
     return None
 
 

@@ -11,7 +11,9 @@ from .._base.errors import LoadError, blame
 from .._base.locks import ProcessLock
 from .._base.nested import map_leaves, nesting
 from .._base.spec import Spec, describe
-from .._catalog.biofiles import annotations_of
+from .._catalog.annotations import annotations_of
+from .._catalog.folder import passed_over
+from .._catalog.listing import counts_text
 from .._catalog.origin import Item
 from .._order.window import Position
 from .._readers.crops import AnnotationCrop
@@ -24,6 +26,7 @@ from .._stream.pool import run_all
 from .._stream.probe import probed
 from .._stream.reading import Failure, Reading
 from ..generator import BioGenerator
+from .annotation_faults import annotation_mistakes, fails_by_its_annotations
 from .inspection import whole_data
 from .leaks import find_leaks
 from .plumbing import counted, progress_bar, say
@@ -31,12 +34,15 @@ from .plumbing import counted, progress_bar, say
 
 @dataclasses.dataclass
 class _Verdict:
+    """What reading one file has shown."""
+
     item: Item
     records: int = 0
     shapes: set[str] = dataclasses.field(default_factory=set)
     error: Exception | None = None
     annotated: bool = False
     annotation_fault: str | None = None
+    annotation_mistakes: list[str] = dataclasses.field(default_factory=list)
 
 
 class _Tolerant(BioGenerator):
@@ -61,6 +67,8 @@ def run_check(arguments: dict[str, Any], other: dict[str, Any] | None) -> bool:
     for title, lines in findings.items():
         if lines:
             say(f"{title} ({len(lines):,}):", *(f"  {line}" for line in lines))
+    if others := passed_over(gen.database):
+        say(f"Passed over, by extension: {counts_text(others)}.")
     total = sum(map(len, findings.values()))
     read = f"{counted(len(gen), 'file')} and {counted(sum(verdict.records for verdict in verdicts), 'record')}"
     say(f"Read {read}: {counted(total, 'finding') if total else 'no findings'}.")
@@ -73,8 +81,9 @@ def _findings(gen: BioGenerator, verdicts: list[_Verdict]) -> dict[str, list[str
     tally = collections.Counter(shape for verdict in verdicts for shape in sorted(verdict.shapes))
     usual = max(tally, key=tally.__getitem__, default="")
     clashes = (files for files in gen._job.files.by_key.values() if len(files) > 1)
+    failed = [one for one in verdicts if one.error and not one.annotation_mistakes]
     return {
-        "Damaged files": [str(one.error) for one in verdicts if one.error and (one.annotated or not crops)],
+        "Damaged files": [str(one.error) for one in failed if one.annotated or not crops],
         "Odd shapes": [
             f"{one.item} gives {', '.join(sorted(odd)[:3])}; most files give {usual}"
             for one in verdicts
@@ -83,10 +92,13 @@ def _findings(gen: BioGenerator, verdicts: list[_Verdict]) -> dict[str, list[str
         "Clashing keys": [" and ".join(str(verdicts[file].item) for file in files) for files in clashes],
         "Files that yield no record": [str(one.item) for one in verdicts if not (one.records or one.error)],
         "Missing annotations": [one.annotation_fault for one in verdicts if one.annotation_fault and expected],
+        "Wrong annotations": [line for one in verdicts for line in one.annotation_mistakes],
     }
 
 
 class _Examiner:
+    """Reads files and their annotations, on any thread."""
+
     def __init__(self, gen: BioGenerator) -> None:
         self._job, self._loader = gen._job, gen.load_data
         self._epoch = Epoch(self._job.options.seed)
@@ -126,6 +138,11 @@ class _Examiner:
             verdict.annotation_fault = str(blame(error, f"the annotations of {item}"))
             return
         verdict.annotated = bool(annotations)
+        with self._users_code:
+            if not verdict.error:
+                verdict.annotation_mistakes = annotation_mistakes(item, annotations, self._loader)
+            elif annotations and fails_by_its_annotations(item, self._loader):
+                verdict.annotation_mistakes = [str(verdict.error)]
         if not annotations:
             verdict.annotation_fault = f"{item} has none"
         elif not verdict.error and (lacking := self._unannotated_frames(item, annotations, frames)):

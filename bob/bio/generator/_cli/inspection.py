@@ -14,7 +14,9 @@ import numpy as np
 from .._base.nested import map_leaves
 from .._base.spec import Spec, describe
 from .._catalog.biofiles import identity_of, key_of, key_text
+from .._catalog.folder import passed_over
 from .._catalog.labels import LabelMap
+from .._catalog.listing import counts_text
 from .._order.balanced import Balanced
 from .._order.shard import Part
 from .._readers.protocol import Epoch
@@ -67,6 +69,7 @@ def _report(gen: BioGenerator) -> dict[str, Any]:
         "shapes": map_leaves(lambda spec: list(spec.shape), job.specs),
         "labels": {str(label): labels[label] for label in sorted(labels)},
         "skipped": list(map(key_text, gen.skipped)),
+        "passed_over": passed_over(gen.database),
         "records_read": read,
         "shapes_read": dict(shapes),
         "records_per_second": round(read / seconds, 1),
@@ -95,6 +98,8 @@ def _lines(report: dict[str, Any], gen: BioGenerator) -> list[str]:
     lines.append(f"rate        {report['records_per_second']:,.0f} records/s, over {report['records_read']:,} records")
     if report["skipped"]:
         lines.append(f"skipped     {counted(len(report['skipped']), 'file')}; 'bob-generator check' lists all faults")
+    if report["passed_over"]:
+        lines.append(f"passed over {counts_text(report['passed_over'])}")
     return lines
 
 

@@ -28,6 +28,7 @@ def _data_command(function: Callable[..., None]) -> click.Command:
         click.argument("sources", nargs=-1, required=True),
         click.option("-g", "--groups", multiple=True, help="A Bob database's group: train (the default), dev or eval."),
         click.option("--root", type=click.Path(), help="Where a manifest's paths start. Default: its folder."),
+        click.option("--add-extension", metavar="EXT", help="Add this to each path of a manifest, such as .png."),
         click.option("--annotations", type=click.Path(), help="The annotations' folder, for a folder or a manifest."),
         click.option("--size", type=SizeType(), help="Scale images or frames to this, such as 112x112."),
         click.option(
@@ -91,7 +92,8 @@ def check(against: tuple[str, ...], against_groups: tuple[str, ...], **data: Any
     arguments = arguments_of(**data).generator
     other = None
     if against or against_groups:
-        other = arguments_of(against or data["sources"], against_groups, data["root"], strict=False).generator
+        manifest_options = {"root": data["root"], "add_extension": data["add_extension"]}
+        other = arguments_of(against or data["sources"], against_groups, strict=False, **manifest_options).generator
     if run_check(arguments, other):
         raise click.exceptions.Exit(1)
 

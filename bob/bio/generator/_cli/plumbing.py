@@ -44,7 +44,9 @@ from bob.bio.generator import *
 
 
 class Mistake(click.ClickException):
-    exit_code = 2  # 1 means that the data has faults
+    """A mistake in a config, a path or an option, shown as one line."""
+
+    exit_code = 2  # The status 1 means that the data has faults.
 
     def __init__(self, message: str) -> None:
         super().__init__(printable(" ".join(message.split())))
@@ -93,6 +95,8 @@ def write_template(context: click.Context, _: click.Parameter, path: Path | None
 
 
 class SizeType(click.ParamType):
+    """The value of --size: 112x96, or 112 for a square."""
+
     name = "HEIGHTxWIDTH"
 
     def convert(self, value: Any, parameter: click.Parameter | None, context: click.Context | None) -> tuple[int, int]:
@@ -103,6 +107,8 @@ class SizeType(click.ParamType):
 
 
 class _Echo(logging.Handler):
+    """Prints log records to standard error."""
+
     def emit(self, record: logging.LogRecord) -> None:
         click.echo(printable(f"{record.levelname.capitalize()}: {record.getMessage()}"), err=True)
 
@@ -125,6 +131,8 @@ def _logging_to_terminal(verbose: bool) -> Iterator[None]:
 
 
 class Command(click.Command):
+    """A command that turns every error into a `Mistake`, and logs to the terminal."""
+
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
         try:
             return super().parse_args(context, arguments)

@@ -28,7 +28,7 @@ class Box:
 
 
 class Rect(NamedTuple):
-    """Half-open, in whole pixels."""
+    """A rectangle in whole pixels. The row `bottom` and the column `right` are not part of it."""
 
     top: int
     left: int
@@ -46,6 +46,12 @@ class Rect(NamedTuple):
         return pixels[self.top : self.bottom, self.left : self.right]
 
 
+class FaceRect(Rect):
+    """A rectangle that comes from annotations. Unlike a user's `Box`, it is checked for being plausible."""
+
+    __slots__ = ()
+
+
 class Alignment(NamedTuple):
     """The eyes, right one first, and the places in the output that they go to."""
 
@@ -57,7 +63,7 @@ Region = Rect | Alignment | None
 
 
 class Orientation(NamedTuple):
-    """From stored to upright: transpose, then flip."""
+    """The steps that set a stored picture upright: first the transposition, then the flips."""
 
     transpose: bool = False
     flip_rows: bool = False

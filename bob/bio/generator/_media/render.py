@@ -10,9 +10,11 @@ from .._base.nested import Array, channels_first
 from .geometry import Alignment, Point, Rect, Region, Shape
 from .limits import check_picture_size
 from .picture import Picture, packed, through_pillow
+from .regions import check_region, rect_text
 
 
 def render(picture: Picture, region: Region, size: Shape | None, layout: str) -> Array:
+    check_region(region, picture.shape, size)
     if region is None and size in (None, picture.shape):
         pixels = picture.pixels()
     elif isinstance(region, Alignment):
@@ -33,15 +35,14 @@ def _visible(picture: Picture, rect: Rect) -> Rect:
     visible = rect.inside(picture.shape)
     if min(visible.shape) <= 0:
         raise Unreadable(
-            f"the crop, rows {rect.top} to {rect.bottom} and columns {rect.left} to {rect.right}, "
-            f"lies outside the picture of {picture.shape[0]} by {picture.shape[1]}",
+            f"the crop, {rect_text(rect)}, lies outside the picture of {picture.shape[0]} by {picture.shape[1]}",
             "Check the crop or the annotations: coordinates are (y, x).",
         )
     return visible
 
 
 def _scale(picture: Picture, rect: Rect, size: Shape) -> Array:
-    # A copy, as a view would keep the whole picture alive.
+    # The crop is copied, because a view would keep the whole picture alive.
     return rect.of(picture.pixels()).copy("K") if rect.shape == size else picture.scaled(rect, size)
 
 
@@ -66,7 +67,7 @@ def _margins(before: int, after: int, length: int, scaled_length: int) -> tuple[
 
 
 def _complex(point: Point) -> complex:
-    """As x + iy, in coordinates where pixel i spans i to i + 1."""
+    """The point as x + iy, in coordinates where pixel i spans i to i + 1."""
     return complex(point[1] + 0.5, point[0] + 0.5)
 
 

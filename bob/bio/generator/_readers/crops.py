@@ -2,8 +2,11 @@
 
 import bisect
 import dataclasses
+import functools
 import math
 import numbers
+import re
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,13 +15,13 @@ import numpy as np
 from .._base.checks import one_of
 from .._base.errors import Unreadable
 from .._catalog.containers import Frame
-from .._catalog.faces import BOX, EYES, Marks, marks_by_frame, marks_in
-from .._media.geometry import Alignment, Point, Rect, Region
+from .._catalog.faces import BOX, EYES, Marks, by_frame, flaw_in, is_mistaken, marks_in
+from .._media.geometry import Alignment, FaceRect, Point, Region
 
 
 @dataclasses.dataclass(frozen=True)
 class AnnotationCrop:
-    """A ``crop`` that follows Bob's annotations: the box ``topleft`` to ``bottomright``, or the eyes.
+    """A ``crop`` by Bob's annotations: the box (``topleft`` with ``bottomright`` or ``size``), or the eyes.
 
     :param margin: Widens the box on each side, by this fraction of its height and width.
     :param eyes: ``((y, x), (y, x))``: turn and scale so that ``reye`` and ``leye`` land at these places of the
@@ -69,7 +72,7 @@ def region_over(crop: AnnotationCrop, marks: Sequence[Marks]) -> Region:
     top, left, bottom, right = min(tops), min(lefts), max(bottoms), max(rights)
     rows, columns = crop.margin * (bottom - top), crop.margin * (right - left)
     first_row, first_column = round(top - rows), round(left - columns)
-    return Rect(
+    return FaceRect(
         first_row, first_column, max(first_row + 1, round(bottom + rows)), max(first_column + 1, round(right + columns))
     )
 
@@ -77,35 +80,60 @@ def region_over(crop: AnnotationCrop, marks: Sequence[Marks]) -> Region:
 def image_region(crop: AnnotationCrop, annotations: Any) -> Region:
     marks = marks_in(annotations, crop._names)
     if marks is None:
-        raise _unannotated(crop, annotations)
+        raise _unusable(crop, annotations)
     return region_over(crop, [marks])
 
 
 def track(crop: AnnotationCrop, annotations: Any, frames: Sequence[Frame]) -> list[Marks | None]:
     """The marks of each of `frames`, after `crop.missing` was applied."""
-    known = marks_by_frame(annotations, crop._names)
+    given = by_frame(annotations)
+    known = {frame: marks for frame, one in given.items() if (marks := marks_in(one, crop._names))}
     if not known:
         if marks_in(annotations, crop._names):
             raise Unreadable("it has one annotation, as an image does", "List a video's by frame number, or use a Box.")
-        raise _unannotated(crop, annotations)
-    if frames and isinstance(frames[0], int) and not any(isinstance(frame, int) for frame in known):
+        raise _unusable(crop, annotations)
+    if frames and isinstance(frames[0], int):
+        _check_frame_numbers(known, frames)
+    lacking = [frame for frame in frames if frame not in known]
+    if lacking and crop.missing == "raise":
+        flaw = flaw_in(given.get(lacking[0]), crop._names)
+        problem = f"cannot be cropped: {flaw}" if flaw else "has no annotations"
+        raise Unreadable(f"its frame {lacking[0]} {problem}", "Pass missing='skip' or missing='nearest'.")
+    if any(is_mistaken(given.get(frame), crop._names) for frame in lacking):
+        _warn_once_of_mistakes()
+    if lacking and crop.missing == "nearest":
+        return _from_nearest(known, frames)
+    return [known.get(frame) for frame in frames]
+
+
+def _check_frame_numbers(known: dict[Frame, Marks], frames: Sequence[Frame]) -> None:
+    """Refuse numbers that match no frame. Of '08', '09' and '10' only the last would, and two frames would be lost."""
+    names = [frame for frame in known if isinstance(frame, str)]
+    if len(names) < len(known):
+        names = [name for name in names if re.fullmatch(r"\s*\+?[0-9]+(\.0*)?\s*", name) and name not in frames]
+    if names:
         raise Unreadable(
-            f"its annotations are listed under names such as {next(iter(known))!r}",
-            "List them under '0', '1', and so on.",
+            f"its annotations are listed under names such as {names[0]!r}", "List them under '0', '1', and so on."
         )
-    marks = [known.get(frame) for frame in frames]
-    if crop.missing == "raise" and None in marks:
-        raise Unreadable(
-            f"its frame {frames[marks.index(None)]} has no annotations", "Pass missing='skip' or missing='nearest'."
-        )
-    if crop.missing == "nearest" and None in marks:
-        if not all(isinstance(frame, int) for frame in (*frames, *known)):
-            # Frames with names are as near as their places in the video.
-            known = {place: found for place, found in enumerate(marks) if found} or dict(enumerate(known.values()))
-            frames = range(len(frames))
-        annotated = sorted(map(int, known))
-        return [known[_nearest(annotated, int(frame))] for frame in frames]
-    return marks
+
+
+@functools.cache
+def _warn_once_of_mistakes() -> None:
+    warnings.warn(
+        "Some frames have a reversed box or a point that is not finite, and count as frames without annotations. "
+        "'bob-generator check' lists their videos.",
+        stacklevel=2,
+    )
+
+
+def _from_nearest(known: dict[Frame, Marks], frames: Sequence[Frame]) -> list[Marks | None]:
+    if not all(isinstance(frame, int) for frame in (*frames, *known)):
+        # Frames that have names in place of numbers are as near as their places in the video.
+        by_place: dict[Frame, Marks] = {place: known[frame] for place, frame in enumerate(frames) if frame in known}
+        known = by_place or dict(enumerate(known.values()))
+        frames = range(len(frames))
+    annotated = sorted(map(int, known))
+    return [known[_nearest(annotated, int(frame))] for frame in frames]
 
 
 def _nearest(annotated: list[int], frame: int) -> int:
@@ -113,16 +141,29 @@ def _nearest(annotated: list[int], frame: int) -> int:
     return min(annotated[max(0, at - 1) : at + 1], key=lambda other: abs(other - frame))
 
 
-def _unannotated(crop: AnnotationCrop, annotations: Any) -> Unreadable:
+def _unusable(crop: AnnotationCrop, annotations: Any) -> Unreadable:
+    """The error for a file in whose annotations there is nothing to crop by."""
     if not annotations:
         return Unreadable(
             "it has no annotations, which AnnotationCrop needs",
-            "Give the database its folder of annotations, or leave the file out with on_error='skip'.",
+            "Check that the database has annotations for this file, or leave it out with on_error='skip'. "
+            "Folders and manifests read <key>.json from the folder that annotations= names.",
         )
-    if isinstance(annotations, Mapping):
-        annotations = next((part for part in annotations.values() if isinstance(part, Mapping)), annotations)
-    found = ", ".join(map(str, list(annotations)[:8])) if isinstance(annotations, Mapping) else "none"
+    repair = "Points are (y, x). Repair its annotations, or leave the file out with on_error='skip'."
+    if flaw := flaw_in(annotations, crop._names):
+        return Unreadable(f"its {flaw}", repair)
+    inner = {frame: part for frame, part in by_frame(annotations).items() if isinstance(part, Mapping)}
+    if any(marks_in(part, crop._names) for part in inner.values()):
+        return Unreadable(
+            "its annotations are listed by frame or by face, as a video's are",
+            "Give an image one dict, with the points directly in it.",
+        )
+    for frame, part in inner.items():
+        if flaw := flaw_in(part, crop._names):
+            return Unreadable(f"none of its annotations is usable: in frame {frame}, {flaw}", repair)
+    example = next(iter(inner.values()), annotations)
+    given = [str(name) for name, value in example.items() if value is not None] if isinstance(example, Mapping) else []
     return Unreadable(
-        f"its annotations have no usable {' and '.join(crop._names)} (found: {found})",
-        "A video's are given by frame number. A box needs topleft and bottomright; eyes= needs reye and leye.",
+        f"its annotations have no usable {' and '.join(crop._names)} (found: {', '.join(given[:8]) or 'none'})",
+        "A video's are given by frame number. A box needs topleft, and bottomright or size; eyes= needs reye and leye.",
     )

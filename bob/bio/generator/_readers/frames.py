@@ -10,6 +10,7 @@ from .._base.nested import Array
 from .._base.spec import Size
 from .._media.geometry import Rect, Region
 from .._media.picture import Picture
+from .._media.regions import check_region
 from .._media.render import render
 from .._order.selection import Clipping
 from .crops import AnnotationCrop, region_over, track
@@ -51,12 +52,12 @@ def records_of(
     annotations: Callable[[], Any],
     clipping: Clipping | None,
 ) -> Cursor:
-    """`places`, ascending, are the selected frames. `None` is all, which need not be counted first."""
+    """`places` are the selected frames, in ascending order. `None` selects all, without counting them first."""
     if places is not None:
         footage.select(places)
     if isinstance(loader.crop, AnnotationCrop):
         places = list(range(footage.count())) if places is None else places
-        return _following(footage, places, loader, loader.crop, annotations(), clipping)
+        return _cropped_by_annotations(footage, places, loader, loader.crop, annotations(), clipping)
     region = fixed_region(loader)
     frames = _Frames(footage, places, _renderer(loader, lambda _: region), _record_bytes(footage, loader, [region]))
     return in_clips(frames, clipping)
@@ -66,7 +67,7 @@ def in_clips(frames: Cursor, clipping: Clipping | None) -> Cursor:
     return frames if clipping is None else Clips(frames, clipping.members(clipping.starts(frames.size().records)))
 
 
-def _following(
+def _cropped_by_annotations(
     footage: Footage,
     places: list[int],
     loader: Loader,
@@ -101,6 +102,9 @@ def _renderer(loader: Loader, region_of: Callable[[int], Region]) -> Callable[[i
 
 
 def _record_bytes(footage: Footage, loader: Loader, regions: Sequence[Region]) -> int:
+    """The size of the largest record. Absurd regions are refused here, because the order is planned from this size."""
+    for region in regions:
+        check_region(region, footage.shape, loader.size)
     shapes = [loader.size or (region.shape if isinstance(region, Rect) else footage.shape) for region in regions]
     pixels = max((height * width for height, width in shapes), default=0)
     return pixels * (1 if loader.color == "gray" else 3)
