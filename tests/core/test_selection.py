@@ -1,9 +1,12 @@
+import warnings
+
 import numpy as np
 import pytest
 from media import LENGTHS, numbers, shown, write_numbered
 from streams import exact, frames_of, seen, unbatched
 
-from bob.bio.generator import BioGenerator, LoadError, LoadVideo, ShapeError
+from bob.bio.generator import BioGenerator, LoadError, LoadVideo, ShapeError, decode_video
+from bob.bio.generator._base.notices import warn_once
 
 
 @pytest.fixture(scope="module")
@@ -28,11 +31,31 @@ def hundred(tmp_path_factory):
         ({"step_size": 2, "max_number_of_frames": 500}, range(1, 100, 2)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The selection style")
 def test_bobs_styles(hundred, options, expected):
     gen = BioGenerator(None, [hundred], LoadVideo(**options), multiple_samples=True, frame_keys=True)
     records = list(gen())
     assert [number for _, number in seen(records)] == [gen.lookup(key)[1] for *_, key in records] == list(expected)
     assert numbers(LoadVideo(**options)(None, hundred)) == list(expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "warns"),
+    [
+        ({"step_size": 2}, True),
+        ({"selection_style": "step", "step_size": 4}, True),
+        ({"step_size": 5}, False),  # exactly 20 frames
+        ({"step_size": 2, "max_number_of_frames": 20}, False),
+        ({"selection_style": "first"}, False),
+    ],
+)
+def test_steps_that_the_default_limit_ends_warn_once(hundred, options, warns):
+    warn_once.cache_clear()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert len(decode_video(hundred, **options)) == 20
+        assert len(list(BioGenerator(None, [hundred], LoadVideo(**options), multiple_samples=True)())) == 20
+    assert ["max_number_of_frames" in str(warning.message) for warning in caught] == ([True] if warns else [])
 
 
 def test_random_draws_anew_each_epoch(hundred):

@@ -38,7 +38,24 @@ ENCODINGS = {
     "raw": ("rawvideo", {}, "avi y4m"),
 }
 PIXEL_FORMATS = {"mjpeg": "yuvj420p", "huffyuv": "yuv422p", "prores": "yuv422p10le", "png": "rgb24"}
-SAMPLE_COUNTS = {"no_frame_count.webm": 30, "edit_list.mp4": 25, "two_video_streams.mp4": 390, "face.avi": 83}
+# As `ffprobe -count_frames` counts them. Of two video streams, the larger one is read.
+SAMPLE_COUNTS = {
+    "edit_list.mp4": 25,
+    "face.avi": 83,
+    "face_uneven_times.avi": 83,
+    "full_range.mp4": 60,
+    "h264.mov": 100,
+    "late_start.mp4": 12,
+    "limited_range.mp4": 60,
+    "no_frame_count.webm": 30,
+    "odd_size_vp9.mp4": 25,
+    "open_gop_hevc.mp4": 10,
+    "rotated_0.mov": 3,
+    "rotated_90.mov": 3,
+    "ten_bit.mp4": 30,
+    "two_video_streams.mp4": 390,
+    "unordered_times.mov": 4,
+}
 
 
 def check_any_request(path, random):
@@ -98,13 +115,11 @@ def test_a_mislabelled_header_is_no_damage(tmp_path):
     assert numbers(check_any_request(path, np.random.default_rng(0))) == list(range(30))
 
 
-def test_every_real_video(samples):
-    paths = sorted((samples / "videos").iterdir())
-    assert len(paths) >= 15
-    for path in paths:
-        count = len(check_any_request(path, np.random.default_rng(0)))
-        assert count == SAMPLE_COUNTS.get(path.name, count)
-        assert BioGenerator(None, [path], LoadVideo(), multiple_samples=True).num_records() == count
+@pytest.mark.parametrize(("name", "count"), SAMPLE_COUNTS.items())
+def test_every_real_video(samples, name, count):
+    path = samples / "videos" / name
+    assert len(check_any_request(path, np.random.default_rng(0))) == count
+    assert BioGenerator(None, [path], LoadVideo(), multiple_samples=True).num_records() == count
 
 
 def test_all_kinds_of_source_agree(tmp_path):

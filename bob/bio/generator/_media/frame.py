@@ -9,6 +9,7 @@ from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
 from .._base.buffers import empty
 from .._base.nested import Array
+from .._base.notices import warn_once
 from .._base.supervision import recycler
 from .geometry import Orientation, Rect, Shape
 from .picture import ArrayPicture
@@ -22,6 +23,31 @@ _PLANAR = {
     for family in ("yuv", "yuvj")
     for name, rows, columns in (("420", 2, 2), ("422", 1, 2), ("444", 1, 1))
 }
+
+# FFmpeg's numbers for the colour matrices that swscale knows: RGB, BT.709, none, FCC, BT.601 twice, SMPTE 240, BT.2020.
+_KNOWN_MATRICES = frozenset((0, 1, 2, 4, 5, 6, 7, 9))
+_BT601, _BT2020, _BT2020_CONSTANT_LUMINANCE = 5, 9, 10
+_MATRIX_NAMES = {8: "YCgCo", 10: "BT.2020 with constant luminance", 14: "ICtCp"}
+
+
+def warn_of_lost_depth(pixel_format: av.VideoFormat) -> None:
+    """Deep grey video holds measurements, such as distance or heat, whose range often fills only the lowest bits."""
+    if pixel_format.name.startswith(("gray", "ya")) and pixel_format.components[0].bits > 8:
+        warn_once(
+            "Grey video of more than 8 bits is scaled to 8 bits, so depth or thermal values lose their precision. "
+            "To keep them, decode it with PyAV in a load_data of your own."
+        )
+
+
+def _replace_unknown_matrix(frame: av.VideoFrame) -> None:
+    """swscale refuses other matrices. Those tags are mostly mistakes, so take the nearest matrix that it knows."""
+    matrix = frame.colorspace
+    is_bt2020 = matrix == _BT2020_CONSTANT_LUMINANCE
+    frame.colorspace = _BT2020 if is_bt2020 else _BT601
+    warn_once(
+        f"A video is tagged with the colour matrix {_MATRIX_NAMES.get(matrix, matrix)}, which FFmpeg cannot convert. "
+        f"It is read as {'BT.2020' if is_bt2020 else 'BT.601'}, so its colours are off if the tag is right."
+    )
 
 
 class Converter:
@@ -130,7 +156,11 @@ def _planes(frame: av.VideoFrame) -> list[Array]:
 
 
 class FramePicture:
+    """A decoded frame, which is converted only when its pixels are asked for."""
+
     def __init__(self, frame: av.VideoFrame, converter: Converter) -> None:
+        if frame.colorspace not in _KNOWN_MATRICES:
+            _replace_unknown_matrix(frame)
         self._frame, self._converter = frame, converter
         self._orientation = converter.orientation(frame)
         self.stored_shape = frame.height, frame.width

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import av
 
 from .._base.errors import Unreadable
-from .container import Source, open_video
-from .index import packets
+from .container import Source, packets
+from .opening import open_video
 
 
 def damaged(number: int) -> Unreadable:
@@ -15,14 +15,16 @@ def damaged(number: int) -> Unreadable:
 
 
 class Handle:
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self.container, self.stream = open_video(source)
+    """One open video. With `skips_frames`, its decoder is strict enough to report damage though it skips frames."""
+
+    def __init__(self, source: Source, skips_frames: bool = True) -> None:
+        self._source, self._skips_frames = source, skips_frames
+        self.container, self.stream = open_video(source, skips_frames)
         self._primed = False
 
     def rewind(self, in_sequence: bool = False) -> Iterator[av.Packet]:
         """Start afresh by opening the file again, which works where seeking does not."""
-        container, self.stream = open_video(self._source, in_sequence)
+        container, self.stream = open_video(self._source, self._skips_frames and not in_sequence)
         self.container.close()
         self.container, self._primed = container, False
         return packets(self.container, self.stream)
@@ -47,16 +49,16 @@ class Handle:
         self._primed = True
         return codec.decode(packet)
 
-    def refuses_only_strictly(self) -> bool:
-        """Whether the first packet is odd, but harmless: some muxers labelled x264's version note as a picture."""
-        verdicts = []
-        for in_sequence in (False, True):
-            with contextlib.closing(Handle(self._source)) as other, contextlib.suppress(av.FFmpegError):
-                frames = other.decode(next(other.rewind(in_sequence))) + other.decode(None)
-                verdicts += [in_sequence] * (len(frames) == 1 and not frames[0].is_corrupt)
-        return verdicts == [True]
-
     def close(self) -> None:
         """An exception may keep this object alive for long, so it lets go of the decoder."""
         if vars(self).pop("stream", None) is not None:
             vars(self).pop("container").close()
+
+
+def first_packet_alone(source: Source, skips_frames: bool) -> av.VideoFrame | None:
+    """The sound frame that the first packet decodes to by itself, if there is one."""
+    with contextlib.closing(Handle(source, skips_frames)) as handle, contextlib.suppress(av.FFmpegError):
+        frames = handle.decode(next(packets(handle.container, handle.stream), None)) + handle.decode(None)
+        if len(frames) == 1 and not frames[0].is_corrupt:
+            return frames[0]
+    return None

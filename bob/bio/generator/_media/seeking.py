@@ -161,6 +161,8 @@ class _Run:
             if self._place_at.get(packet.pts) != place:  # type: ignore[arg-type]
                 raise self._mismatch()
             self.fed += 1
+            if self._index.side_data:
+                self._index.restore_side_data(packet, place, starts_run=place == self._key)
             number = int(self._index.numbers[place])
             # What lies past the request is kept: the next request may well start there.
             optional = self._index.can_skip and (

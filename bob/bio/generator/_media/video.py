@@ -1,5 +1,6 @@
 """A video as numbered frames. Frame i is the i-th of one plain decode, however it is reached."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Iterator, Sequence
@@ -7,44 +8,48 @@ from collections.abc import Iterator, Sequence
 import av
 import numpy as np
 
-from .._base.errors import Unreadable
-from .._base.supervision import stop_if_cancelled
-from .container import Source
-from .frame import Converter, FramePicture
-from .handle import Handle, damaged
-from .index import format_name, scan
+from .._base.errors import Unreadable, closed_on_failure
+from .bitstream import starts_without_idr, states_orientation
+from .container import Source, format_name
+from .frame import Converter, FramePicture, warn_of_lost_depth
+from .handle import Handle, damaged, first_packet_alone
+from .index import Index, build_index
+from .packet_loss import check_none_lost
+from .packet_table import read_packets
 from .seeking import IndexMismatch, Seeker
-from .truncation import check_complete
+from .sequence import count_frames, decode_all, first_frame
+from .truncation import check_complete, check_last_packet
 
-# Reference frames, frames waiting for their turn and side tables. x264's defaults take about ten.
+# These make up `open_bytes`, on which the shuffled orders depend: changing one changes every seed's stream.
+# The frames are reference frames, frames waiting for their turn and side tables. x264's defaults take about ten.
 _DECODER_FRAMES = 12
 _DECODER_BYTES = 1 << 20
 _INDEX_BYTES_A_FRAME = 200
 
 
 class Video:
+    """Reaches each frame by a seek where the packets allow an index, and else by decoding from the start."""
+
     def __init__(self, source: Source, upright: bool = True, gray: bool = False, prefers_planes: bool = False) -> None:
         self._source = source
         self._converter = Converter(upright, gray, prefers_planes)
         self._handle = Handle(source)
-        try:
-            container, stream = self._handle.container, self._handle.stream
-            check_complete(source, format_name(container))
-            codec = stream.codec_context
+        self._seeker: Seeker | None = None
+        self._sequence: Iterator[av.VideoFrame] | None = None
+        self._next_in_sequence = 0
+        self._damaged_from: int | None = None
+        with closed_on_failure(self):
+            codec = self._handle.stream.codec_context
             assert codec.format is not None
             self.stored_shape = codec.height, codec.width
             self.pixel_format = codec.format.name
             self.frame_bytes = codec.height * codec.width * codec.format.padded_bits_per_pixel // 8
-            self._index = scan(container, stream)
-        except BaseException:
-            self.close()
-            raise
+            self._index = self._scan()
+            warn_of_lost_depth(codec.format)
         #: The number of frames, or `None` while only decoding can tell.
         self.known_count = None if self._index is None else len(self._index)
-        self._seeker = None if self._index is None else Seeker(self._handle, self._index)
-        self._sequence: Iterator[av.VideoFrame] | None = None
-        self._next_in_sequence = 0
-        self._damaged_from: int | None = None
+        if self._index is not None and self._index.can_seek:
+            self._seeker = Seeker(self._handle, self._index)
         self.open_bytes = (
             _DECODER_FRAMES * self.frame_bytes
             + _DECODER_BYTES
@@ -55,7 +60,7 @@ class Video:
     def count(self) -> int:
         if self.known_count is None:
             if isinstance(self._source, bytes):
-                self.known_count = _count_by_decoding(self._source)
+                self.known_count = count_frames(self._source)
             else:
                 status = os.stat(self._source)
                 self.known_count = _remembered_count(os.path.abspath(self._source), status.st_size, status.st_mtime_ns)
@@ -85,9 +90,37 @@ class Video:
         self._seeker = self._sequence = None
         self._handle.close()
 
+    def _scan(self) -> Index | None:
+        """Read all packets, check that none is missing, and index them if they allow it."""
+        source, container, stream = self._source, self._handle.container, self._handle.stream
+        check_complete(source, format_name(container))
+        try:
+            table = read_packets(container, stream)
+        except av.InvalidDataError as error:
+            raise Unreadable("it is damaged or cut off between two frames") from error
+        check_last_packet(source, format_name(container), table.end)
+        check_none_lost(source, container, stream, table)
+        index = build_index(container, stream, table)
+        if states_orientation(table.first, stream.codec_context) and (frame := first_frame(source)) is not None:
+            self._converter.orientation(frame)  # The converter keeps the orientation of the first frame that it sees.
+        if index is not None and starts_without_idr(table.first, stream.codec_context):
+            return self._adapt_to_cut(index)
+        return index
+
+    def _adapt_to_cut(self, index: Index) -> Index | None:
+        """After a cut, H.264 frames mention ones that are gone. That is harmless, but a strict decoder refuses it."""
+        frame = first_frame(self._source)
+        if frame is not None and frame.pts != index.frame_times[0]:
+            return None  # With intra refresh, the first packets only build up the picture and give no frame.
+        self._handle.close()
+        self._handle = Handle(self._source, skips_frames=False)
+        return dataclasses.replace(index, can_skip=False)
+
     @functools.cached_property
     def _is_merely_odd(self) -> bool:
-        return self._handle.refuses_only_strictly()
+        """Whether only a strict decoder refuses the first packet: some muxers labelled x264's note as a picture."""
+        strict, lenient = (first_packet_alone(self._source, skips_frames) for skips_frames in (True, False))
+        return strict is None and lenient is not None
 
     def _frame(self, number: int, wanted: Sequence[int]) -> av.VideoFrame | None:
         if self._seeker is not None:
@@ -109,7 +142,7 @@ class Video:
         if self._damaged_from is not None and number >= self._damaged_from:
             raise damaged(self._damaged_from)
         if self._sequence is None or number < self._next_in_sequence:
-            self._sequence, self._next_in_sequence = _decode_all(self._handle), 0
+            self._sequence, self._next_in_sequence = decode_all(self._handle, self._source), 0
         try:
             for frame in self._sequence:
                 self._next_in_sequence += 1
@@ -121,34 +154,6 @@ class Video:
         return None
 
 
-def _decode_all(handle: Handle) -> Iterator[av.VideoFrame]:
-    count = 0
-    packets = handle.rewind(in_sequence=True)
-    try:
-        while True:
-            stop_if_cancelled()
-            packet = next(packets, None)
-            for frame in handle.decode(packet):
-                if frame.is_corrupt:
-                    raise damaged(count)
-                count += 1
-                yield frame
-            if packet is None:
-                break
-    except av.FFmpegError as error:
-        raise damaged(count) from error
-    if not count:
-        raise Unreadable("none of its frames decodes")
-
-
-def _count_by_decoding(source: Source) -> int:
-    handle = Handle(source)
-    try:
-        return sum(1 for _ in _decode_all(handle))
-    finally:
-        handle.close()
-
-
 @functools.lru_cache(maxsize=1 << 14)
 def _remembered_count(path: str, size: int, modified: int) -> int:
-    return _count_by_decoding(path)
+    return count_frames(path)

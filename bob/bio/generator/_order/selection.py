@@ -7,7 +7,7 @@ import numpy as np
 from .._base.nested import Ints
 
 STYLES = ("all", "first", "spread", "step", "random")
-_BOB_FRAMES = 20
+BOB_FRAMES = 20
 _BOB_STEP = 10
 
 
@@ -28,9 +28,15 @@ class Selection:
             style = "all" if self.limit is None else "spread"
         return Selection(style, self.limit or sample.limit, self.step or sample.step)
 
+    def stops_early(self, count: int) -> bool:
+        """Whether Bob's default limit, which nobody chose, ends the steps before a video of `count` ends."""
+        if self.style != "step" or self.limit is not None:
+            return False
+        return len(dataclasses.replace(self, limit=count).frames(count)) > BOB_FRAMES
+
     def frames(self, count: int, random: np.random.RandomState | None = None) -> Ints:
         """The selected frames of a video of `count`, ascending."""
-        limit = _BOB_FRAMES if self.limit is None else self.limit
+        limit = BOB_FRAMES if self.limit is None else self.limit
         step = self.step or _BOB_STEP
         if self.style == "first":
             return np.arange(min(count, limit))
@@ -45,6 +51,8 @@ class Selection:
 
 @dataclasses.dataclass(frozen=True)
 class Clipping:
+    """Clips of `length` frames that lie `step` apart. A new clip starts every `hop` frames."""
+
     length: int
     step: int
     hop: int

@@ -23,7 +23,7 @@ Frames = slice | Sequence[int] | Ints | None
 
 
 class FrameOutOfRange(LoadError, IndexError):
-    pass
+    """A frame was asked for that the video does not have."""
 
 
 def video_options(has_frames: bool, options: dict[str, Any]) -> LoadVideo:

@@ -22,6 +22,8 @@ _FFMPEG_PROCESS_BYTES = 32 << 20
 
 
 class Footage(abc.ABC):
+    """The pictures of one open video. A *place* is a picture's rank among them."""
+
     known_count: int | None
     shape: Shape
     open_bytes: int
@@ -42,6 +44,8 @@ class Footage(abc.ABC):
 
 
 class DecodedFootage(Footage):
+    """An encoded video, read by our decoder. `transform` is a Bob sample's, such as a flip."""
+
     def __init__(self, source: Source, loader: Loader, transform: Callable[[Any], Any] | None = None) -> None:
         as_decoded = transform is None
         gray, planes = as_decoded and loader.color == "gray", as_decoded and loader.layout == "CHW"
@@ -114,6 +118,8 @@ class BobFootage(Footage):
 
 
 class ArrayFootage(Footage):
+    """Frames that are arrays already, in memory or in an open file."""
+
     def __init__(self, frames: Listed, color: str | None, file: Stored | None = None) -> None:
         self._frames, self._color, self._file = frames, color, file
         self.known_count, self.names = len(frames.places), frames.frames

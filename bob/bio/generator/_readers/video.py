@@ -8,11 +8,12 @@ from typing import Any
 from .._base.checks import one_of, optional_number
 from .._base.errors import Unreadable, closed_on_failure
 from .._base.kinds import kind_of
+from .._base.notices import warn_once
 from .._catalog.biofiles import annotations_of
 from .._catalog.containers import is_video_as_array
 from .._catalog.origin import Item
 from .._order.seeds import stable_random
-from .._order.selection import STYLES, Clipping, Selection
+from .._order.selection import BOB_FRAMES, STYLES, Clipping, Selection
 from .cursors import Picked, Whole
 from .footage import ArrayFootage, BobFootage, DecodedFootage, Footage
 from .frames import in_clips, records_of
@@ -79,10 +80,19 @@ def clipping_of(loader: LoadVideo) -> Clipping | None:
 
 
 def selected_places(selection: Selection, footage: Footage) -> list[int] | None:
-    return None if selection.style == "all" else selection.frames(footage.count()).tolist()
+    if selection.style == "all":
+        return None
+    if selection.stops_early(footage.count()):
+        warn_once(
+            f"The selection style 'step' stops after {BOB_FRAMES} frames, as in Bob, so the rest of a video is left "
+            f"out. Set max_number_of_frames: to a large number for whole videos, or to {BOB_FRAMES} to keep this."
+        )
+    return selection.frames(footage.count()).tolist()
 
 
 class VideoReader(LoaderReader):
+    """Opens a file as its selected frames or clips, by the decoder that gives Bob's own pixels."""
+
     _loader: LoadVideo
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:

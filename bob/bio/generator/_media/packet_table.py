@@ -1,0 +1,99 @@
+"""One pass over a video's packets, without decoding them."""
+
+import array
+import dataclasses
+from typing import Any
+
+import av
+import numpy as np
+
+from .._base.errors import Unreadable
+from .._base.nested import Ints
+from .._base.supervision import stop_if_cancelled
+from .container import Container, check_not_encrypted, format_name, packets
+
+NO_TIME = -(1 << 63)
+_COLUMNS = 7
+_MPEG4_EMPTY_FRAME = 10  # bytes. A "not coded" frame is no larger, and gives no picture.
+
+#: By the name of a kind of side data, the packets that carry it: (place, av.packet.PacketSideData), ascending.
+SideData = dict[str, list[tuple[int, Any]]]
+
+
+@dataclasses.dataclass(frozen=True)
+class PacketTable:
+    """The packets of one video stream. Each array is indexed by a packet's *place*, its rank in decoding order."""
+
+    times: Ints
+    decoding_times: Ints
+    is_key: Ints
+    is_hidden: Ints  # An edit list may hide a packet's frame.
+    is_corrupt: Ints
+    positions: Ints  # in the file
+    gaps: Ints  # the most bytes that lay between two packets of any stream, since the place before
+    first: av.Packet
+    end: int  # where the last packet of any stream ends in the file
+    side_data: SideData  # what a decoder keeps for all later frames, and a seek would pass over
+    is_regular: bool  # whether each packet gives one frame, under the same codec parameters
+
+
+def read_packets(container: Container, stream: av.VideoStream) -> PacketTable:
+    codec = stream.codec_context.codec.canonical_name
+    has_palette = stream.codec_context.pix_fmt == "pal8"
+    is_matroska = format_name(container) == "matroska"
+    rows = array.array("q")
+    side_data: SideData = {}
+    first = None
+    is_regular = True
+    read_up_to = end = gap = 0
+    for packet in packets(container):
+        stop_if_cancelled()
+        position, size = packet.pos or 0, packet.size
+        gap = max(gap, position - read_up_to)
+        end = position + size
+        read_up_to = max(read_up_to, position) + size
+        if packet.stream_index != stream.index:
+            continue
+        if is_matroska:
+            # The alpha channel of VP8 and VP9 lies beside the packet.
+            read_up_to += packet.get_sidedata("matroska_block_additional").data_size
+        place = len(rows) // _COLUMNS
+        time = NO_TIME if packet.pts is None else packet.pts
+        decoding_time = time if packet.dts is None else packet.dts
+        rows.extend((time, decoding_time, packet.is_keyframe, packet.is_discard, packet.is_corrupt, position, gap))
+        gap = 0
+        is_regular = is_regular and _is_regular(packet, codec, place)
+        if has_palette:
+            _keep(packet, place, "palette", side_data)
+            if codec == "rawvideo":
+                _check_fills_frame(size, stream.codec_context, place)
+        if first is None:
+            first = packet
+            check_not_encrypted(packet)
+            _keep(packet, place, "new_extradata", side_data)
+    if first is None:
+        raise Unreadable("its video stream has no frame")
+    columns = np.frombuffer(rows, np.int64).reshape(-1, _COLUMNS).T
+    times, decoding_times, is_key, is_hidden, is_corrupt, positions, gaps = (column.copy() for column in columns)
+    return PacketTable(
+        times, decoding_times, is_key, is_hidden, is_corrupt, positions, gaps, first, end, side_data, is_regular
+    )
+
+
+def _keep(packet: av.Packet, place: int, name: Any, side_data: SideData) -> None:
+    if packet.has_sidedata(name):
+        side_data.setdefault(name, []).append((place, packet.get_sidedata(name)))
+
+
+def _check_fills_frame(size: int, codec: av.VideoCodecContext, place: int) -> None:
+    """FFmpeg would fill the rest of an uncompressed palette frame with whatever is in memory."""
+    if size * 8 < codec.height * codec.width * codec.bits_per_coded_sample:
+        raise Unreadable(f"it is damaged or cut off: frame {place} is too short for an uncompressed picture")
+
+
+def _is_regular(packet: av.Packet, codec: str, place: int) -> bool:
+    if codec == "vp8":
+        return bool(memoryview(packet)[0] & 0x10)  # the header's "show frame" bit
+    if codec == "mpeg4":
+        return packet.size > _MPEG4_EMPTY_FRAME
+    return place == 0 or not (packet.is_keyframe and packet.has_sidedata("new_extradata"))
