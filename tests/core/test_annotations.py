@@ -19,9 +19,9 @@ from bob.bio.generator import (
     ManifestDatabase,
     decode_video,
 )
+from bob.bio.generator._base.notices import warn_once
 from bob.bio.generator._catalog.fingerprint import annotations_stamp, file_stamp
 from bob.bio.generator._catalog.origin import Item
-from bob.bio.generator._readers import crops
 
 FACE = box(4, 6, 20, 30) | {"reye": [10, 12], "leye": [10, 28]}
 ALIGNED = AnnotationCrop(eyes=((8, 4), (8, 12)))
@@ -84,7 +84,7 @@ def test_a_frame_with_a_wrong_box_is_left_out_with_one_warning(video, recwarn, w
     def frames(annotation, missing="skip"):
         return decode_video(video, crop=AnnotationCrop(missing=missing), annotations=[FACE, annotation, FACE])
 
-    crops._warn_once_of_mistakes.cache_clear()
+    warn_once.cache_clear()
     without = frames(None)
     assert np.array_equal(frames(box(0, 0, 0, 0)), without)
     assert not recwarn

@@ -2,11 +2,9 @@
 
 import bisect
 import dataclasses
-import functools
 import math
 import numbers
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +12,7 @@ import numpy as np
 
 from .._base.checks import one_of
 from .._base.errors import Unreadable
+from .._base.notices import warn_once
 from .._catalog.containers import Frame
 from .._catalog.faces import BOX, EYES, Marks, by_frame, flaw_in, is_mistaken, marks_in
 from .._media.geometry import Alignment, FaceRect, Point, Region
@@ -100,7 +99,10 @@ def track(crop: AnnotationCrop, annotations: Any, frames: Sequence[Frame]) -> li
         problem = f"cannot be cropped: {flaw}" if flaw else "has no annotations"
         raise Unreadable(f"its frame {lacking[0]} {problem}", "Pass missing='skip' or missing='nearest'.")
     if any(is_mistaken(given.get(frame), crop._names) for frame in lacking):
-        _warn_once_of_mistakes()
+        warn_once(
+            "Some frames have a reversed box or a point that is not finite, and count as frames without annotations. "
+            "'bob-generator check' lists their videos."
+        )
     if lacking and crop.missing == "nearest":
         return _from_nearest(known, frames)
     return [known.get(frame) for frame in frames]
@@ -115,15 +117,6 @@ def _check_frame_numbers(known: dict[Frame, Marks], frames: Sequence[Frame]) -> 
         raise Unreadable(
             f"its annotations are listed under names such as {names[0]!r}", "List them under '0', '1', and so on."
         )
-
-
-@functools.cache
-def _warn_once_of_mistakes() -> None:
-    warnings.warn(
-        "Some frames have a reversed box or a point that is not finite, and count as frames without annotations. "
-        "'bob-generator check' lists their videos.",
-        stacklevel=2,
-    )
 
 
 def _from_nearest(known: dict[Frame, Marks], frames: Sequence[Frame]) -> list[Marks | None]:
