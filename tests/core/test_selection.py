@@ -138,7 +138,7 @@ def test_source_gives_a_path_or_bytes(videos):
         ({"selection_style": "last"}, "'all', 'first', 'spread', 'step', 'random'"),
         ({"color": "bgr"}, "'rgb', 'gray'"),
         ({"layout": "NCHW"}, "'CHW', 'HWC'"),
-        ({"size": 112}, "height, width"),
+        ({"size": (3, 112, 112)}, "height, width"),
         ({"size": (0, 4)}, "at least 1"),
         ({"size": (10**5, 10**5)}, "limit"),
         ({"clip_hop": 2}, "need a clip_length"),

@@ -176,10 +176,11 @@ def test_a_cut_open_gop_still_seeks_and_reports_damage(ffmpeg, tmp_path, monkeyp
     monkeypatch.setattr(handle.Handle, "decode", lambda *a, skip=False: fed.append(1) or decode(*a, skip=skip))
     assert numbers(decode_video(path, [170])) == [185]
     assert len(fed) < 40
-    position, size = max(video_packets(path)[20:40], key=lambda packet: packet[1])
-    content = path.read_bytes()
-    with pytest.raises(LoadError, match="damaged at frame"):
-        decode_video(content[: position + size // 2] + bytes(size - size // 2) + content[position + size :])
+    content, packets = path.read_bytes(), video_packets(path)
+    hidden_key_frame, later_key_frame = packets[0], max(packets[20:40], key=lambda packet: packet[1])
+    for position, size in (hidden_key_frame, later_key_frame):
+        with pytest.raises(LoadError, match="damaged at frame"):
+            decode_video(content[: position + size // 2] + bytes(size - size // 2) + content[position + size :])
 
 
 @pytest.mark.parametrize("second_starts_at", [0, 10.5, 13, 50])
@@ -209,6 +210,17 @@ def test_a_capture_from_mid_stream_starts_at_its_first_key_frame(tmp_path, codec
     path = write_video(tmp_path / "v.ts", [picture(n, shape=(64, 96)) for n in range(260)], codec, options)
     capture = path.read_bytes()[video_packets(path)[5][0] + offset :]
     assert np.array_equal(decode_video(capture), reference(path)[250:])
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "offset"),
+    [("v.mp4", "libx264", 0), ("v.mkv", "libx264", 4), ("v.mp4", "libvpx-vp9", 0), ("v.m2v", "mpeg2video", 34)],
+)
+def test_a_damaged_first_key_frame_is_no_capture(tmp_path, name, codec, offset):
+    path = write_video(tmp_path / name, 24, codec, {"g": "8"})
+    content, at = path.read_bytes(), video_packets(path)[0][0] + offset
+    with pytest.raises(LoadError, match="damaged"):
+        decode_video(content[:at] + b"\x7f" * 40 + content[at + 40 :])
 
 
 def test_frames_that_ffmpeg_makes_up_warn_once(ffmpeg, convert, tmp_path):

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 from collections.abc import Iterator
 
 import av
@@ -10,12 +11,20 @@ from av.video.frame import PictureType
 from .._base.errors import Unreadable
 from .._base.notices import warn_once
 from .._base.supervision import stop_if_cancelled
-from .container import Source
+from .container import Source, format_name
 from .handle import Handle, damaged, first_packet_alone
 
 # These give no picture before their first key frame, and call the packets before it errors.
 _NEED_KEY_FRAME = {"av1", "hevc", "mpeg1video", "mpeg2video", "vp8", "vp9"}
-_MPEG_SEQUENCE_HEADER = b"\0\0\1\xb3"
+# These have no list of their key frames, and can be read from any byte on.
+_STREAM_FORMATS = {"h264", "hevc", "m4v", "mpeg", "mpegts", "mpegvideo"}
+# In such a stream, a key frame comes with the codec's parameters. These are their start codes.
+_SEQUENCE_HEADERS = {
+    "h264": rb"\x00\x00\x01[\x27\x47\x67]",
+    "hevc": rb"\x00\x00\x01\x40",
+    "mpeg1video": rb"\x00\x00\x01\xb3",
+    "mpeg2video": rb"\x00\x00\x01\xb3",
+}
 
 
 def decode_all(handle: Handle, source: Source) -> Iterator[av.VideoFrame]:
@@ -25,7 +34,7 @@ def decode_all(handle: Handle, source: Source) -> Iterator[av.VideoFrame]:
     codec = handle.stream.codec_context.codec.canonical_name
     try:
         first = list(itertools.islice(packets, 1))
-        before_key_frame = bool(first) and _starts_midway(source, first[0], codec)
+        before_key_frame = bool(first) and _starts_midway(handle, source, first[0], codec)
         if before_key_frame and codec in _NEED_KEY_FRAME:
             first, packets = [], itertools.dropwhile(lambda packet: not packet.is_keyframe, packets)
         for packet in itertools.chain(first, packets, [None]):
@@ -65,14 +74,35 @@ def first_frame(source: Source) -> av.VideoFrame | None:
     return None
 
 
-def _starts_midway(source: Source, first: av.Packet, codec: str) -> bool:
-    # FFmpeg flags the tail of an MPEG-1 or MPEG-2 picture as a key frame.
-    lacks_header = codec in ("mpeg1video", "mpeg2video") and _MPEG_SEQUENCE_HEADER not in bytes(first)
-    if first.is_keyframe and not lacks_header:
+def hidden_start_is_sound(source: Source) -> bool:
+    """Whether the first frames, which an edit list hides, decode well. A lenient decoder drops them unchecked."""
+    with contextlib.closing(Handle(source)) as handle, contextlib.suppress(av.FFmpegError):
+        hidden = itertools.takewhile(lambda packet: packet.is_discard, handle.rewind(in_sequence=True))
+        # A copy of a packet lacks the flag that hides it.
+        copies = itertools.chain((av.Packet(bytes(packet)) for packet in hidden), [None])
+        return not any(frame.is_corrupt for packet in copies for frame in handle.decode(packet))
+    return False
+
+
+def _starts_midway(handle: Handle, source: Source, first: av.Packet, codec: str) -> bool:
+    """Whether the first packet was never a key frame. A damaged key frame loses its flag too, but is no such start."""
+    if format_name(handle.container) in _STREAM_FORMATS:
+        header = _SEQUENCE_HEADERS.get(codec)
+        if header is not None and re.search(header, bytes(first)):
+            return False
+        # FFmpeg flags the tail of an MPEG-1 or MPEG-2 picture as a key frame.
+        if first.is_keyframe and codec not in ("mpeg1video", "mpeg2video"):
+            return False
+    elif first.is_keyframe or _is_listed_as_key(handle.stream, first):
         return False
     # Some muxers forget to flag the first key frame.
     frame = first_packet_alone(source, skips_frames=False)
     return frame is None or not frame.key_frame
+
+
+def _is_listed_as_key(stream: av.VideoStream, first: av.Packet) -> bool:
+    entry = next(iter(stream.index_entries), None)
+    return entry is not None and entry.is_keyframe and entry.timestamp in (first.pts, first.dts)
 
 
 def _warn_of_made_up_frames(first: list[av.Packet]) -> None:

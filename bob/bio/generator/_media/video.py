@@ -17,7 +17,7 @@ from .index import Index, build_index
 from .packet_loss import check_none_lost
 from .packet_table import read_packets
 from .seeking import IndexMismatch, Seeker
-from .sequence import count_frames, decode_all, first_frame
+from .sequence import count_frames, decode_all, first_frame, hidden_start_is_sound
 from .truncation import check_complete, check_last_packet
 
 # These make up `open_bytes`, on which the shuffled orders depend: changing one changes every seed's stream.
@@ -112,6 +112,8 @@ class Video:
         frame = first_frame(self._source)
         if frame is not None and frame.pts != index.frame_times[0]:
             return None  # With intra refresh, the first packets only build up the picture and give no frame.
+        if not hidden_start_is_sound(self._source):
+            return index  # The strict decoder reports the damage.
         self._handle.close()
         self._handle = Handle(self._source, skips_frames=False)
         return dataclasses.replace(index, can_skip=False)
