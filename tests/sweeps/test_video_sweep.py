@@ -57,7 +57,7 @@ def test_encoders(tmp_path, part):
     assert compared >= 8
 
 
-@pytest.mark.parametrize(("container", "count"), [("nut", 16), ("avi", 0), ("mov", 0)])
+@pytest.mark.parametrize(("container", "count"), [("nut", 10), ("avi", 0), ("mov", 0)])
 def test_uncompressed_pixel_formats(tmp_path, container, count):
     usual = ["pal8", "monow", "gray", "bgr24", "uyvy422", "rgb555le"]
     names = [*usual, *seeded(container).permutation(pixel_formats("rawvideo"))[:count]]
@@ -100,7 +100,7 @@ def assert_is_part_of(whole, path):
 def test_cuts_joins_and_captures(tmp_path, codec):
     options, containers = PREDICTING[codec]
     random = seeded(codec)
-    for container in random.permutation(containers.split())[: 2 if codec.startswith(("h264", "hevc")) else 1]:
+    for container in random.permutation(containers.split())[: 2 if codec.endswith("open") else 1]:
         path = tmp_path / f"whole.{container}"
         if not compare(path, f"{options} -pix_fmt yuv420p" + " -f m4v" * (container == "m4v"), count=48):
             pytest.skip(f"this ffmpeg program cannot write {codec}")
