@@ -24,8 +24,7 @@ def test_exif_orientation(tmp_path, orientation, extension):
     with Image.open(io.BytesIO(path.read_bytes())) as image:
         assert np.array_equal(load(path), ImageOps.exif_transpose(image))
     assert load(path).shape == ((96, 48, 3) if orientation > 4 else (48, 96, 3))
-    if extension != "tif":  # Pillow turns those as it reads them
-        assert np.array_equal(load(path, upright=False), Image.open(path))
+    assert np.array_equal(load(path, upright=False), picture(5) if extension == "tif" else Image.open(path))
 
 
 def test_every_mode_gives_real_pixels(tmp_path):

@@ -55,6 +55,11 @@ def _data(name: str, function: str) -> Format:
 
 
 JPEG = _image("a JPEG image")
+PNG = _image("a PNG image")
+GIF = _image("a GIF image")
+BMP = _image("a BMP image")
+WEBP = _image("a WebP image")
+GRAY_FLOAT_MAP = _image("a grey portable float map")
 TIFF = _image("a TIFF image")
 JPEG_2000 = _image("a JPEG 2000 image")
 NETPBM = _image("a PBM, PGM or PPM image")
@@ -78,10 +83,10 @@ _SIGNATURES: list[tuple[bytes, Format]] = [
     (rb".{128}DICM", _other_image("a DICOM file", "pydicom")),
     (rb"\xff\xd8\xff\xf7", _other_image("a JPEG-LS image", "imagecodecs")),
     (rb"\xff\xd8", JPEG),
-    (rb"\x89PNG", _image("a PNG image")),
-    (rb"GIF8[79]a", _image("a GIF image")),
-    (rb"BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\x00\x00\x00", _image("a BMP image")),
-    (rb"RIFF....WEBP", _image("a WebP image")),
+    (rb"\x89PNG", PNG),
+    (rb"GIF8[79]a", GIF),
+    (rb"BM.{12}[\x0c-\x7c]\x00\x00\x00", BMP),
+    (rb"RIFF....WEBP", WEBP),
     (rb"II\*\x00....CR\x02|IIR[OS]|MMOR|IIU\x00|FUJIFILMCCD-RAW|FOVb|\x00MRM|....ftypcrx ", CAMERA_RAW),
     (rb"II[*+]\x00|MM\x00[*+]", TIFF),
     (rb"\x00\x00\x00\x0cjP  |\xff\x4f\xff\x51", JPEG_2000),
@@ -90,7 +95,8 @@ _SIGNATURES: list[tuple[bytes, Format]] = [
     (rb"....ftyp(avi[fs]|(mif1|msf1|miaf)(....){1,8}?avi[fs])", AVIF),
     (rb"....ftyp(hei[cxms]|hev[cx]|mif[12]|msf1|miaf)", HEIC),
     (rb"P7\s", _other_image("a PAM image", "OpenCV")),
-    (rb"P[FfHh]\s+\d", _other_image("a portable float map", "OpenCV")),
+    (rb"Pf\s+\d", GRAY_FLOAT_MAP),
+    (rb"P[FHh]\s+\d", _other_image("a portable float map of colours or half floats", "PyAV")),
     (rb"\xff\x0a|\x00\x00\x00\x0cJXL ", _other_image("a JPEG XL image", "imagecodecs")),
     (rb"\x76\x2f\x31\x01", _other_image("an OpenEXR image", "OpenEXR")),
     (rb"#\?(RADIANCE|RGBE)", _other_image("a Radiance HDR image", "OpenCV")),

@@ -1,121 +1,111 @@
-"""Still images: libjpeg-turbo for plain JPEGs, Pillow for the rest."""
+"""Reading a still image: choosing its decoder by content, whatever the file's extension says."""
 
-import contextlib
-import io
 import os
-from collections.abc import Iterator
-
-import numpy as np
-import simplejpeg
-from PIL import Image, ImageFile, UnidentifiedImageError
+from collections.abc import Callable
 
 from .._base.errors import Unreadable
-from .._base.locks import ProcessLock
 from .._base.nested import Array
-from .container import Source
-from .geometry import Orientation
-from .limits import MOST_PIXELS, check_picture_size
+from .._base.notices import warn_once
+from . import formats
+from .container import Source, open_bytes
 from .picture import in_color
+from .stills import heif, jpeg, jpeg2000, netpbm, pillow, png, tiff, wsq
+from .stills.common import Decoded, Request
+from .stills.pillow import strict_pillow
 
-# Not EPS, for which Pillow would run Ghostscript.
-_FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000")
-_EXIF_ORIENTATION = 0x0112
-_ORIENTATIONS = {
-    2: Orientation(flip_columns=True),
-    3: Orientation(flip_rows=True, flip_columns=True),
-    4: Orientation(flip_rows=True),
-    5: Orientation(transpose=True),
-    6: Orientation(transpose=True, flip_columns=True),
-    7: Orientation(transpose=True, flip_rows=True, flip_columns=True),
-    8: Orientation(transpose=True, flip_rows=True),
+__all__ = ["check_is_image", "check_jpeg_file", "decode_image", "read_file", "strict_pillow"]
+
+_Decoder = Callable[[bytes, Request], Decoded]
+# The first bytes of the commonest formats. This spares them the longer search of `formats.identify`.
+_DECODERS_BY_START: dict[bytes, _Decoder] = {
+    jpeg.SIGNATURE: jpeg.decode,
+    b"\x89PNG": png.decode,
+    b"P5\n": netpbm.decode,
+    b"P6\n": netpbm.decode,
 }
-# Of libjpeg's warnings, these mean that pixels were made up. Pillow would not mention them.
-_JPEG_DAMAGE = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
+_DECODERS: dict[formats.Format, _Decoder] = {
+    formats.AVIF: heif.decode,
+    formats.BMP: pillow.decode,
+    formats.GIF: pillow.decode,
+    formats.HEIC: heif.decode,
+    formats.JPEG_2000: jpeg2000.decode,
+    formats.NETPBM: netpbm.decode,
+    formats.GRAY_FLOAT_MAP: pillow.decode,
+    formats.TIFF: tiff.decode,
+    formats.WEBP: pillow.decode,
+    formats.WSQ: wsq.decode,
+}
+_MOTION_JPEG_EXTENSIONS = (".mjpeg", ".mjpg")
+_SHORTEST_HEADER = 32
 _READ_BYTES = 1 << 16
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
-
-class _StrictPillow:
-    """Importing Bob makes Pillow fill up cut-off images, in the whole process. This suspends that while we decode."""
-
-    def __init__(self) -> None:
-        self._lock = ProcessLock()
-        self._users = 0
-        self._was_lenient = False
-
-    @contextlib.contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            self._users += 1
-            self._was_lenient |= ImageFile.LOAD_TRUNCATED_IMAGES
-            ImageFile.LOAD_TRUNCATED_IMAGES = False
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users and self._was_lenient:
-                    ImageFile.LOAD_TRUNCATED_IMAGES, self._was_lenient = True, False
-
-
-strict_pillow = _StrictPillow()
+# For each decoder, the first file that had more than one picture. The one warning names it.
+_first_with_more: dict[_Decoder, str] = {}
 
 
 def decode_image(source: Source, color: str | None, upright: bool) -> Array:
-    """``(H, W)`` or ``(H, W, 3)``, whatever the file's extension says. Alpha is dropped."""
-    encoded = source if isinstance(source, bytes) else _read(source)
-    pixels = _decode_jpeg(encoded) if encoded.startswith(b"\xff\xd8") else None
-    if pixels is not None and not (upright and b"Exif\0\0" in encoded):
-        return in_color(pixels, color)
-    try:
-        with strict_pillow(), Image.open(io.BytesIO(encoded), formats=_FORMATS) as image:
-            check_picture_size(image.height, image.width)
-            if pixels is None:
-                pixels = _pixels(image)
-            orientation = _ORIENTATIONS.get(image.getexif().get(_EXIF_ORIENTATION, 1)) if upright else None
-    except UnidentifiedImageError:
-        if not encoded:
-            raise Unreadable("it is empty") from None
-        raise Unreadable("it is not an image", "Use LoadVideo for a video, or pass on_error='skip'.") from None
-    except Image.DecompressionBombError:
-        raise Unreadable(f"it is over the limit of {MOST_PIXELS:,} pixels", "Scale it down first.") from None
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
-        raise Unreadable(f"it is cut off or damaged ({error})") from error
-    return in_color(pixels if orientation is None else orientation.apply(pixels), color)
+    """``(H, W)`` or ``(H, W, 3)``. Alpha is dropped."""
+    encoded = source if isinstance(source, bytes) else read_file(source)
+    decode = _decoder_for(encoded)
+    pixels, white, has_more = decode(encoded, Request(upright, color is None))
+    if has_more or (isinstance(source, str) and source.endswith(_MOTION_JPEG_EXTENSIONS)):
+        _warn_of_further_pictures(decode, source)
+    return in_color(pixels, color, white)
 
 
-def _read(path: str) -> bytes:
+def check_is_image(source: Source) -> None:
+    """Raise `Unreadable`, with what the file is, unless it starts like an image that we read."""
+    with open_bytes(source) as file:
+        _decoder_for(file.read(formats.HEAD_BYTES))
+
+
+def check_jpeg_file(path: str) -> None:
+    """Raise `Unreadable` if `path` is a JPEG that lacks data. It is for files that other code decodes."""
+    if not os.path.isfile(path):
+        return
+    with open(path, "rb") as file:
+        if file.read(len(jpeg.SIGNATURE)) == jpeg.SIGNATURE:
+            jpeg.check_whole(jpeg.SIGNATURE + file.read())
+
+
+def read_file(path: str) -> bytes:
     """Each system call hands the GIL over, which costs small files dearly, and `open` makes twice as many."""
     descriptor = os.open(path, _READ_FLAGS)
     try:
         encoded = os.read(descriptor, _READ_BYTES)
         if len(encoded) < _READ_BYTES and encoded.endswith(b"\xff\xd9"):
             return encoded
+        if len(encoded) == _READ_BYTES:
+            _decoder_for(encoded)  # Refuse a large archive or video before it fills the memory.
         with open(descriptor, "rb", buffering=0, closefd=False) as file:
             return encoded + file.read()
     finally:
         os.close(descriptor)
 
 
-def _decode_jpeg(encoded: bytes) -> Array | None:
-    """`None` leaves the file to Pillow."""
-    try:
-        height, width, space, _ = simplejpeg.decode_jpeg_header(encoded)
-        check_picture_size(height, width)
-        if space == "Gray":
-            return simplejpeg.decode_jpeg(encoded, "GRAY")[:, :, 0]
-        return simplejpeg.decode_jpeg(encoded, "RGB") if space in ("YCbCr", "RGB") else None
-    except (ValueError, KeyError) as error:
-        if any(sign in str(error).lower() for sign in _JPEG_DAMAGE):
-            raise Unreadable(f"it is cut off or damaged ({error})") from error
-        return None
+def _decoder_for(encoded: bytes) -> _Decoder:
+    for start, decode in _DECODERS_BY_START.items():
+        if encoded.startswith(start):
+            return decode
+    found = formats.identify(encoded)
+    if found in _DECODERS:
+        return _DECODERS[found]
+    if found is not None:
+        raise Unreadable(f"it is {found.name}, which LoadImage does not support", found.remedy)
+    if not encoded:
+        raise Unreadable("it is empty")
+    if len(encoded) < _SHORTEST_HEADER:
+        raise Unreadable(f"it is cut off or not an image: it has only {len(encoded)} bytes")
+    raise Unreadable(
+        "it is not an image in any supported format",
+        "Use LoadVideo for a video and a load_data of your own for other data, or pass on_error='skip'.",
+    )
 
 
-def _pixels(image: Image.Image) -> Array:
-    if image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PNG", "PPM")):
-        return np.array(image).astype(np.uint16)
-    if image.mode in ("L", "RGB", "I", "F"):
-        return np.array(image)
-    if image.mode == "P":
-        image = image.convert("RGBA")
-    return np.array(image.convert("L" if image.mode in ("1", "LA") else "RGB"))
+def _warn_of_further_pictures(decode: _Decoder, source: Source) -> None:
+    example = _first_with_more.setdefault(decode, source if isinstance(source, str) else "one given as bytes")
+    warn_once(
+        f"Some image files, such as {example}, hold several pages or frames. Only the first is read. "
+        "Split those files, or read them with a load_data of your own. LoadVideo reads GIF and Motion JPEG."
+    )

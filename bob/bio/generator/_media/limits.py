@@ -1,8 +1,11 @@
-"""The largest picture that is decoded or produced."""
+"""The largest picture that is decoded or produced, and the largest stored array that is read at once."""
+
+import math
 
 from .._base.errors import Unreadable
 
 MOST_PIXELS = 1 << 27  # four times 8K
+MOST_ARRAY_BYTES = 1 << 34  # a minute and a half of full HD video
 
 
 def check_picture_size(height: int, width: int) -> None:
@@ -10,4 +13,12 @@ def check_picture_size(height: int, width: int) -> None:
         raise Unreadable(
             f"a picture of {height} by {width} is over the limit of {MOST_PIXELS:,} pixels",
             "Scale it down first, or check whether the file is damaged.",
+        )
+
+
+def check_array_size(shape: tuple[int, ...], item_bytes: int) -> None:
+    if math.prod(shape) * item_bytes > MOST_ARRAY_BYTES:
+        raise Unreadable(
+            f"an array of the shape {shape} is over the limit of {MOST_ARRAY_BYTES >> 30} GiB for one record",
+            "Read it row by row, with multiple_samples=True.",
         )

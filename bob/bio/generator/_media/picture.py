@@ -7,11 +7,12 @@ from PIL import Image
 
 from .._base.errors import Unreadable
 from .._base.nested import Array, channels_last
+from .depth import to_8_bits
 from .geometry import Rect, Shape
 
 
 class Picture(Protocol):
-    """Pixels are ``(H, W)`` or ``(H, W, 3)``."""
+    """An image or a video frame. Its pixels are ``(H, W)`` or ``(H, W, 3)``."""
 
     shape: Shape
 
@@ -22,6 +23,8 @@ class Picture(Protocol):
 
 
 class ArrayPicture:
+    """A picture whose pixels are already in an array."""
+
     def __init__(self, pixels: Array) -> None:
         self._pixels = pixels
         self.shape = pixels.shape[0], pixels.shape[1]
@@ -30,11 +33,7 @@ class ArrayPicture:
     def from_bob(cls, data: Array, color: str | None) -> "ArrayPicture":
         """From Bob's ``(H, W)`` or ``(3, H, W)``."""
         data = np.asarray(data)
-        if not (data.ndim == 2 or (data.ndim == 3 and len(data) == 3)):
-            raise Unreadable(
-                f"its data has the shape {data.shape}, not a picture's (H, W) or (3, H, W)",
-                "Use the loader that fits the file, or a load_data of your own.",
-            )
+        check_picture_shape(data.shape)
         return cls(in_color(data if data.ndim == 2 else channels_last(data), color))
 
     def pixels(self) -> Array:
@@ -42,6 +41,18 @@ class ArrayPicture:
 
     def scaled(self, rect: Rect, size: Shape) -> Array:
         return through_pillow(rect.of(self._pixels), "resize", size[::-1], Image.Resampling.BILINEAR)
+
+
+def is_picture_shape(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 2 or (len(shape) == 3 and shape[0] == 3)
+
+
+def check_picture_shape(shape: tuple[int, ...]) -> None:
+    if not is_picture_shape(shape):
+        raise Unreadable(
+            f"its data has the shape {shape}, not a picture's (H, W) or (3, H, W)",
+            "Use the loader that fits the file, or a load_data of your own.",
+        )
 
 
 def packed(pixels: Array) -> Array:
@@ -65,16 +76,11 @@ def through_pillow(pixels: Array, method: str, *arguments: object) -> Array:
     return (result if pixels.dtype.kind == "f" else np.rint(result)).astype(pixels.dtype)
 
 
-def in_color(pixels: Array, color: str | None) -> Array:
-    """With a `color`, all files get one shape, and 16 bits are scaled to 8 so that they get one type too."""
+def in_color(pixels: Array, color: str | None, white: float = 65535) -> Array:
+    """With a `color`, all files get one shape and 8 bits. `white` is the top of the range of 16-bit pixels."""
     if color is None:
         return pixels
-    if pixels.dtype == np.uint16:
-        pixels = ((pixels.astype(np.uint32) + 128) // 257).astype(np.uint8)
+    pixels = to_8_bits(pixels, white)
     if color == "rgb":
         return pixels if pixels.ndim == 3 else np.repeat(pixels[:, :, None], 3, axis=2)
-    if pixels.ndim == 2:
-        return pixels
-    if pixels.dtype == np.uint8:
-        return through_pillow(pixels, "convert", "L")
-    return (pixels @ np.array([0.299, 0.587, 0.114])).astype(pixels.dtype)
+    return pixels if pixels.ndim == 2 else through_pillow(pixels, "convert", "L")

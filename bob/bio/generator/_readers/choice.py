@@ -10,13 +10,14 @@ from .._base.errors import closed_on_failure
 from .._catalog.containers import is_container, listed, numbered_samples
 from .._catalog.origin import Item
 from .._media.arrays import Stored
-from .._media.image import strict_pillow
 from .callables import CallableReader, ListedCursor
 from .cursors import stack
 from .image import LoadImage
-from .loader import Loader, own_data, still_image
+from .loader import Loader, own_pixels, still_image
 from .protocol import Cursor, Epoch, OneRecord, Reader
 from .video import LoadVideo
+
+_IMAGES_THAT_BOB_LACKS = (".avif", ".heic", ".heif", ".hif", ".jp2", ".webp", ".wsq")
 
 
 def load_default(database: Any, biofile: Any) -> Any:
@@ -39,13 +40,16 @@ def reader_for(
     reader = (
         load_data._reader(multiple_samples) if isinstance(load_data, Loader) else DefaultReader(not multiple_samples)
     )
-    examples = [biofiles[0], *dict(zip(map(type, biofiles), biofiles, strict=True)).values()]
+    last_of_each_type = dict(zip(map(type, biofiles), biofiles, strict=True))
+    examples = [biofiles[0], *last_of_each_type.values()]
     if getattr(load_data, "source", None) is None and not all(Item(database, one).origin.direct for one in examples):
         reader.thread_safe = reader.counts_cheaply = False  # those files load by their own code
     return reader
 
 
 class DefaultReader(Reader):
+    """Chooses for each file: its own class if that adds something, else the loader that fits its extension."""
+
     def __init__(self, single: bool) -> None:
         self.single = single
         self._images, self._videos = LoadImage()._reader(not single), LoadVideo()._reader(not single)
@@ -59,7 +63,9 @@ class DefaultReader(Reader):
             return self._videos.open(item, epoch)
         if origin.kind == "array":
             return self._open_arrays(item.path())
-        return (self._own if origin.from_bob else self._images).open(item, epoch)
+        if origin.from_bob and not item.path().lower().endswith(_IMAGES_THAT_BOB_LACKS):
+            return self._own.open(item, epoch)
+        return self._images.open(item, epoch)
 
     def recipe(self) -> Any:
         return {"class": "default"}
@@ -78,16 +84,14 @@ class DefaultReader(Reader):
 
 def _load_own_samples(database: Any, biofile: Any) -> Any:
     item = Item(database, biofile)
-    with strict_pillow():
-        data = own_data(item)
+    data = own_pixels(item)
     if item.origin.kind == "image" and isinstance(data, np.ndarray) and data.shape[:-2] in ((), (3,)):
         raise still_image()
     return data
 
 
 def _load_own_whole(database: Any, biofile: Any) -> Any:
-    with strict_pillow():
-        data = own_data(Item(database, biofile))
+    data = own_pixels(Item(database, biofile))
     if not is_container(data):
         return data
     frames = [frame for _, frame in numbered_samples(data)]

@@ -15,6 +15,7 @@ from .._catalog.fingerprint import annotations_stamp, describe, file_stamp, item
 from .._catalog.origin import Item
 from .._media.container import Source
 from .._media.geometry import Box, Rect, Region, Shape
+from .._media.image import check_jpeg_file, strict_pillow
 from .._media.limits import MOST_PIXELS
 from .crops import AnnotationCrop
 from .protocol import Reader, running_epoch
@@ -24,10 +25,11 @@ _SIGNATURES_WITHOUT_NUL = (b"YUV4MPEG2", *(b"P%d%c" % (kind, space) for kind in 
 
 
 def as_source(source: Any) -> Source:
-    """tf.data hands paths over as bytes too. Unlike an encoded file, a path is short and holds no NUL."""
+    """A path or an encoded file, from whatever a user's ``source`` returns."""
     if isinstance(source, np.ndarray):
         source = source.tobytes() if source.dtype == np.uint8 else source.item()
     if isinstance(source, bytes):
+        # tf.data hands paths over as bytes too. Unlike an encoded file, a path is short and holds no NUL.
         is_path = 0 < len(source) < _LONGEST_PATH and b"\0" not in source
         is_path = is_path and (not source.startswith(_SIGNATURES_WITHOUT_NUL) or os.path.exists(source))
         return os.fsdecode(source) if is_path else source
@@ -45,7 +47,9 @@ def as_source(source: Any) -> Source:
 
 @dataclasses.dataclass(frozen=True)
 class Loader(abc.ABC):
-    size: Shape | None = None
+    """The options that all loaders have. A loader is a ``load_data`` that the stream can also read record by record."""
+
+    size: Any = None  # It is given as a number or a pair, and kept as a `Shape`.
     _: dataclasses.KW_ONLY
     crop: Box | AnnotationCrop | None = None
     color: str | None = None
@@ -54,6 +58,10 @@ class Loader(abc.ABC):
     source: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
+        for field in dataclasses.fields(_our_class(self)):
+            value = getattr(self, field.name)
+            if isinstance(value, np.bool_ | np.integer):
+                object.__setattr__(self, field.name, value.item())
         one_of("color", self.color, (None, "rgb", "gray"))
         one_of("layout", self.layout, ("CHW", "HWC"))
         one_of("upright", self.upright, (None, True, False))
@@ -79,9 +87,10 @@ class Loader(abc.ABC):
 
 
 def _checked_size(size: Any) -> Shape:
-    if np.shape(size) != (2,):
-        raise ValueError(f"size={size!r} is not valid. Use (height, width).")
-    height, width = (whole_number("size", length) for length in size)
+    lengths = (size, size) if isinstance(size, int) else size
+    if np.shape(lengths) != (2,):
+        raise ValueError(f"size={size!r} is not valid. Use (height, width), or one whole number for a square.")
+    height, width = (whole_number("size", length) for length in lengths)
     if height * width > MOST_PIXELS:
         raise ValueError(f"size={size!r} is over the limit of {MOST_PIXELS:,} pixels.")
     return height, width
@@ -92,10 +101,14 @@ def fixed_region(loader: Loader) -> Region:
     return Rect(box.top, box.left, box.top + box.height, box.left + box.width) if isinstance(box, Box) else None
 
 
+def _our_class(loader: Any) -> type:
+    """The class of a loader or a crop, or the one of ours that a user's subclass extends."""
+    return next(kind for kind in type(loader).__mro__ if kind.__module__.startswith("bob.bio.generator."))
+
+
 def options_of(loader: Any) -> dict[str, Any]:
-    """Those that are not at their default, so that an option added later leaves stored recipes as they are."""
-    ours = next(kind for kind in type(loader).__mro__ if kind.__module__.startswith("bob.bio.generator."))
-    options: dict[str, Any] = {"class": ours.__name__}
+    """The options that are not at their default, so that an option added later leaves stored recipes as they are."""
+    options: dict[str, Any] = {"class": _our_class(loader).__name__}
     for field in dataclasses.fields(loader):
         value = getattr(loader, field.name)
         if field.name != "source" and value != field.default:
@@ -104,6 +117,8 @@ def options_of(loader: Any) -> dict[str, Any]:
 
 
 class LoaderReader(Reader):
+    """The base of the loaders' readers. It finds the bytes to decode, and tells a cache what they depend on."""
+
     def __init__(self, loader: Loader, single: bool) -> None:
         self._loader, self.single = loader, single
         self._source_lock = ProcessLock()  # a user's `source` may read from one archive
@@ -134,6 +149,15 @@ def own_data(item: Item) -> Any:
             "Give the database a transformer that loads, such as FileSampleLoader, or set load_data.",
         )
     return data
+
+
+def own_pixels(item: Item) -> Any:
+    """What the file's own class loads, but never with pixels that Pillow made up for a damaged image."""
+    origin = item.origin
+    if origin.path is not None and origin.kind == "image":
+        check_jpeg_file(origin.path)
+    with strict_pillow():
+        return own_data(item)
 
 
 def still_image() -> Unreadable:

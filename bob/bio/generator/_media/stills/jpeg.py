@@ -1,0 +1,183 @@
+"""JPEG. libjpeg-turbo reads the plain files, and Pillow the odd ones once they are known to be whole.
+
+libjpeg fills up missing data with grey, and only warns. Pillow drops the warning. simplejpeg reports the first
+warning alone, so a harmless one can hide one that matters.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import simplejpeg
+from PIL import Image
+
+from ..._base.nested import Array
+from ..geometry import Orientation
+from ..limits import check_picture_size
+from . import pillow
+from .common import Decoded, Request, damaged, unsupported
+
+SIGNATURE = b"\xff\xd8"
+_END_OF_IMAGE, _START_OF_SCAN, _COMMENT = 0xD9, 0xDA, 0xFE
+_APP0, _APP1, _APP14, _APP15 = 0xE0, 0xE1, 0xEE, 0xEF
+_FRAME_HEADERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_HUFFMAN_FRAME_HEADERS = {0xC0, 0xC1, 0xC2, 0xC3}
+_HIERARCHICAL_FRAME_HEADERS = {0xC5, 0xC6, 0xC7, 0xCD, 0xCE, 0xCF}
+_LOSSLESS_FRAME_HEADERS = {0xC3, 0xCB}
+_JPEG_LS_FRAME_HEADER = 0xF7
+# Any marker but the restart markers, which belong to a scan's data.
+_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
+# The places where a run of compressed data ends. Any number of 0xFF bytes may come before a marker.
+_DATA_END = re.compile(rb"(?<!\xff)(?=\xff++(?:[\xd0-\xd7]|\Z)|\Z)")
+# Of libjpeg's warnings, these mean that pixels were made up.
+_DAMAGE = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
+_PADDING = bytes(range(0x60, 0xE0, 3))
+
+
+class _Segment(NamedTuple):
+    """A marker with its contents. A scan's header is followed by compressed data."""
+
+    marker: int
+    content: bytes
+    scan_data: bytes = b""
+
+
+def decode(encoded: bytes, request: Request) -> Decoded:
+    pixels = _decode_plain(encoded)
+    if pixels is None:
+        pixels = _decode_odd(encoded)
+    if request.upright and pillow.EXIF_PREFIX in encoded:
+        pixels = _orientation(encoded).apply(pixels)
+    return Decoded(pixels)
+
+
+def check_whole(encoded: bytes) -> None:
+    """Raise `Unreadable` if a decoder would have to make up pixels."""
+    if _decodes_cleanly(encoded):
+        return
+    # Metadata and stray bytes between segments cause most of the harmless warnings.
+    segments = [segment for segment in _segments(encoded) if not _is_metadata(segment)]
+    if _decodes_cleanly(_joined(segments)):
+        return
+    # Arithmetic coding may leave out trailing zeros, so only for Huffman coding does a short scan prove damage.
+    if any(segment.marker in _HUFFMAN_FRAME_HEADERS for segment in segments) and _reads_past_its_data(segments):
+        raise damaged("its compressed data ends too early")
+
+
+def _decode_plain(encoded: bytes) -> Array | None:
+    """`None` leaves the file to Pillow."""
+    try:
+        height, width, space, _ = simplejpeg.decode_jpeg_header(encoded)
+        check_picture_size(height, width)
+        if space == "RGB":
+            check_process(encoded)
+        if space == "Gray":
+            return simplejpeg.decode_jpeg(encoded, "GRAY")[:, :, 0]
+        return simplejpeg.decode_jpeg(encoded, "RGB") if space in ("YCbCr", "RGB") else None
+    except (ValueError, KeyError) as error:
+        _raise_if_damage(error)
+        return None
+
+
+def _decode_odd(encoded: bytes) -> Array:
+    check_process(encoded)
+    check_whole(encoded)
+    # Pillow can fail on malformed metadata. JFIF's and Adobe's segments stay, because they name the colour space.
+    segments = [one for one in _segments(encoded) if not _is_metadata(one) or one.marker in (_APP0, _APP14)]
+    return _pillow_pixels(_joined(segments))
+
+
+def check_process(encoded: bytes) -> None:
+    """Name the variants of JPEG that Pillow would take for damage, or would give in wrong colours."""
+    names_colors = False
+    for marker, content, _ in _segments(encoded, headers_only=True):
+        names_colors |= marker == _APP14
+        if marker == _JPEG_LS_FRAME_HEADER:
+            raise unsupported("a JPEG-LS image", "imagecodecs")
+        if marker not in _FRAME_HEADERS or len(content) < 10:
+            continue
+        bits, channel_names = content[4], content[10::3]
+        if marker in _HIERARCHICAL_FRAME_HEADERS:
+            raise unsupported("a hierarchical JPEG image", "imagecodecs")
+        if bits != 8:
+            raise unsupported(f"a JPEG image of {bits} bits", "imagecodecs")
+        # libjpeg takes such a file for RGB, but FFmpeg writes YCbCr in just this way.
+        if (
+            marker in _LOSSLESS_FRAME_HEADERS
+            and len(channel_names) == 3
+            and not (names_colors or channel_names == b"RGB")
+        ):
+            raise unsupported("a lossless JPEG image that does not name its colour space", "PyAV")
+
+
+def _decodes_cleanly(encoded: bytes) -> bool:
+    # The smallest size is quickest, and still reads all the data. But libjpeg would write a lossless image at its
+    # full size into the small buffer.
+    is_lossless = any(segment.marker in _LOSSLESS_FRAME_HEADERS for segment in _segments(encoded, headers_only=True))
+    smallest = {} if is_lossless else {"min_height": 1, "min_width": 1}
+    try:
+        height, width, space, _ = simplejpeg.decode_jpeg_header(encoded)
+        check_picture_size(height, width)
+        simplejpeg.decode_jpeg(encoded, "CMYK" if space in ("CMYK", "YCCK") else "GRAY", **smallest)
+    except (ValueError, KeyError) as error:
+        _raise_if_damage(error)
+        return False
+    return True
+
+
+def _raise_if_damage(error: Exception) -> None:
+    if any(sign in str(error).lower() for sign in _DAMAGE):
+        raise damaged(error) from error
+
+
+def _reads_past_its_data(segments: list[_Segment]) -> bool:
+    """A decoder ignores bytes after whole data. If padding changes the pixels, it took the place of missing data."""
+    padded = [
+        segment._replace(scan_data=_PADDING.join(_DATA_END.split(segment.scan_data)))
+        if segment.marker == _START_OF_SCAN
+        else segment
+        for segment in segments
+    ]
+    return not np.array_equal(_pillow_pixels(_joined(segments)), _pillow_pixels(_joined(padded)))
+
+
+def _pillow_pixels(encoded: bytes) -> Array:
+    with pillow.opened(encoded) as image:
+        return pillow.pixels_of(image)
+
+
+def _orientation(encoded: bytes) -> Orientation:
+    # Pillow parses the metadata for us on an empty image, since opening the file can fail on malformed EXIF.
+    holder = Image.Image()
+    for marker, content, _ in _segments(encoded, headers_only=True):
+        if marker == _APP1 and content.startswith(pillow.EXIF_PREFIX, 4):
+            holder.info.setdefault("exif", content[4:])
+        elif marker == _APP1 and content.startswith(b"http://ns.adobe.com/xap/1.0/\0", 4):
+            holder.info["xmp"] = content[4:]
+    return pillow.orientation_of(holder)
+
+
+def _segments(encoded: bytes, headers_only: bool = False) -> Iterator[_Segment]:
+    """The segments of the first picture, without any stray bytes between them."""
+    found = _MARKER.search(encoded, len(SIGNATURE))
+    while found is not None:
+        start = found.start()
+        marker = encoded[start + 1]
+        if marker == _END_OF_IMAGE:
+            yield _Segment(marker, found.group())
+            return
+        if marker == _START_OF_SCAN and headers_only:
+            return
+        end = start + 2 + int.from_bytes(encoded[start + 2 : start + 4])
+        found = _MARKER.search(encoded, end)
+        scan_data = encoded[end : found.start() if found else None] if marker == _START_OF_SCAN else b""
+        yield _Segment(marker, encoded[start:end], scan_data)
+
+
+def _is_metadata(segment: _Segment) -> bool:
+    return _APP0 <= segment.marker <= _APP15 or segment.marker == _COMMENT
+
+
+def _joined(segments: list[_Segment]) -> bytes:
+    return SIGNATURE + b"".join(segment.content + segment.scan_data for segment in segments)
