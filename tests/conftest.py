@@ -1,4 +1,5 @@
 import os
+import secrets
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,6 +9,20 @@ from media import make_videos
 from released import make_databases
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_index_in_the_home_folder(tmp_path_factory):
+    """This covers the fixtures that several tests share, which are made before `index_folder`."""
+    os.environ["BOB_GENERATOR_INDEX"] = str(tmp_path_factory.mktemp("index"))
+
+
+@pytest.fixture(autouse=True)
+def index_folder(tmp_path_factory, monkeypatch):
+    """Each test starts with an empty index."""
+    folder = tmp_path_factory.getbasetemp() / "indexes" / secrets.token_hex(8)
+    monkeypatch.setenv("BOB_GENERATOR_INDEX", str(folder))
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ import numpy as np
 from media import shown
 
 from bob.bio.generator import Balanced, BioGenerator, LabelMap
+from bob.bio.generator.generator import stream_of
 
 MODES = [False, "files", "within", "mixed", "uniform", Balanced(), Balanced(run_length=3, records=50)]
 
@@ -20,6 +21,10 @@ MODES = [False, "files", "within", "mixed", "uniform", Balanced(), Balanced(run_
 def frames_of(database, cls=BioGenerator, **options):
     files = database.objects()
     return cls(database, files, **{"biofile_to_label": LabelMap.fit(files), "multiple_samples": True, **options})
+
+
+def specs_of(gen):
+    return stream_of(gen).job.probe.specs
 
 
 def seen(records):

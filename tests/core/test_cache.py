@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from media import box, damage_frame, everything, make_images, make_videos, write_json, write_numbered
+from media import box, damage_frame, make_images, make_videos, write_json, write_numbered
 from streams import MODES, check_resumes, exact, frames_of, python_command, resources, seen, unbatched
 
 from bob.bio.generator import (
@@ -21,8 +21,9 @@ from bob.bio.generator import (
     LoadVideo,
     Shard,
 )
-from bob.bio.generator._cache import segment
+from bob.bio.generator._cache import writer
 from bob.bio.generator._media import handle
+from bob.bio.generator.generator import stream_of
 
 FILLER = """
     import os, signal, numpy as np
@@ -41,7 +42,7 @@ FILLER = """
 
 
 class Rows:
-    """The filler's data, and a list of the files that were loaded."""
+    """The filler's data, and a list of the files that were loaded to their end."""
 
     def __init__(self, folder, count=40, **options):
         self.loaded = []
@@ -49,8 +50,8 @@ class Rows:
         self.loaded.clear()
 
     def __call__(self, database, name):
+        yield from (np.full(5000, int(name) * 20 + number) for number in range(20))
         self.loaded.append(int(name))
-        return (np.full(5000, int(name) * 20 + number) for number in range(20))
 
     def check(self):
         assert [(data[0], data[-1]) for data, _, _ in self.gen()] == [(n, n) for n in range(20 * len(self.gen))]
@@ -127,10 +128,11 @@ def odd_records(database, name):
     ]
 
 
+@pytest.mark.filterwarnings("ignore:.*is used unchecked")
 def test_types_shapes_and_nesting_come_back_as_they_were(tmp_path):
     plain = repr(list(BioGenerator(None, ["0", "1"], odd_records, None, True)()))
-    for load in (odd_records, None):
-        gen = BioGenerator(None, ["0", "1"], load or (lambda *_: 1 / 0), None, True, cache=Cache(tmp_path, "a"))
+    for load in (odd_records, odd_records, lambda *_: 1 / 0):
+        gen = BioGenerator(None, ["0", "1"], load, None, True, cache=Cache(tmp_path, "a"))
         assert repr(list(gen())) == plain
 
 
@@ -179,8 +181,9 @@ def test_a_changed_source_option_is_noticed(tmp_path):
 def test_a_callable_needs_a_version(tmp_path):
     with pytest.raises(ValueError, match=r"Cache\(.*version="):
         BioGenerator(None, ["a"], lambda *_: 1, cache=tmp_path)
-    for value, version, expected in ((1, "a", 1), (2, "a", 1), (2, "b", 2)):
-        assert next(BioGenerator(None, ["a"], lambda *_, v=value: v, cache=Cache(tmp_path, version))())[0] == expected
+    for version, segments in (("a", 1), ("a", 1), ("b", 2)):
+        assert next(BioGenerator(None, ["a"], lambda *_: 1, cache=Cache(tmp_path, version))())[0] == 1
+        assert len(list(tmp_path.glob("*.bgdata"))) == segments
     with pytest.raises(BioGeneratorError, match=r"Cannot cache 'a'.*a range"):
         list(BioGenerator(None, ["a"], lambda *_: range(3), cache=Cache(tmp_path, "c"), on_error="skip")())
 
@@ -256,21 +259,13 @@ def test_a_read_only_folder(tmp_path, monkeypatch, caplog):
             raise OSError(errno.EROFS, "Read-only file system")
         return open(path, mode, **options)
 
-    monkeypatch.setattr(segment, "open", read_only_open, raising=False)
+    monkeypatch.setattr(writer, "open", read_only_open, raising=False)
     before = {path: path.stat().st_mtime_ns for path in (tmp_path, *tmp_path.iterdir())}
     assert Rows(tmp_path, 3).check() == []
     assert not caplog.text
     assert Rows(tmp_path, 5).check() == [3, 4]
     assert "cannot be written to" in caplog.text
     assert {path: path.stat().st_mtime_ns for path in (tmp_path, *tmp_path.iterdir())} == before
-
-
-def test_more_segments_than_may_be_mapped(videos, tmp_path, monkeypatch):
-    for count in range(1, 7):
-        list(BioGenerator(videos, videos.objects()[:count], None, None, True, cache=tmp_path)())
-    for module in ("store", "gather"):
-        monkeypatch.setattr(f"bob.bio.generator._cache.{module}.MOST_MAPS", 2)
-    assert sorted(seen(unbatched(frames_of(videos, shuffle="uniform", cache=tmp_path).batches(9)))) == everything()
 
 
 class Named:
@@ -284,6 +279,7 @@ def stored_case(folder, load):
     return BioGenerator(None, [Named("0"), Named("1")], load, None, True, cache=Cache(folder, "1"), frame_keys=True)
 
 
+@pytest.mark.filterwarnings("ignore:.*is used unchecked")
 def test_a_stored_cache_of_version_1_opens(tmp_path):
     """If this fails, users' caches would not open. Never make the files anew."""
     shutil.copytree(Path(__file__).parents[1] / "stored/cache_v1", tmp_path / "cache")
@@ -297,6 +293,6 @@ def test_our_loaders_keep_the_names_of_their_caches(tmp_path, videos):
     """A new option must not orphan what was stored without it."""
     loader = LoadVideo(size=(8, 8), crop=None, clip_length=2)
     names = {
-        frames_of(videos, load_data=one, cache=tmp_path)._job.readers.cached.store._recipe for one in (None, loader)
+        stream_of(frames_of(videos, load_data=one, cache=tmp_path)).job.cache.store.recipe for one in (None, loader)
     }
     assert names == {"77e778de67219007", "10f4065353ff9ae9"}

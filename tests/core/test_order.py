@@ -12,8 +12,10 @@ from streams import MODES, check_resumes, exact, frames_of, seen, unbatched
 
 from bob.bio.generator import Balanced, BioGenerator, LoadError, LoadVideo, Shard, StateError
 from bob.bio.generator._media import handle
-from bob.bio.generator._order.shard import Part
-from bob.bio.generator._stream.passes import Pass
+from bob.bio.generator._order.progress import Progress
+from bob.bio.generator._order.shard import Layout, WorkerShard
+from bob.bio.generator._stream.pipeline import Pipeline
+from bob.bio.generator.generator import stream_of
 
 ONCE_EACH = MODES[:5]
 
@@ -46,17 +48,14 @@ def test_every_record_once_over_ranks_and_workers(shuffle, seed):
     random, lengths, options = random_case(seed)
     ranks, workers = map(int, random.integers(1, 6, 2))
     batch_size, remainder = [None, 4][seed % 3 == 0], ["pad", "drop", "keep"][random.integers(3)]
-    job, expected = counting(lengths, shuffle=shuffle, **options)._job, everything(lengths)
-    shares = [
-        [
-            pairs(
-                record
-                for record, _ in Pass(job, 1, Part(rank, ranks, remainder, worker, workers, batch_size)).records()
-            )
-            for worker in range(workers)
-        ]
-        for rank in range(ranks)
-    ]
+    job, expected = stream_of(counting(lengths, shuffle=shuffle, **options)).job, everything(lengths)
+    layout = Layout.of(ranks, remainder, workers, batch_size)
+
+    def read(rank, worker):
+        deliveries = Pipeline(job, WorkerShard(layout, rank, worker), Progress(1)).single_records()
+        return pairs(record for record, _ in deliveries)
+
+    shares = [[read(rank, worker) for worker in range(workers)] for rank in range(ranks)]
     found = [pair for share in shares for part in share for pair in part]
     if remainder == "keep" or ranks == 1:
         assert sorted(found) == expected
@@ -94,7 +93,7 @@ def test_videos_give_one_stream_for_any_threads_and_resume(videos, shuffle):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_batches_that_threads_stack_equal_the_records(seed, monkeypatch):
-    monkeypatch.setattr("bob.bio.generator._stream.passes._CHUNK_BYTES", 40)
+    monkeypatch.setattr("bob.bio.generator._stream.budget._CHUNK_BYTES", 40)
     random, lengths, _ = random_case(seed)
 
     class Faulty(collections.UserList):
@@ -297,7 +296,6 @@ def test_the_state_is_small_and_the_same_on_every_rank(videos):
     [
         ({"seed": 1}, "seed=0, but now seed=1"),
         ({"shuffle": "files"}, "shuffle='mixed', but now shuffle='files'"),
-        ({"shard": Shard(0, 2)}, "world_size=1, but now world_size=2"),
         ({"memory": 10**6}, "memory=1073741824, but now memory=1000000"),
         ({"load_data": LoadVideo(step_size=2)}, "'default'.*'step_size': 2"),
     ],
@@ -310,7 +308,7 @@ def test_a_state_of_other_options_is_refused(videos, change, message):
 def test_a_state_of_other_files_or_no_state_is_refused(videos, tmp_path):
     gen = frames_of(videos)
     state = gen.state_dict()
-    for broken in (None, {}, [], {**state, "version": 2}, {**state, "positions": [[-1, 0]]}, {**state, "epoch": "x"}):
+    for broken in (None, {}, [], {**state, "version": 3}, {**state, "positions": [[-1, 0]]}, {**state, "epoch": "x"}):
         with pytest.raises(StateError):
             gen.load_state_dict(broken)
     with pytest.raises(StateError, match="file_bytes"):

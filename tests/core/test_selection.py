@@ -3,7 +3,7 @@ import warnings
 import numpy as np
 import pytest
 from media import LENGTHS, numbers, shown, write_numbered
-from streams import exact, frames_of, seen, unbatched
+from streams import exact, frames_of, seen, specs_of, unbatched
 
 from bob.bio.generator import BioGenerator, LoadError, LoadVideo, ShapeError, decode_video
 from bob.bio.generator._base.notices import warn_once
@@ -100,7 +100,7 @@ def test_a_video_with_no_clip_is_reported(videos, caplog, shuffle):
 
 def test_whole_videos_are_padded(videos):
     gen = frames_of(videos, load_data=LoadVideo(size=(24, 48)), multiple_samples=False)
-    assert gen._job.specs.shape == (None, 3, 24, 48)
+    assert specs_of(gen).shape == (None, 3, 24, 48)
     assert [len(data) for data, _, _ in gen()] == list(LENGTHS)
     with pytest.raises(ShapeError, match=r"v001.*\(5, 3, 24, 48\).*v000.*\(23, 3, 24, 48\).*pad=0"):
         next(gen.batches(2))

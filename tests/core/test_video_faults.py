@@ -7,7 +7,7 @@ import av
 import numpy as np
 import pytest
 from media import cut_off, damage_frame, numbers, picture, reference, write_numbered, write_video
-from streams import resources, seen
+from streams import resources, seen, specs_of
 
 from bob.bio.generator import BioGenerator, Box, LoadError, LoadVideo, decode_video
 
@@ -45,12 +45,12 @@ def test_rotation_and_mirroring(tmp_path, matrix, turn):
     assert np.array_equal(decode_video(path, crop=Box(3, 5, 21, 30)), turn(stored)[..., 3:24, 5:35])
     scaled = decode_video(path, crop=Box(3, 5, 40, 40), size=(20, 10)).astype(float)
     assert np.abs(scaled - turn(stored)[..., 3:43, 5:45].reshape(3, 3, 20, 2, 10, 4).mean((3, 5))).mean() < 9
-    assert frames_in([path])._job.specs.shape == turn(stored).shape[1:]
+    assert specs_of(frames_in([path])).shape == turn(stored).shape[1:]
 
 
 def test_real_orientation_and_streams(samples):
-    assert frames_in([samples / "videos/rotated_90.mov"])._job.specs.shape == (3, 568, 320)
-    assert frames_in([samples / "videos/two_video_streams.mp4"])._job.specs.shape == (3, 270, 480)
+    assert specs_of(frames_in([samples / "videos/rotated_90.mov"])).shape == (3, 568, 320)
+    assert specs_of(frames_in([samples / "videos/two_video_streams.mp4"])).shape == (3, 270, 480)
 
 
 @pytest.mark.parametrize("pixel_format", ["yuv420p", "yuv444p", "yuv420p10le"])

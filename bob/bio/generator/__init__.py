@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ._base.errors import BioGeneratorError, LoadError, ShapeError, StateError
-    from ._cache.reader import Cache
+    from ._cache.options import Cache
     from ._catalog.folder import FolderDatabase
     from ._catalog.labels import LabelMap
     from ._catalog.manifest import ManifestDatabase
@@ -43,7 +43,7 @@ __all__ = [
 # Names load on first use, because `bob` imports every subcommand's package each time it starts.
 _MODULES = {
     "._base.errors": ("BioGeneratorError", "LoadError", "ShapeError", "StateError"),
-    "._cache.reader": ("Cache",),
+    "._cache.options": ("Cache",),
     "._media.geometry": ("Box",),
     "._order.balanced": ("Balanced",),
     "._order.shard": ("Shard",),

@@ -13,9 +13,8 @@ from ._base.spec import Spec
 from ._media.geometry import Box
 from ._readers import decode
 from ._stream.batches import Batching
-from ._stream.census import planned_records
 from ._tf_types import tensor_spec, tf
-from .generator import BioGenerator
+from .generator import BioGenerator, stream_of
 
 __all__ = ["as_dataset", "decode_video"]
 
@@ -44,21 +43,20 @@ def as_dataset(
         raise TypeError(f"as_dataset takes a BioGenerator, not a {type(gen).__name__}.")
     if batch_size is None and (drop_last or pad is not None):
         raise ValueError("drop_last and pad need a batch_size.")
-    job, part = gen._current_job(), gen._part()
-    specs = job.specs if pad is None else map_leaves(Spec.with_any_length, job.specs)
-    how = Batching(_group_size(specs) if batch_size is None else batch_size, drop_last, pad, specs)
-    if pad is not None:
-        specs = {"data": specs, "length": map_leaves(lambda _: Spec(np.dtype(np.int64), ()), specs)}
-    specs = (specs, Spec(np.dtype(np.int64), ()), Spec(np.dtype(object), ()))[: 3 if keys else 2]
-    rows = how.size if drop_last else None
-    dataset = _Bridge(
-        gen, how, map_leaves(lambda spec: dataclasses.replace(spec, shape=(rows, *spec.shape)), specs)
-    ).dataset()
+    stream = stream_of(gen)
+    job = stream.job
+    record_specs = job.probe.specs if pad is None else map_leaves(Spec.with_any_length, job.probe.specs)
+    size = _group_size(record_specs) if batch_size is None else batch_size
+    batching = Batching(size, drop_last, pad, bool(keys), record_specs)
+    dataset = _Bridge(gen, batching, _batch_specs(batching)).dataset()
     if batch_size is None:
         dataset = dataset.unbatch()
-    if job.has_certain_length(part) and job.counts_cheaply():
-        records = planned_records(job, part)
-        dataset = _with_cardinality(dataset, records if batch_size is None else how.count(records), gen)
+    # A resumed pass is shorter than those after it, so no one cardinality would be true.
+    is_resuming = stream.start_of(stream.epoch).has_begun
+    if job.has_certain_length(stream.shard().layout) and job.counts_cheaply() and not is_resuming:
+        records = stream.planned_records()
+        cardinality = records if batch_size is None else batching.count(records)
+        dataset = dataset.apply(tf.data.experimental.assert_cardinality(cardinality))
     options = tf.data.Options()
     # Our threads read ahead already. TensorFlow's would run the epoch and the state ahead of their consumer.
     options.experimental_optimization.inject_prefetch = False
@@ -74,16 +72,25 @@ def _group_size(specs: Any) -> int:
     return max(1, min(_GROUP_RECORDS, _GROUP_BYTES // (record_bytes + 1)))
 
 
-def _with_cardinality(dataset: Any, count: int, gen: BioGenerator) -> Any:
-    resumes = gen._resume.epoch == gen.epoch and gen._resume.positions
-    return dataset if resumes else dataset.apply(tf.data.experimental.assert_cardinality(count))
+def _batch_specs(batching: Batching) -> Any:
+    whole_number, text = Spec(np.dtype(np.int64), ()), Spec(np.dtype(object), ())
+    data = batching.specs
+    if batching.pad is not None:
+        data = {"data": data, "length": map_leaves(lambda _: whole_number, data)}
+    record = (data, whole_number, text) if batching.keys else (data, whole_number)
+    rows = batching.size if batching.drop_last else None
+    return map_leaves(lambda spec: dataclasses.replace(spec, shape=(rows, *spec.shape)), record)
 
 
 class _Bridge:
-    """`from_generator` starts and closes each pass; `numpy_function`, which is cheaper, fetches its batches."""
+    """Carries passes into tf.data.
 
-    def __init__(self, gen: BioGenerator, how: Batching, specs: Any) -> None:
-        self._gen, self._how, self._specs = gen, how, specs
+    `from_generator` starts and closes each pass, and yields only a token for it. The batches are fetched with that
+    token through `numpy_function`, which costs less for each call.
+    """
+
+    def __init__(self, gen: BioGenerator, batching: Batching, specs: Any) -> None:
+        self._gen, self._batching, self._specs = gen, batching, specs
         self._passes: dict[int, Iterator[Any]] = {}
         self._tokens = itertools.count()
 
@@ -97,7 +104,8 @@ class _Bridge:
 
     def _open(self) -> Iterator[int]:
         token = next(self._tokens)
-        with contextlib.closing(self._gen._batches(self._how, end_early=True)) as self._passes[token]:
+        batches = stream_of(self._gen).batches(self._batching, for_tensorflow=True)
+        with contextlib.closing(batches) as self._passes[token]:
             try:
                 yield token
             finally:
@@ -111,7 +119,7 @@ class _Bridge:
         batch = next(self._passes[int(token)], None)
         if batch is None:
             return [False, *(np.empty(0, spec.dtype) for spec in leaves(self._specs))]
-        return [True, *leaves(map_leaves(_as_stored, self._specs, batch[: len(self._specs)]))]
+        return [True, *leaves(map_leaves(_as_stored, self._specs, batch))]
 
     def _shaped(self, is_batch: Any, *tensors: Any) -> Any:
         arriving = iter(tensors)

@@ -4,10 +4,20 @@ import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 
 def one_of(name: str, value: Any, allowed: Sequence[Any]) -> None:
     if not any(isinstance(value, type(choice)) and value == choice for choice in allowed):
         raise ValueError(f"{name}={value!r} is not valid. Use one of {', '.join(map(repr, allowed))}.")
+
+
+def flag(name: str, value: Any) -> bool:
+    """NumPy's booleans are accepted too."""
+    if isinstance(value, np.bool_):
+        return bool(value)
+    one_of(name, value, (False, True))
+    return value
 
 
 def whole_number(name: str, value: Any, least: int | None = 1, unit: str = "") -> int:

@@ -7,7 +7,7 @@ import contextlib
 import errno
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from .kinds import KINDS, split_extension
 
@@ -81,6 +81,15 @@ def _extension_on_disk(stem: str) -> str:
         if os.path.isfile(f"{stem}.{extension}"):
             return f".{extension}"
     return ""
+
+
+def raise_from_users_code(error: Exception, call: str, file: str) -> NoReturn:
+    """Raise `error` again, with a note of where it came from."""
+    if isinstance(error, StopIteration):
+        # Whatever iterates around the call would take it for the end, and silently lose the rest.
+        raise RuntimeError(f"{call} raised StopIteration, on {file}.") from error
+    error.add_note(f"It happened in {call}, on {file}.")
+    raise error
 
 
 @contextlib.contextmanager

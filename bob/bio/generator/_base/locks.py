@@ -19,6 +19,12 @@ class ProcessLock:
     def __exit__(self, *_: Any) -> None:
         self._lock.release()
 
+    def acquire(self, timeout: float = -1) -> bool:
+        return self._lock.acquire(timeout=timeout)
+
+    def release(self) -> None:
+        self._lock.release()
+
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return ProcessLock, ()
 

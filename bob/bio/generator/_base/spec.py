@@ -6,15 +6,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .errors import ShapeError
-from .nested import Array, is_interleaved, map_leaves, nesting
+from .nested import Array, Ints, is_interleaved, map_leaves, nesting
 
 
 class Size(NamedTuple):
-    """What planning needs to know about a file."""
+    """What an order knows about a file.
+
+    The two byte counts are estimates. They decide the shuffled orders, so a reader must never change how it makes
+    them. The memory budget uses `Cursor.open_bytes`, which is free to improve.
+    """
 
     records: int
     record_bytes: int
-    open_bytes: int  # held between reads while the file is open
+    #: What the file holds between reads, while it is open.
+    open_bytes: int
+
+
+class Sizes(NamedTuple):
+    """The `Size` of each of some files, as columns."""
+
+    records: Ints
+    record_bytes: Ints
+    open_bytes: Ints
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +55,7 @@ class Spec:
 
 
 def describe(specs: Any) -> str:
-    return str(map_leaves(str, specs))
+    return str(map_leaves(str, specs, plain=True))
 
 
 def declare(specs: Any, shape: Any, name: str) -> Any:

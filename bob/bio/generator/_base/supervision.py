@@ -15,6 +15,8 @@ class Cancelled(BaseException):
 
 
 class Supervisor(Protocol):
+    """What a pool offers to the code on its threads."""
+
     stopped: bool
     recyclers: dict[str, Recycler]
 
@@ -24,6 +26,8 @@ class Supervisor(Protocol):
 
 
 class _Current(threading.local):
+    """The pool that this thread belongs to, if any."""
+
     supervisor: Supervisor | None = None
 
 

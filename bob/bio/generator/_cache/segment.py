@@ -1,151 +1,174 @@
-"""A segment is a data file and an index file that one writer appends to. doc/cache.rst has the format."""
+"""A segment is a data file and an index file that one writer appends to. This reads one."""
 
 import contextlib
+import mmap
 import os
-import secrets
-import struct
-import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
 
-from .._base.nested import Array
+from .._base.descriptors import MEMORY_MAPS
+from .description import Description
+from .format import DATA, HEADER, INDEX, MAGIC, READABLE_VERSIONS, ROW_BYTES, VERSION, Row
 
-VERSION = 1
-DATA, INDEX = ".bgdata", ".bgindex"
-_MAGIC = b"BOBGEN\r\n"
-_HEADER = struct.Struct("<8sII")  # magic, version, rows known to be on disk
-_ROW = struct.Struct("<16sQQQII")
-_CHECKSUM = struct.Struct("<I")
-_ROW_BYTES = _ROW.size + _CHECKSUM.size
-_SYNC_SECONDS = 2.0
 _READ_BYTES = 1 << 20
 
 
-class Row(NamedTuple):
-    digest: bytes
-    start: int
-    stop: int
-    meta_start: int  # a file's description follows its records, unless an earlier one is the same
-    meta_length: int
-    checksum: int  # of the bytes from `start` to `stop`
-
-
-class Writer:
-    """A row is written after its data, so a killed writer leaves whole entries and an unlisted tail."""
-
-    def __init__(self, folder: Path, recipe: str) -> None:
-        self.name = f"{recipe}-{secrets.token_hex(8)}"
-        folder.mkdir(parents=True, exist_ok=True)
-        with contextlib.ExitStack() as stack:
-            self._index = stack.enter_context(open(folder / (self.name + INDEX), "xb", buffering=0))
-            _write(self._index, _HEADER.pack(_MAGIC, VERSION, 0))
-            self._data = stack.enter_context(open(folder / (self.name + DATA), "xb", buffering=0))
-            self._files = stack.pop_all()
-        self._rows = self._start = self._stop = self._checksum = 0
-        self._meta_starts: dict[bytes, int] = {}
-        self._synced_at = time.monotonic()
-
-    def append(self, piece: Array | bytes) -> None:
-        _write(self._data, piece)
-        self._stop += len(piece)
-        self._checksum = zlib.crc32(piece, self._checksum)  # type: ignore[arg-type]
-
-    def commit(self, digest: bytes, meta: bytes) -> Row:
-        """List what was appended as one entry."""
-        meta_start = self._meta_starts.get(meta, self._stop)
-        if meta not in self._meta_starts:
-            self.append(meta)
-        row = Row(digest, self._start, self._stop, meta_start, len(meta), self._checksum)
-        packed = _ROW.pack(*row)
-        _write(self._index, packed + _CHECKSUM.pack(zlib.crc32(packed)))
-        self._rows, self._start, self._checksum = self._rows + 1, self._stop, 0
-        if len(self._meta_starts) < 64:
-            self._meta_starts[meta] = meta_start
-        if time.monotonic() - self._synced_at > _SYNC_SECONDS:
-            self._sync()
-        return row
-
-    def abandon(self) -> None:
-        """Take back what was appended since the last commit."""
-        for file, end in ((self._index, _HEADER.size + self._rows * _ROW_BYTES), (self._data, self._start)):
-            file.truncate(end)
-            file.seek(end)
-        self._stop, self._checksum = self._start, 0
-
-    def close(self) -> None:
-        # Rows that a failed sync leaves uncounted are checked against their data when they are read.
-        with self._files, contextlib.suppress(OSError):
-            self._sync()
-
-    def _sync(self) -> None:
-        os.fsync(self._data.fileno())
-        os.fsync(self._index.fileno())
-        self._index.seek(0)
-        _write(self._index, _HEADER.pack(_MAGIC, VERSION, self._rows))
-        self._index.seek(0, os.SEEK_END)
-        self._synced_at = time.monotonic()
-
-
-def _write(file: BinaryIO, piece: Array | bytes) -> None:
-    rest = memoryview(piece)  # type: ignore[arg-type]
-    while rest:
-        rest = rest[file.write(rest) :]
-
-
-class Listing:
-    """Follows one segment's index as it grows."""
+class Segment:
+    """Follows a segment as it grows, and gives access to its data."""
 
     def __init__(self, folder: Path, name: str) -> None:
-        self.data_path, self._index_path = folder / (name + DATA), folder / (name + INDEX)
-        self.damaged = False
+        self.name = name
+        self._data_path, self._index_path = folder / (name + DATA), folder / (name + INDEX)
+        self.version = VERSION
+        #: Whether some of what it once held is cut off, missing or changed.
+        self.is_damaged = False
+        #: Whether its data must be compared with the checksums before it is used.
+        self.is_suspect = False
+        self.modified_ns = 0
         self._rows = self._data_needed = 0
+        self._map: memoryview | None = None
+        # Rows may share a description. It is covered by the checksum of the first, which stored it.
+        self._rows_by_description: dict[int, Row] = {}
+        self._descriptions: dict[int, Description] = {}
 
-    def has_shrunk(self) -> bool:
-        return _size(self.data_path) < self._data_needed
+    @property
+    def run(self) -> str:
+        """Segments with the same were filled by one stream, and so by one loader. Format 1 does not tell."""
+        return "" if self.version == 1 else self.name[-16:-8]
+
+    def has_changed(self) -> bool:
+        """Whether data that was listed has gone, or was written to by something other than a writer of ours."""
+        size, modified_ns = _status(self._data_path)
+        if size < self._data_needed:
+            return True
+        return size == self._data_needed and self.modified_ns not in (0, modified_ns) and self._was_touched()
 
     def note(self, row: Row) -> None:
-        """Count a row that this process wrote."""
+        """Count a row as read, or as written by this process."""
         self._rows, self._data_needed = self._rows + 1, row.stop
+        if row.start <= row.description_start:
+            self._rows_by_description[row.description_start] = row
 
     def new_rows(self) -> Iterator[Row]:
         # In this order, a live writer cannot make any of the three look behind the one before.
-        had_data = _size(self.data_path) > 0
-        try:
-            with open(self._index_path, "rb", buffering=0) as index:
-                header = index.read(_HEADER.size)
-                index.seek(_HEADER.size + self._rows * _ROW_BYTES)
-                packed = index.read()
-        except FileNotFoundError:
-            header = packed = b""
-        magic, version, synced = _HEADER.unpack(header if len(header) == _HEADER.size else bytes(_HEADER.size))
-        if (magic, version) != (_MAGIC, VERSION):
-            self.damaged = had_data
+        had_data = _status(self._data_path)[0] > 0
+        header, rows = self._read_index()
+        data_size, self.modified_ns = _status(self._data_path)
+        magic, version, synced_rows = HEADER.unpack(header if len(header) == HEADER.size else bytes(HEADER.size))
+        if magic != MAGIC or version not in READABLE_VERSIONS:
+            self.is_damaged = had_data
             return
-        data_size = _size(self.data_path)
-        for at in range(0, len(packed) - _ROW_BYTES + 1, _ROW_BYTES):
-            row = Row(*_ROW.unpack_from(packed, at))
-            intact = _CHECKSUM.unpack_from(packed, at + _ROW.size)[0] == zlib.crc32(packed[at : at + _ROW.size])
-            # After a power cut, an unsynced row may have reached the disk without its data.
-            if not intact or row.stop > data_size or (self._rows >= synced and not self._matches(row)):
-                self.damaged = self.damaged or intact
+        self.version = version
+        self.is_suspect |= bool(rows) and self._was_touched()
+        for at in range(0, len(rows) - ROW_BYTES + 1, ROW_BYTES):
+            if (row := Row.unpacked(rows, at)) is None:
+                break
+            # After a power cut, a row that was not synced may have reached the disk without its data.
+            if row.stop > data_size or (self._rows >= synced_rows and not self.matches_checksum(row)):
+                self.is_damaged = True
                 break
             self.note(row)
             yield row
-        self.damaged = self.damaged or self._rows < synced
+        self.is_damaged |= self._rows < synced_rows
 
-    def _matches(self, row: Row) -> bool:
+    def matches_checksum(self, row: Row) -> bool:
         checksum = 0
-        with open(self.data_path, "rb") as data:
+        with contextlib.suppress(FileNotFoundError), open(self._data_path, "rb") as data:
             data.seek(row.start)
             for at in range(row.start, row.stop, _READ_BYTES):
                 checksum = zlib.crc32(data.read(min(_READ_BYTES, row.stop - at)), checksum)
-        return checksum == row.checksum
+            return checksum == row.checksum
+        return False
+
+    def described_as(self, row: Row, text: bytes) -> Description:
+        if row.description_start not in self._descriptions:
+            self._descriptions[row.description_start] = Description(text)
+        return self._descriptions[row.description_start]
+
+    def description(self, row: Row) -> Description | None:
+        """`None` if it is damaged."""
+        if row.description_start not in self._descriptions:
+            if not self._is_intact_description(row):
+                return None
+            try:
+                with self.open() as data:
+                    self.described_as(row, bytes(data.read(row.description_start, row.description_length)))
+            except (FileNotFoundError, ValueError, KeyError, TypeError, IndexError):
+                return None
+        description = self._descriptions[row.description_start]
+        records_stop = row.description_start if row.start <= row.description_start else row.stop
+        return description if description.length == records_stop - row.start else None
+
+    def mapped(self, least: int) -> memoryview | None:
+        """The data in memory, at least `least` bytes of it. `None` if the process has no descriptor to spare."""
+        memory = self._map
+        if memory is None or len(memory) < least:
+            if not MEMORY_MAPS.grant(self):
+                return None
+            with open(self._data_path, "rb") as file:
+                if os.fstat(file.fileno()).st_size < max(1, least):
+                    raise FileNotFoundError(self._data_path)
+                memory = self._map = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        return memory
+
+    def unmap(self) -> None:
+        """A map that a pass still reads from closes when that pass lets go of it."""
+        self._map = None
+        MEMORY_MAPS.give_back(self)
+
+    def open(self) -> "SegmentData":
+        """Raises `FileNotFoundError` if the data has gone. Once it is open, it stays readable."""
+        return SegmentData(self.mapped(self._data_needed), self._data_path)
+
+    def _is_intact_description(self, row: Row) -> bool:
+        owner = self._rows_by_description.get(row.description_start)
+        return owner is not None and (owner == row or not self.is_suspect or self.matches_checksum(owner))
+
+    def _was_touched(self) -> bool:
+        """A writer's last act is to write to the index. A later change to the data is someone else's."""
+        return _status(self._data_path)[1] >= _status(self._index_path)[1]
+
+    def _read_index(self) -> tuple[bytes, bytes]:
+        try:
+            with open(self._index_path, "rb", buffering=0) as index:
+                header = index.read(HEADER.size)
+                index.seek(HEADER.size + self._rows * ROW_BYTES)
+                return header, index.read()
+        except FileNotFoundError:
+            return b"", b""
 
 
-def _size(path: Path) -> int:
+class SegmentData:
+    """An open data file: its memory map if it has one, and else the file itself."""
+
+    def __init__(self, memory: memoryview | None, path: Path) -> None:
+        self._memory = memory
+        self._file = open(path, "rb") if memory is None else None  # noqa: SIM115 (`close` closes it)
+
+    def read(self, start: int, length: int) -> memoryview:
+        if self._memory is not None:
+            return self._memory[start : start + length]
+        assert self._file is not None
+        self._file.seek(start)
+        return memoryview(self._file.read(length))
+
+    def close(self) -> None:
+        self._memory = None
+        if self._file is not None:
+            self._file.close()
+
+    def __enter__(self) -> "SegmentData":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _status(path: Path) -> tuple[int, int]:
+    """The size and the modification time, or zeros."""
     try:
-        return path.stat().st_size
+        status = path.stat()
     except FileNotFoundError:
-        return 0
+        return 0, 0
+    return status.st_size, status.st_mtime_ns

@@ -3,74 +3,93 @@
 import contextlib
 import errno
 import logging
-import mmap
 import os
 import re
 import time
 import warnings
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from .._base.errors import BioGeneratorError
 from .._base.locks import ProcessLock
 from .._readers.protocol import Cursor
-from .entry import Entry, Meta, write_records
-from .segment import DATA, INDEX, Listing, Row, Writer
+from .description import Description, write_records
+from .format import DATA, INDEX, Row
+from .segment import Segment
+from .writer import Writer
 
 logger = logging.getLogger(__name__)
 
-MOST_MAPS = 96  # each holds a descriptor
 _REFRESH_SECONDS = 0.5
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
+# Checking everything would make each run read the whole cache before it is fast. So each run checks this much of what
+# it uses, and all of a segment that looks changed.
+_SPOT_CHECK_BYTES = 32 << 20
 
-# The stores that hold maps between passes, oldest first. Few, or a list of generators would use up the descriptors.
+# The stores that keep their memory maps between passes, oldest first. Only a few do, or a long list of generators
+# would use up the descriptors.
 _MOST_KEEPERS = 3
 _keepers: "weakref.WeakKeyDictionary[Store, None]" = weakref.WeakKeyDictionary()
 _keepers_lock = ProcessLock()
 
 
 class CannotWrite(BioGeneratorError):
-    """No fault of the file that was being stored, so never a reason to skip it."""
+    """This is no fault of the file that was being stored, so it is never a reason to skip that file."""
 
 
 class ReadOnly(CannotWrite):
-    pass
+    """The cache's folder may be read, but not written to."""
+
+
+class Entry:
+    """One source file's records in a segment."""
+
+    __slots__ = ("description", "is_approved", "row", "segment")
+
+    def __init__(self, segment: Segment, row: Row) -> None:
+        self.segment, self.row = segment, row
+        #: Set by `Store.is_intact`.
+        self.description: Description
+        #: Whether it has passed all checks in this process, and may be served.
+        self.is_approved = False
 
 
 class Store:
-    def __init__(self, folder: Path, recipe: str) -> None:
-        self.folder, self._recipe = folder, recipe
+    """Finds and adds entries. `run` goes into the names of the segments that it writes."""
+
+    def __init__(self, folder: Path, recipe: str, run: str) -> None:
+        self.folder, self.recipe, self.run = folder, recipe, run
         self._lock = ProcessLock()
-        self._start_afresh()
+        self._forget_everything()
 
-    def __reduce__(self) -> tuple[type, tuple[Path, str]]:
-        return Store, (self.folder, self._recipe)
-
-    def _start_afresh(self) -> None:
-        self._segments: dict[str, int] = {}
-        self._listings: list[Listing] = []
-        self._entries: dict[bytes, Entry] = {}
-        self._metas: dict[tuple[int, int], Meta] = {}
-        self._maps: dict[int, memoryview] = {}
-        self._idle: list[Writer] = []
-        self._writing: set[str] = set()
+    def _forget_everything(self) -> None:
+        self._segments: dict[str, Segment] = {}
+        self._entries: dict[bytes, tuple[Entry, ...]] = {}
+        self._idle_writers: list[Writer] = []
+        self._being_written: set[str] = set()
         self._pid = os.getpid()
         self._refresh_due = 0.0
-        self._warned = self.read_only = False
+        self._spot_checked_bytes = 0
+        self._has_warned = self.is_read_only = False
+
+    def __reduce__(self) -> tuple[type, tuple[Path, str, str]]:
+        return Store, (self.folder, self.recipe, self.run)
 
     def begin(self) -> None:
-        """Start a pass: see what others wrote, and forget what has gone from the disk."""
+        """Start a pass: see what others have written, and forget what has gone from the disk."""
         with self._lock:
-            if self._pid != os.getpid() or any(listing.has_shrunk() for listing in self._listings):
-                self._start_afresh()
+            if self._pid != os.getpid():
+                self._forget_everything()
+            for segment in [segment for segment in self._segments.values() if segment.has_changed()]:
+                self._forget(segment)
             self._refresh()
 
     def end(self, keep_maps: bool) -> None:
-        """Close the files. A map that a pass still reads from closes when that pass lets go of it."""
+        """Close the files that were written to."""
         with self._lock:
-            writers, self._idle = self._idle, []
-            self._writing.difference_update(writer.name for writer in writers)
+            writers, self._idle_writers = self._idle_writers, []
+            self._being_written.difference_update(writer.name for writer in writers)
         if self._pid == os.getpid():
             for writer in writers:
                 writer.close()
@@ -79,29 +98,45 @@ class Store:
             if keep_maps:
                 _keepers[self] = None
             else:
-                self._maps = {}
+                self.unmap()
             for oldest in list(_keepers)[:-_MOST_KEEPERS]:
                 del _keepers[oldest]
-                oldest._maps = {}
+                oldest.unmap()
 
-    def find(self, digest: bytes) -> Entry | None:
-        entry = self._entries.get(digest)
-        if entry is None and time.monotonic() > self._refresh_due:
+    def unmap(self) -> None:
+        for segment in list(self._segments.values()):
+            segment.unmap()
+
+    def candidates(self, digest: bytes) -> Sequence[Entry]:
+        """The entries for a source file, newest first. There are several where one was built again."""
+        if digest not in self._entries and time.monotonic() > self._refresh_due:
             with self._lock:
                 self._refresh()
-            entry = self._entries.get(digest)
-        return entry
+        return self._entries.get(digest, ())
 
-    def memory(self, segment: int, least: int) -> memoryview:
-        """The segment's data, at least `least` bytes of it."""
-        memory = self._maps.get(segment)
-        if memory is None or len(memory) < least:
-            with self._lock, open(self._listings[segment].data_path, "rb") as file:
-                maps = self._maps  # `end` may replace them meanwhile
-                if len(maps) >= MOST_MAPS:
-                    del maps[next(iter(maps))]
-                memory = maps[segment] = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        return memory
+    def is_intact(self, entry: Entry, check_data: bool = False) -> bool:
+        """Read the entry's description, and check its data if there is cause to. A damaged entry is dropped."""
+        segment, row = entry.segment, entry.row
+        if self._spot_checked_bytes < _SPOT_CHECK_BYTES:
+            self._spot_checked_bytes += row.stop - row.start
+            check_data = True
+        is_sound = not (check_data or segment.is_suspect) or segment.matches_checksum(row)
+        if is_sound and (description := segment.description(row)):
+            entry.description = description
+            return True
+        segment.is_suspect = True
+        self.drop_damaged(entry)
+        return False
+
+    def drop_damaged(self, entry: Entry) -> None:
+        entry.segment.is_damaged = True
+        self.drop(entry)
+
+    def drop(self, entry: Entry) -> None:
+        with self._lock:
+            others = tuple(other for other in self._entries.pop(entry.row.digest, ()) if other is not entry)
+            if others:
+                self._entries[entry.row.digest] = others
 
     def add(self, digest: bytes, cursor: Cursor) -> Entry:
         """Store all of `cursor`, or nothing. Its own errors pass through."""
@@ -111,19 +146,43 @@ class Store:
                 with self._writing_errors():
                     writer.append(piece)
 
-            meta = write_records(cursor, append)  # type: ignore[arg-type]
+            text = write_records(cursor, append)  # type: ignore[arg-type]
             with self._writing_errors():
-                row = writer.commit(digest, meta)
+                row = writer.commit(digest, text)
             with self._lock:
-                segment = self._segment(writer.name)
-                self._listings[segment].note(row)
-                return self._enter(segment, row, meta)
+                segment = self._segments.setdefault(writer.name, Segment(self.folder, writer.name))
+                segment.note(row)
+                entry = Entry(segment, row)
+                entry.description, entry.is_approved = segment.described_as(row, text), True
+                self._entries[digest] = entry, *self._entries.get(digest, ())
+                return entry
+
+    def _forget(self, segment: Segment) -> None:
+        """A pass that holds some of its entries can still read them."""
+        del self._segments[segment.name]
+        for entries in list(self._entries.values()):
+            for entry in entries:
+                if entry.segment is segment:
+                    self.drop(entry)
+
+    def _refresh(self) -> None:
+        started = time.monotonic()
+        ours = re.compile(rf"({self.recipe}-[0-9a-f]{{16}})(?:\{DATA}|\{INDEX})")
+        files = os.listdir(self.folder) if self.folder.is_dir() else []
+        for name in sorted({match[1] for match in map(ours.fullmatch, files) if match} - self._being_written):
+            segment = self._segments.setdefault(name, Segment(self.folder, name))
+            for row in segment.new_rows():
+                entries = (Entry(segment, row), *self._entries.get(row.digest, ()))
+                self._entries[row.digest] = entries if len(entries) == 1 else tuple(sorted(entries, key=_age))
+        # Listing a large folder again and again must not take more than a twentieth of the time.
+        now = time.monotonic()
+        self._refresh_due = now + max(_REFRESH_SECONDS, 20 * (now - started))
 
     @contextlib.contextmanager
     def _writer(self) -> Iterator[Writer]:
         with self._lock, self._writing_errors():
             self._warn_of_damage()
-            writer = self._idle.pop() if self._idle else self._new_writer()
+            writer = self._usable_writer()
         try:
             yield writer
         except BaseException:
@@ -132,21 +191,25 @@ class Store:
             except OSError:
                 writer.close()
             else:
-                self._idle.append(writer)
+                self._idle_writers.append(writer)
             raise
-        self._idle.append(writer)
+        self._idle_writers.append(writer)
 
-    def _new_writer(self) -> Writer:
+    def _usable_writer(self) -> Writer:
+        while self._idle_writers:
+            if (writer := self._idle_writers.pop()).is_on_disk():
+                return writer
+            writer.close()
         try:
-            writer = Writer(self.folder, self._recipe)
+            writer = Writer(self.folder, self.recipe, self.run)
         except OSError as error:
             if error.errno not in _READ_ONLY:
                 raise
-            if not self.read_only:
+            if not self.is_read_only:
                 logger.warning("The cache %s cannot be written to, so what it lacks is read uncached.", self.folder)
-            self.read_only = True
+            self.is_read_only = True
             raise ReadOnly(f"Cannot write to the cache {self.folder}: {error.strerror}.") from error
-        self._writing.add(writer.name)
+        self._being_written.add(writer.name)
         return writer
 
     @contextlib.contextmanager
@@ -160,36 +223,16 @@ class Store:
             ) from error
 
     def _warn_of_damage(self) -> None:
-        damaged = [listing.data_path.stem for listing in self._listings if listing.damaged]
-        if damaged and not self._warned:
-            self._warned = True
+        if self._has_warned:
+            return
+        if damaged := next((segment for segment in self._segments.values() if segment.is_damaged), None):
+            self._has_warned = True
             warnings.warn(
-                f"A file of the cache {self.folder} is cut off or missing ({damaged[0]}). What it held is built again.",
+                f"A file of the cache {self.folder} is changed, cut off or missing ({damaged.name}). "
+                "What it held is built again.",
                 stacklevel=1,
             )
 
-    def _refresh(self) -> None:
-        started = time.monotonic()
-        ours = re.compile(rf"({self._recipe}-[0-9a-f]{{16}})(?:\{DATA}|\{INDEX})")
-        files = os.listdir(self.folder) if self.folder.is_dir() else []
-        for name in sorted({match[1] for match in map(ours.fullmatch, files) if match} - self._writing):
-            segment = self._segment(name)
-            for row in self._listings[segment].new_rows():
-                self._enter(segment, row)
-        now = time.monotonic()
-        self._refresh_due = now + max(_REFRESH_SECONDS, 20 * (now - started))
 
-    def _segment(self, name: str) -> int:
-        if name not in self._segments:
-            self._segments[name] = len(self._listings)
-            self._listings.append(Listing(self.folder, name))
-        return self._segments[name]
-
-    def _enter(self, segment: int, row: Row, text: bytes | None = None) -> Entry:
-        meta = self._metas.get((segment, row.meta_start))
-        if meta is None:
-            stop = row.meta_start + row.meta_length
-            meta = Meta(text or bytes(self.memory(segment, stop)[row.meta_start : stop]))
-            self._metas[segment, row.meta_start] = meta
-        entry = self._entries[row.digest] = Entry(segment, row.start, row.stop, meta)
-        return entry
+def _age(entry: Entry) -> tuple[int, int]:
+    return -entry.segment.version, -entry.segment.modified_ns

@@ -9,7 +9,6 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .annotations import annotations_of as annotations_of  # The readers import it from here.
 from .entries import Entry, columns
 
 _IDENTITIES = ("subject_id", "client_id", "subject")
@@ -41,6 +40,14 @@ def as_key(key: Any) -> bytes:
 
 def key_text(key: bytes) -> str:
     return key.decode("utf-8", "backslashreplace")
+
+
+def name_of(biofile: Any) -> str:
+    """For a message. A `LabelMap` may be given things that have no key."""
+    try:
+        return f"'{key_text(key_of(biofile))}'"
+    except TypeError:
+        return repr(biofile)
 
 
 def attributes(biofile: Any) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .._storage.blob import FileBlob
 from .annotations import annotations_of, delayed_annotations, overriding_database
 from .biofiles import attributes
 from .entries import Entry, annotation_file
@@ -20,13 +21,7 @@ _DEEPEST = 8
 
 
 def file_stamp(path: str | None) -> tuple[Any, ...]:
-    if path is None:
-        return ()
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return (os.path.abspath(path),)
-    return os.path.abspath(path), status.st_size, status.st_mtime_ns
+    return () if path is None else FileBlob(path).stamp()
 
 
 def item_stamp(item: Item) -> tuple[Any, ...]:
@@ -42,22 +37,37 @@ def own_stamp(item: Item) -> Any:
 
 
 def annotations_stamp(item: Item) -> Any:
+    if not annotations_need_loading(item):
+        path = annotations_path(item)
+        return file_stamp(path) if type(item.biofile) is Entry else (_bobs_annotation_name(item), file_stamp(path))
+    with contextlib.suppress(Exception):  # Whoever needs the annotations reports the error.
+        annotations = annotations_of(item.database, item.biofile)
+        if type(item.biofile) is Entry:
+            return "overridden", describe(annotations)
+        return json.dumps(annotations, default=describe)
+    return None
+
+
+def annotations_need_loading(item: Item) -> bool:
+    """Whether they come from code, so that no file's size and time can tell if they have changed."""
     if type(item.biofile) is Entry:
-        return _entry_annotations_stamp(item)
+        return overriding_database(item.database, item.biofile) is not None
+    return _bobs_annotation_name(item) is None
+
+
+def annotations_path(item: Item) -> str | None:
+    """The file that the annotations are read from, if that is known."""
+    if type(item.biofile) is Entry:
+        return annotation_file(item.biofile)
+    name = _bobs_annotation_name(item)
+    return name if name is None or os.path.exists(name) else name.partition(":")[0]
+
+
+def _bobs_annotation_name(item: Item) -> str | None:
+    """A path, or "archive:member"."""
     load = delayed_annotations(item.biofile)
-    if isinstance(load, functools.partial) and isinstance(path := load.keywords.get("file_name"), str):
-        return path, file_stamp(path if os.path.exists(path) else path.partition(":")[0])  # archive:member
-    with contextlib.suppress(Exception):  # whoever needs them reports the error
-        return json.dumps(annotations_of(item.database, item.biofile), default=describe)
-    return None
-
-
-def _entry_annotations_stamp(item: Item) -> Any:
-    if overriding_database(item.database, item.biofile) is None:
-        return file_stamp(annotation_file(item.biofile))
-    with contextlib.suppress(Exception):  # The loader reports the error.
-        return "overridden", describe(annotations_of(item.database, item.biofile))
-    return None
+    name = load.keywords.get("file_name") if isinstance(load, functools.partial) else None
+    return name if isinstance(name, str) else None
 
 
 def describe(value: Any, depth: int = 0) -> Any:

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import optional_number
-from .biofiles import attributes, flatten, identity_of, is_attack_sample, key_of, key_text
+from .._base.errors import raise_from_users_code
+from .biofiles import attributes, flatten, identity_of, is_attack_sample, key_of, key_text, name_of
 from .bonafide import BASIC_SPELLINGS, SPELLINGS, check_unambiguous, mislabelled, truth_of
 from .entries import PathLike
 
@@ -23,7 +24,10 @@ _FORMAT = "bob.bio.generator label map"
 def class_of(biofile: Any, by: By) -> Any:
     """The value that decides a file's class, in a form that JSON keeps."""
     if callable(by):
-        return _plain(by(biofile))
+        try:
+            return _plain(by(biofile))
+        except Exception as error:
+            raise_from_users_code(error, "by(biofile)", name_of(biofile))
     try:
         value = identity_of(biofile) if by is None else getattr(biofile, by)
         if by is None and value is None:
@@ -143,6 +147,9 @@ class LabelMap:
             raise ValueError(f"{name} was fitted with a callable. Pass it again: LabelMap.load(path, by=...).")
         labels = cls(classes, by or saved_by, unknown)
         labels._spellings = spellings
+        if len(labels._labels) < len(labels):
+            twice = next(value for label, value in enumerate(labels.classes) if labels._labels[value] != label)
+            raise ValueError(f"{name} lists the class {twice!r} twice, so its label is unclear. Fit the map again.")
         if saved_by == "is_bonafide" and (wrong := mislabelled(labels.classes)):
             value, label = wrong[0]
             warnings.warn(

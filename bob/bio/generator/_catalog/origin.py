@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 
 from .._base.errors import Unreadable
 from .._base.kinds import Kind, kind_of
+from .._base.memo import Memo
+from .._storage.blob import Blob
 from .biofiles import is_path, key_of, key_text
 from .entries import Entry, full_path
+from .stats import FileStats
 
 _PLAIN_LOADERS = {"load", "open_file", "BioFile.load", "File.load", "LegacyFile.load"}
 _PLAIN_MODULES = ("bob.io.base", "bob.bio.base.database")
@@ -24,6 +27,8 @@ class BobVideo(NamedTuple):
 
 
 class Origin(NamedTuple):
+    """Where a file lies, and how its own class would read it."""
+
     """A file's path, and how its own class would load it."""
 
     path: str | None
@@ -41,10 +46,16 @@ class Origin(NamedTuple):
 class Item:
     """A file as the readers see it."""
 
-    __slots__ = ("_origin", "biofile", "database")
+    __slots__ = ("_origin", "biofile", "blob", "database", "memo", "number", "stats")
 
-    def __init__(self, database: Any, biofile: Any) -> None:
+    def __init__(self, database: Any, biofile: Any, number: int = 0, stats: FileStats | None = None) -> None:
         self.database, self.biofile = database, biofile
+        #: Set for a file of a catalog, to its number there and the catalog's columns.
+        self.number, self.stats = number, stats
+        #: What a loader's `source` gave, so that it is asked only once for this item.
+        self.blob: Blob | None = None
+        #: Set by a pass that will open the file again.
+        self.memo: Memo | None = None
         self._origin: Origin | None = None
 
     @property

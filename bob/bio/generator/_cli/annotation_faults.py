@@ -9,6 +9,7 @@ from .._base.errors import Unreadable
 from .._catalog.containers import Frame
 from .._catalog.faces import BOX, EYES, by_frame, flaw_in, is_mistaken
 from .._catalog.origin import Item
+from .._readers.choice import reader_for
 from .._readers.crops import AnnotationCrop
 from .._readers.loader import Loader
 from .._readers.protocol import Epoch
@@ -20,7 +21,8 @@ def fails_by_its_annotations(item: Item, load_data: Any) -> bool:
     """Whether a file that did not load is sound, and loads once the `AnnotationCrop` is taken away."""
     if not (isinstance(load_data, Loader) and isinstance(load_data.crop, AnnotationCrop)):
         return False
-    reader = dataclasses.replace(load_data, crop=None)._reader(isinstance(load_data, LoadVideo))
+    uncropped = dataclasses.replace(load_data, crop=None)
+    reader = reader_for(uncropped, isinstance(load_data, LoadVideo), item.database, [item.biofile])
     try:
         with reader.open(item, Epoch()) as cursor:
             for _ in cursor.read(cursor.all_records()):
@@ -72,7 +74,7 @@ def _video_length(item: Item, load_data: Any) -> int | None:
     else:
         return None
     try:
-        with contextlib.closing(VideoReader(loader, single=False)._footage(item)) as footage:
+        with contextlib.closing(VideoReader(loader, one_record_per_file=False).footage_of(item)) as footage:
             # A container of selected frames has their numbers as its names, and does not know the video's length.
             return footage.count() if isinstance(footage.names, range) else None
     except Exception:  # A user's load_data may read videos that we cannot.

@@ -3,33 +3,38 @@
 import collections
 import contextlib
 import dataclasses
-import functools
-from collections.abc import Generator, Mapping
+import re
+from collections.abc import Mapping
 from typing import Any
 
 from .._base.errors import LoadError, blame
 from .._base.locks import ProcessLock
 from .._base.nested import map_leaves, nesting
+from .._base.progress import progress_bar
+from .._base.rows import ListedRows
 from .._base.spec import Spec, describe
 from .._catalog.annotations import annotations_of
 from .._catalog.folder import passed_over
 from .._catalog.listing import counts_text
 from .._catalog.origin import Item
-from .._order.window import Position
+from .._order.shard import WorkerShard
+from .._readers.choice import reader_for
 from .._readers.crops import AnnotationCrop
 from .._readers.protocol import Epoch
 from .._readers.video import LoadVideo
 from .._stream.batches import as_arrays
-from .._stream.blocks import Namer
+from .._stream.budget import MemoryBudget
+from .._stream.counting import RecordCounter
+from .._stream.finishing import KnownFiles, finish
 from .._stream.job import Job
 from .._stream.pool import run_all
 from .._stream.probe import probed
-from .._stream.reading import Failure, Reading
-from ..generator import BioGenerator
+from .._stream.reading import FileReader
+from .._stream.records import NoRecords, Records
 from .annotation_faults import annotation_mistakes, fails_by_its_annotations
-from .inspection import whole_data
+from .jobs import whole_data
 from .leaks import find_leaks
-from .plumbing import counted, progress_bar, say
+from .plumbing import counted, say
 
 
 @dataclasses.dataclass
@@ -44,46 +49,46 @@ class _Verdict:
     annotation_fault: str | None = None
     annotation_mistakes: list[str] = dataclasses.field(default_factory=list)
 
-
-class _Tolerant(BioGenerator):
-    """If no file loads, that is a list of findings and no error."""
-
-    @staticmethod
-    def _probed(job: Job) -> Job:
-        try:
-            return probed(job)
-        except LoadError:
-            return job
+    @property
+    def is_damaged(self) -> bool:
+        """As opposed to missing, or of a kind that the loader does not read. The cause follows the file's name."""
+        cause = str(self.error).partition(f"{self.item}: ")[2].partition(". ")[0]
+        return re.search(r"\b(damaged|cut off|empty)\b", cause) is not None
 
 
 def run_check(arguments: dict[str, Any], other: dict[str, Any] | None) -> bool:
     """Print the findings, and return whether there are any."""
-    gen = whole_data(arguments, _Tolerant)
-    examiner, job = _Examiner(gen), gen._job
-    tasks = (functools.partial(examiner.examine, file) for file in range(len(gen)))
-    with contextlib.closing(run_all(job.threads(), job.options.memory, tasks)) as results:
-        verdicts = list(progress_bar("Checking", len(gen), iterable=results))
-    findings = _findings(gen, verdicts) | (find_leaks(arguments, other) if other else {})
+    job = whole_data(arguments)
+    with contextlib.suppress(LoadError):  # If no file loads, that is a list of findings and no error.
+        job = probed(job)
+    files = range(len(job.catalog))
+    with contextlib.closing(run_all(MemoryBudget.for_whole_files(job), _Examiner(job).examine, files)) as results:
+        verdicts = list(progress_bar("Checking", len(files), iterable=results))
+    findings = _findings(job, verdicts) | (find_leaks(arguments, other) if other else {})
     for title, lines in findings.items():
         if lines:
             say(f"{title} ({len(lines):,}):", *(f"  {line}" for line in lines))
-    if others := passed_over(gen.database):
+    if others := passed_over(job.catalog.database):
         say(f"Passed over, by extension: {counts_text(others)}.")
     total = sum(map(len, findings.values()))
-    read = f"{counted(len(gen), 'file')} and {counted(sum(verdict.records for verdict in verdicts), 'record')}"
+    read = f"{counted(len(files), 'file')} and {counted(sum(verdict.records for verdict in verdicts), 'record')}"
     say(f"Read {read}: {counted(total, 'finding') if total else 'no findings'}.")
     return bool(total)
 
 
-def _findings(gen: BioGenerator, verdicts: list[_Verdict]) -> dict[str, list[str]]:
-    crops = isinstance(getattr(gen.load_data, "crop", None), AnnotationCrop)
-    expected = crops or getattr(gen.database, "annotation_directory", None) or any(one.annotated for one in verdicts)
+def _findings(job: Job, verdicts: list[_Verdict]) -> dict[str, list[str]]:
+    crops = isinstance(getattr(job.load_data, "crop", None), AnnotationCrop)
+    expected = (
+        crops or getattr(job.catalog.database, "annotation_directory", None) or any(one.annotated for one in verdicts)
+    )
     tally = collections.Counter(shape for verdict in verdicts for shape in sorted(verdict.shapes))
     usual = max(tally, key=tally.__getitem__, default="")
-    clashes = (files for files in gen._job.files.by_key.values() if len(files) > 1)
+    clashes = (files for files in job.catalog.by_key.values() if len(files) > 1)
     failed = [one for one in verdicts if one.error and not one.annotation_mistakes]
+    failed = [one for one in failed if one.annotated or not crops]
     return {
-        "Damaged files": [str(one.error) for one in failed if one.annotated or not crops],
+        "Damaged files": [str(one.error) for one in failed if one.is_damaged],
+        "Other files that do not load": [str(one.error) for one in failed if not one.is_damaged],
         "Odd shapes": [
             f"{one.item} gives {', '.join(sorted(odd)[:3])}; most files give {usual}"
             for one in verdicts
@@ -99,33 +104,35 @@ def _findings(gen: BioGenerator, verdicts: list[_Verdict]) -> dict[str, list[str
 class _Examiner:
     """Reads files and their annotations, on any thread."""
 
-    def __init__(self, gen: BioGenerator) -> None:
-        self._job, self._loader = gen._job, gen.load_data
-        self._epoch = Epoch(self._job.options.seed)
-        self._reading, self._namer = Reading(self._job, self._epoch), Namer(self._job, self._epoch)
+    def __init__(self, job: Job) -> None:
+        self._job, self._loader = job, job.load_data
+        self._epoch = Epoch(job.options.seed)
+        self._reader = FileReader(job, self._epoch, RecordCounter(job, self._epoch, WorkerShard()))
         self._users_code = ProcessLock()
 
-    def examine(self, file: int) -> Generator[tuple[_Verdict, int], None, None]:
-        verdict = _Verdict(self._job.files.item(file))
+    def examine(self, file: int) -> _Verdict:
+        verdict = _Verdict(self._job.catalog.item(file))
         frames = []
-        with contextlib.closing(self._reading.whole(file, 0)) as records:
-            for frame, data in records:
-                if isinstance(data, Failure):
-                    if not isinstance(data.error, LoadError | None):
-                        raise data.error
-                    verdict.error = verdict.error or data.error
-                    continue
-                with self._users_code:
-                    data = self._namer.block([file], [0], [frame], [data], Position()).data[0]
-                verdict.records += 1
-                verdict.shapes.add(self._shape(as_arrays(data, verdict.item)))
-                frames.append(frame)
+        known: KnownFiles = {}
+        with contextlib.closing(self._reader.read_file(file)) as outcomes:
+            for frame, data, error in outcomes:
+                if isinstance(error, LoadError):
+                    verdict.error = verdict.error or error
+                elif error is None:
+                    records = Records([frame], ListedRows([data]), files=[file], draws=[0])
+                    with self._users_code:
+                        data = finish(records, self._job, self._epoch, known).data[0]
+                    verdict.records += 1
+                    verdict.shapes.add(self._shape(as_arrays(data, verdict.item)))
+                    frames.append(frame)
+                elif not isinstance(error, NoRecords):
+                    raise error
         self._examine_annotations(verdict, frames)
-        yield verdict, 0
+        return verdict
 
     def _shape(self, data: Any) -> str:
         """Without the axes that may vary."""
-        specs, declared = map_leaves(Spec.of, data), self._job.specs
+        specs, declared = map_leaves(Spec.of, data), self._job.probe.specs
         nests_alike = declared is not None and nesting(specs) == nesting(declared)
         return describe(map_leaves(_masked, specs, declared) if nests_alike else specs)
 
@@ -159,7 +166,8 @@ class _Examiner:
         return sum(not annotations.get(str(frame), annotations.get(frame)) for frame in frames if frame is not None)
 
     def _count(self, item: Item, loader: LoadVideo, crop: AnnotationCrop | None) -> int:
-        with dataclasses.replace(loader, crop=crop)._reader(True).open(item, self._epoch) as cursor:
+        reader = reader_for(dataclasses.replace(loader, crop=crop), True, item.database, [item.biofile])
+        with reader.open(item, self._epoch) as cursor:
             return cursor.size().records
 
 

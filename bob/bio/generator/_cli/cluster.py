@@ -7,9 +7,11 @@ import threading
 from collections.abc import Generator, Iterator
 from typing import Any
 
+import cloudpickle
+
 from .._base.errors import needs_extra
 from .._config import load_chain
-from .._stream.filling import Outcome, fill_files, groups_of
+from .._stream.filling import Filled, fill_files, groups_of
 from .._stream.job import Job
 
 with needs_extra("dask", "distributed"):
@@ -18,12 +20,12 @@ with needs_extra("dask", "distributed"):
 _PENDING_TASKS = 4096
 
 
-def fill_on_dask(job: Job, files: list[int], given: Any) -> Generator[Outcome, None, None]:
+def fill_on_dask(job: Job, files: list[int], given: Any) -> Generator[Filled, None, None]:
     token = secrets.token_hex(8)
     groups = iter(groups_of(job, files))
     with _client(given) as client:
         # A task's result, unlike scattered data, is made again when the workers that hold it die.
-        pickled = client.submit(bytes, pickle.dumps(job), key=f"job-{token}")
+        pickled = client.submit(bytes, cloudpickle.dumps(job), key=f"job-{token}")
         pending = distributed.as_completed(loop=client.loop)
         try:
             while True:
@@ -57,8 +59,8 @@ class _Resident:
     def __init__(self, pickled: bytes) -> None:
         self.job: Job = pickle.loads(pickled)
         self.stack = contextlib.ExitStack()
-        self.stack.enter_context(self.job.readers.in_use())
-        is_safe = self.job.readers.plain.thread_safe or (self.job.options.threads or 1) > 1
+        self.stack.enter_context(self.job.reader.in_use())
+        is_safe = self.job.reader.thread_safe or (self.job.options.threads or 1) > 1
         self.turn = contextlib.nullcontext() if is_safe else threading.Lock()
 
 
@@ -66,7 +68,7 @@ _RESIDENTS: dict[str, _Resident] = {}
 _ARRIVAL = threading.Lock()
 
 
-def _fill(token: str, pickled: bytes, files: list[int]) -> Outcome:
+def _fill(token: str, pickled: bytes, files: list[int]) -> Filled:
     with _ARRIVAL:
         resident = _RESIDENTS.get(token) or _RESIDENTS.setdefault(token, _Resident(pickled))
     with resident.turn:

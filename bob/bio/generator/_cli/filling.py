@@ -3,35 +3,40 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
-from .._cache.reader import Cache
-from .._stream.filling import Outcome, fill_files, groups_of, missing_files
+from .._base.progress import progress_bar
+from .._cache.options import Cache
+from .._stream.budget import MemoryBudget
+from .._stream.filling import Filled, fill_files, groups_of, missing_files, verify_files
 from .._stream.job import Job
 from .._stream.pool import run_all
-from .inspection import whole_data
-from .plumbing import counted, progress_bar, say
+from .._stream.probe import probed
+from .jobs import whole_data
+from .plumbing import counted, say
 
 
-def run_fill(arguments: dict[str, Any], folder: str | None, dask_client: Any) -> bool:
+def run_fill(arguments: dict[str, Any], folder: str | None, dask_client: Any, verify: bool) -> bool:
     """Returns whether all files are cached, or those that are not may be skipped."""
     cache = arguments.get("cache")
     if folder is not None:
         cache = dataclasses.replace(cache, folder=folder) if isinstance(cache, Cache) else folder
     if cache is None:
         raise ValueError("Say where the cache goes: pass --cache FOLDER, or set cache in a config.")
-    job = whole_data(arguments, cache=cache)._job
+    job = probed(whole_data(arguments, cache=cache))
     missing = missing_files(job)
+    if verify:
+        missing = sorted({*missing, *_damaged_files(job, missing)})
     if dask_client in (None, "single-threaded", "sync"):
-        outcomes = _fill_here(job, missing)
+        outcomes = _run_here(job, fill_files, missing)
     else:
         from .cluster import fill_on_dask
 
         outcomes = fill_on_dask(job, missing, dask_client)
-    kept = len(job.files) - len(missing)
+    kept = len(job.catalog) - len(missing)
     failures: dict[int, str] = {}
-    with contextlib.closing(outcomes), progress_bar("Caching", len(job.files), initial=kept) as bar:
+    with contextlib.closing(outcomes), progress_bar("Caching", len(job.catalog), initial=kept) as bar:
         for outcome in outcomes:
             bar.update(outcome.files)
             failures |= outcome.failures
@@ -46,10 +51,17 @@ def run_fill(arguments: dict[str, Any], folder: str | None, dask_client: Any) ->
     return not failures or arguments.get("on_error") == "skip"
 
 
-def _fill_here(job: Job, files: list[int]) -> Generator[Outcome, None, None]:
-    def fill(group: list[int]) -> Generator[tuple[Outcome, int], None, None]:
-        yield fill_files(job, group), 0
+def _damaged_files(job: Job, missing: list[int]) -> list[int]:
+    stored = sorted(set(range(len(job.catalog))).difference(missing))
+    damaged: list[int] = []
+    with progress_bar("Verifying", len(stored)) as bar:
+        for verified in _run_here(job, verify_files, stored):
+            bar.update(verified.files)
+            damaged += verified.failures
+    say(f"Verified the cached data of {counted(len(stored) - len(damaged), 'file')}. All others are built again.")
+    return damaged
 
-    with job.readers.in_use():
-        tasks = (functools.partial(fill, group) for group in groups_of(job, files))
-        yield from run_all(job.threads(), job.options.memory, tasks)
+
+def _run_here(job: Job, work: Callable[[Job, list[int]], Filled], files: list[int]) -> Generator[Filled, None, None]:
+    with job.reader.in_use():
+        yield from run_all(MemoryBudget.for_whole_files(job), functools.partial(work, job), groups_of(job, files))

@@ -106,11 +106,12 @@ def check(against: tuple[str, ...], against_groups: tuple[str, ...], **data: Any
     help="Fill it on Dask: a scheduler's address, a config file that sets dask_client, or a dask.client entry point. "
     "Default: the configs' dask_client, if they set one.",
 )
-def cache(folder: str | None, dask_client: str | None, **data: Any) -> None:
+@click.option("--verify", is_flag=True, help="Compare all cached data with its checksums, and rebuild what differs.")
+def cache(folder: str | None, dask_client: str | None, verify: bool, **data: Any) -> None:
     """Fill a cache ahead of training. A stopped fill goes on where it was."""
     from .arguments import arguments_of
     from .filling import run_fill
 
     arguments = arguments_of(**data)
-    if not run_fill(arguments.generator, folder, dask_client or arguments.dask_client):
+    if not run_fill(arguments.generator, folder, dask_client or arguments.dask_client, verify):
         raise click.exceptions.Exit(1)

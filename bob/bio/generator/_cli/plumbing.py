@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import re
-import sys
 import traceback
 import warnings
 from collections.abc import Iterator
@@ -60,13 +59,6 @@ def printable(text: str) -> str:
 def say(*lines: str) -> None:
     for line in lines:
         click.echo(printable(line))
-
-
-def progress_bar(title: str, files: int, **options: Any) -> Any:
-    from tqdm import tqdm
-
-    seconds = 0.1 if sys.stderr.isatty() else 60  # a cluster job's log should stay short
-    return tqdm(desc=title, total=files, unit=" files", mininterval=seconds, maxinterval=60, **options)
 
 
 def counted(number: int, noun: str) -> str:

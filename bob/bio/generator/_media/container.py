@@ -3,7 +3,6 @@
 import contextlib
 import io
 import os
-import stat
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,10 +10,9 @@ import av
 import av.container
 
 from .._base.errors import Unreadable
+from .._storage.blob import Blob
 from .limits import MOST_PIXELS
 
-#: A path, or an encoded file.
-Source = str | bytes
 Container = av.container.InputContainer
 
 # Playlists and scripts (hls, dash, concat, sdp, image2) would read other files or the network, so are not listed.
@@ -24,21 +22,6 @@ _FORMATS = (
 )
 # Before 19, PyAV refuses a file whose tags are not UTF-8 unless told otherwise. From 19, the option is gone.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
-
-
-def open_bytes(source: Source) -> io.BufferedIOBase:
-    if isinstance(source, bytes):
-        return io.BytesIO(source)
-    return open(source, "rb")
-
-
-def source_size(source: Source) -> int:
-    if isinstance(source, bytes):
-        return len(source)
-    status = os.stat(source)
-    if not stat.S_ISREG(status.st_mode):
-        raise Unreadable("it is not a regular file", "Give the path of one video.")
-    return status.st_size
 
 
 def format_name(container: Container) -> str:
@@ -54,12 +37,14 @@ def packets(container: Container, stream: av.VideoStream | None = None) -> Itera
                 yield packet
 
 
-def open_container(file: Source | io.RawIOBase, format: str | None = None, **options: str) -> Container:
+def open_container(file: Blob | io.RawIOBase, format: str | None = None, **options: str) -> Container:
     """Open with FFmpeg, which may then read no other file and no URL."""
-    is_path = isinstance(file, str)
-    target: Any = io.BytesIO(file) if isinstance(file, bytes) else file
+    target: Any = file
+    is_path = isinstance(file, Blob) and file.path is not None
+    if isinstance(file, Blob):
+        target = file.open() if file.path is None else "file:" + os.path.abspath(file.path)
     return av.open(
-        "file:" + os.path.abspath(target) if is_path else target,
+        target,
         "r",
         format=format,
         container_options={"format_whitelist": _FORMATS, "protocol_whitelist": "file" if is_path else "none"} | options,

@@ -53,15 +53,15 @@ def _replace_unknown_matrix(frame: av.VideoFrame) -> None:
 class Converter:
     """What the frames of one video share."""
 
-    def __init__(self, upright: bool, gray: bool, prefers_planes: bool) -> None:
+    def __init__(self, orientation: Orientation | None, gray: bool, prefers_planes: bool) -> None:
         self._gray, self._prefers_planes = gray, prefers_planes
         self._part_kind: tuple[int, int, str] | None = None
-        self._orientation = None if upright else Orientation()
+        self._orientation = orientation  # Without one, that of the first frame holds.
         self._reformatter = VideoReformatter()
 
     def orientation(self, frame: av.VideoFrame) -> Orientation:
         if self._orientation is None:
-            self._orientation = _read_orientation(frame)
+            self._orientation = read_orientation(frame)
         return self._orientation
 
     def convert(self, frame: av.VideoFrame, size: Shape | None = None) -> Array:
@@ -136,7 +136,7 @@ def _planes_equal_pixels(width: int, height: int, name: str, colorspace: int, co
     return np.array_equal(_joined(planes), pixels.to_ndarray())
 
 
-def _read_orientation(frame: av.VideoFrame) -> Orientation:
+def read_orientation(frame: av.VideoFrame) -> Orientation:
     # Side data ties its frame into a reference cycle, so it is read from a tiny copy. `rotation` misses mirroring.
     tiny = VideoReformatter().reformat(frame, 8, 8, "gray", interpolation=Interpolation.POINT, threads=1)
     matrix = tiny.side_data.get("DISPLAYMATRIX")

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import av
 
 from .._base.errors import Unreadable
-from .container import Source, packets
+from .._storage.blob import Blob
+from .container import packets
 from .opening import open_video
 
 
@@ -17,14 +18,14 @@ def damaged(number: int) -> Unreadable:
 class Handle:
     """One open video. With `skips_frames`, its decoder is strict enough to report damage though it skips frames."""
 
-    def __init__(self, source: Source, skips_frames: bool = True) -> None:
-        self._source, self._skips_frames = source, skips_frames
-        self.container, self.stream = open_video(source, skips_frames)
+    def __init__(self, blob: Blob, skips_frames: bool = True) -> None:
+        self._blob, self._skips_frames = blob, skips_frames
+        self.container, self.stream = open_video(blob, skips_frames)
         self._primed = False
 
     def rewind(self, in_sequence: bool = False) -> Iterator[av.Packet]:
         """Start afresh by opening the file again, which works where seeking does not."""
-        container, self.stream = open_video(self._source, self._skips_frames and not in_sequence)
+        container, self.stream = open_video(self._blob, self._skips_frames and not in_sequence)
         self.container.close()
         self.container, self._primed = container, False
         return packets(self.container, self.stream)
@@ -55,9 +56,9 @@ class Handle:
             vars(self).pop("container").close()
 
 
-def first_packet_alone(source: Source, skips_frames: bool) -> av.VideoFrame | None:
+def first_packet_alone(blob: Blob, skips_frames: bool) -> av.VideoFrame | None:
     """The sound frame that the first packet decodes to by itself, if there is one."""
-    with contextlib.closing(Handle(source, skips_frames)) as handle, contextlib.suppress(av.FFmpegError):
+    with contextlib.closing(Handle(blob, skips_frames)) as handle, contextlib.suppress(av.FFmpegError):
         frames = handle.decode(next(packets(handle.container, handle.stream), None)) + handle.decode(None)
         if len(frames) == 1 and not frames[0].is_corrupt:
             return frames[0]

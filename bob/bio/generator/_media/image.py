@@ -1,19 +1,18 @@
 """Reading a still image: choosing its decoder by content, whatever the file's extension says."""
 
-import os
 from collections.abc import Callable
 
 from .._base.errors import Unreadable
 from .._base.nested import Array
 from .._base.notices import warn_once
+from .._storage.blob import Blob
 from . import formats
-from .container import Source, open_bytes
 from .picture import in_color
 from .stills import heif, jpeg, jpeg2000, netpbm, pillow, png, tiff, wsq
 from .stills.common import Decoded, Request
 from .stills.pillow import strict_pillow
 
-__all__ = ["check_is_image", "check_jpeg_file", "decode_image", "read_file", "strict_pillow"]
+__all__ = ["check_is_image", "check_jpeg_file", "decode_image", "strict_pillow"]
 
 _Decoder = Callable[[bytes, Request], Decoded]
 # The first bytes of the commonest formats. This spares them the longer search of `formats.identify`.
@@ -37,51 +36,36 @@ _DECODERS: dict[formats.Format, _Decoder] = {
 }
 _MOTION_JPEG_EXTENSIONS = (".mjpeg", ".mjpg")
 _SHORTEST_HEADER = 32
-_READ_BYTES = 1 << 16
-_READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 # For each decoder, the first file that had more than one picture. The one warning names it.
 _first_with_more: dict[_Decoder, str] = {}
 
 
-def decode_image(source: Source, color: str | None, upright: bool) -> Array:
+def decode_image(blob: Blob, color: str | None, upright: bool) -> Array:
     """``(H, W)`` or ``(H, W, 3)``. Alpha is dropped."""
-    encoded = source if isinstance(source, bytes) else read_file(source)
+    encoded = blob.read(check_start=_decoder_for)  # A large archive or video must not fill the memory first.
     decode = _decoder_for(encoded)
     pixels, white, has_more = decode(encoded, Request(upright, color is None))
-    if has_more or (isinstance(source, str) and source.endswith(_MOTION_JPEG_EXTENSIONS)):
-        _warn_of_further_pictures(decode, source)
+    if has_more or (blob.path and blob.path.endswith(_MOTION_JPEG_EXTENSIONS)):
+        _warn_of_further_pictures(decode, blob)
     return in_color(pixels, color, white)
 
 
-def check_is_image(source: Source) -> None:
+def check_is_image(blob: Blob) -> None:
     """Raise `Unreadable`, with what the file is, unless it starts like an image that we read."""
-    with open_bytes(source) as file:
+    with blob.open() as file:
         _decoder_for(file.read(formats.HEAD_BYTES))
 
 
-def check_jpeg_file(path: str) -> None:
-    """Raise `Unreadable` if `path` is a JPEG that lacks data. It is for files that other code decodes."""
-    if not os.path.isfile(path):
-        return
-    with open(path, "rb") as file:
+def check_jpeg_file(blob: Blob) -> None:
+    """Raise `Unreadable` if this is a JPEG that lacks data. It is for files that other code decodes."""
+    try:
+        blob.size()
+    except (OSError, Unreadable):
+        return  # That other code may find its data elsewhere.
+    with blob.open() as file:
         if file.read(len(jpeg.SIGNATURE)) == jpeg.SIGNATURE:
             jpeg.check_whole(jpeg.SIGNATURE + file.read())
-
-
-def read_file(path: str) -> bytes:
-    """Each system call hands the GIL over, which costs small files dearly, and `open` makes twice as many."""
-    descriptor = os.open(path, _READ_FLAGS)
-    try:
-        encoded = os.read(descriptor, _READ_BYTES)
-        if len(encoded) < _READ_BYTES and encoded.endswith(b"\xff\xd9"):
-            return encoded
-        if len(encoded) == _READ_BYTES:
-            _decoder_for(encoded)  # Refuse a large archive or video before it fills the memory.
-        with open(descriptor, "rb", buffering=0, closefd=False) as file:
-            return encoded + file.read()
-    finally:
-        os.close(descriptor)
 
 
 def _decoder_for(encoded: bytes) -> _Decoder:
@@ -103,8 +87,8 @@ def _decoder_for(encoded: bytes) -> _Decoder:
     )
 
 
-def _warn_of_further_pictures(decode: _Decoder, source: Source) -> None:
-    example = _first_with_more.setdefault(decode, source if isinstance(source, str) else "one given as bytes")
+def _warn_of_further_pictures(decode: _Decoder, blob: Blob) -> None:
+    example = _first_with_more.setdefault(decode, str(blob))
     warn_once(
         f"Some image files, such as {example}, hold several pages or frames. Only the first is read. "
         "Split those files, or read them with a load_data of your own. LoadVideo reads GIF and Motion JPEG."

@@ -7,13 +7,13 @@ import numpy as np
 
 from .._base.errors import Unreadable
 from .._base.kinds import kind_of
+from .._storage.blob import Blob
 from . import formats
 from .arrays import Stored
-from .container import Source, open_bytes
 from .stills import jpeg, jpeg2000, netpbm, png, tiff, tiff_tags
 
 
-def was_misread(source: Source, color: str | None, upright: bool) -> bool:
+def was_misread(blob: Blob, color: str | None, upright: bool) -> bool:
     """Whether a cache of format 1 may hold a wrong result for this file under these options. It may hold:
 
     - 8 bits or rescaled values for a deeper image, or black for the brightest colours of a deep JPEG 2000 image;
@@ -26,9 +26,9 @@ def was_misread(source: Source, color: str | None, upright: bool) -> bool:
     `False`, and one that cannot be opened at all, such as a missing one, raises `OSError`.
     """
     try:
-        if isinstance(source, str) and kind_of(source) == "array":
-            return color is not None and _has_wide_type(source)
-        with open_bytes(source) as file:
+        if blob.path is not None and kind_of(blob.path) == "array":
+            return color is not None and _has_wide_type(blob.path)
+        with blob.open() as file:
             return _image_was_misread(file, color, upright)
     except Unreadable:
         return True

@@ -2,6 +2,7 @@
 
 import bisect
 import dataclasses
+import functools
 from typing import Any
 
 import av
@@ -12,7 +13,7 @@ from .container import Container, format_name
 from .packet_table import NO_TIME, PacketTable, SideData
 
 # Containers that store each packet's time, and codecs that give one frame a packet. The tests decode each.
-# Whether a video has an index changes its `open_bytes`, so adding a name here changes shuffled orders.
+# Whether a video has an index changes its planned size, so adding a name here changes shuffled orders.
 _TIMED_FORMATS = {"avi", "flv", "ivf", "matroska", "mov", "mpegts", "nut"}
 _INTRA_CODECS = {"ffv1", "huffyuv", "mjpeg", "png", "prores", "rawvideo"}
 _INDEXED_CODECS = _INTRA_CODECS | {"av1", "h264", "hevc", "mpeg2video", "mpeg4", "vp8", "vp9"}
@@ -40,6 +41,10 @@ class Index:
     @property
     def frame_times(self) -> Ints:
         return self.times[self.places]
+
+    @functools.cached_property
+    def places_by_time(self) -> dict[int, int]:
+        return {time: place for place, time in enumerate(self.times.tolist())}
 
     def restore_side_data(self, packet: av.Packet, place: int, starts_run: bool) -> None:
         """Give a packet the palette and codec parameters that hold at its place.

@@ -8,16 +8,8 @@ import av
 from av.stream import Disposition
 
 from .._base.errors import Unreadable, closed_on_failure
-from .container import (
-    Container,
-    Source,
-    check_not_encrypted,
-    format_name,
-    open_bytes,
-    open_container,
-    packets,
-    source_size,
-)
+from .._storage.blob import Blob
+from .container import Container, check_not_encrypted, format_name, open_container, packets
 from .formats import AVIF, HEAD_BYTES, HEIC, JPEG, identify
 from .limits import MOST_PIXELS, check_picture_size
 from .truncation import check_complete
@@ -27,23 +19,23 @@ _LONG_PROBE = {"probesize": str(64 << 20), "analyzeduration": str(60 * 10**6)}
 _JPEG_HEADER_BYTES = 1 << 17
 
 
-def open_video(source: Source, skips_frames: bool = True) -> tuple[Container, av.VideoStream]:
+def open_video(blob: Blob, skips_frames: bool = True) -> tuple[Container, av.VideoStream]:
     """FFmpeg's best video stream, set to decode on the calling thread and to report damage instead of hiding it.
 
     `skips_frames` says whether the decoder may be told to leave frames undecoded.
     """
-    if not source_size(source):
+    if not blob.size():
         raise Unreadable("it is empty")
-    container = _open_any_format(source)
+    container = _open_any_format(blob)
     if format_name(container) in ("mpegts", "mpeg", "h264", "hevc") and _lacks_picture_size(container):
         # In a capture from the middle of a stream, the first key frame may be far from the start.
         container.close()
-        container = _open_any_format(source, **_LONG_PROBE)
+        container = _open_any_format(blob, **_LONG_PROBE)
     with closed_on_failure(container):
         try:
-            stream = _best_stream(container, source)
+            stream = _best_stream(container, blob)
         except Unreadable:
-            check_complete(source, format_name(container))  # A header that is cut off can look like any other fault.
+            check_complete(blob, format_name(container))  # A header that is cut off can look like any other fault.
             raise
         codec = stream.codec_context
         # FFmpeg's own threads would multiply ours, and they hang in a forked child.
@@ -56,30 +48,30 @@ def open_video(source: Source, skips_frames: bool = True) -> tuple[Container, av
     return container, stream
 
 
-def _head(source: Source, length: int = HEAD_BYTES) -> bytes:
-    with open_bytes(source) as file:
+def _head(blob: Blob, length: int = HEAD_BYTES) -> bytes:
+    with blob.open() as file:
         return file.read(length)
 
 
-def _open_any_format(source: Source, **options: str) -> Container:
+def _open_any_format(blob: Blob, **options: str) -> Container:
     try:
-        return open_container(source, None, **options)
+        return open_container(blob, None, **options)
     except av.FFmpegError as error:
         if isinstance(error, PermissionError | MemoryError) or error.errno in (errno.EMFILE, errno.ENFILE):
             raise
-        if _is_raw_mjpeg(source):
-            return open_container(source, "mjpeg")
-        raise _why_not_opened(source, error) from error
+        if _is_raw_mjpeg(blob):
+            return open_container(blob, "mjpeg")
+        raise _why_not_opened(blob, error) from error
 
 
-def _is_raw_mjpeg(source: Source) -> bool:
+def _is_raw_mjpeg(blob: Blob) -> bool:
     """Whether the file is a run of JPEG images of one size. FFmpeg often takes that for a still image."""
-    head = _head(source, _JPEG_HEADER_BYTES)
+    head = _head(blob, _JPEG_HEADER_BYTES)
     is_multipart = head.lstrip().startswith(b"--")  # Network cameras put a boundary line before each image.
     # The multi-picture marker means a photo with its depth map or its second view.
     if not (identify(head) == JPEG or is_multipart) or b"MPF\0" in head:
         return False
-    with contextlib.suppress(av.FFmpegError), open_container(source, "mjpeg") as container:
+    with contextlib.suppress(av.FFmpegError), open_container(blob, "mjpeg") as container:
         codec = container.streams.video[0].codec_context
         codec.thread_count, codec.options = 1, {"max_pixels": str(MOST_PIXELS)}
         first_two = itertools.islice(packets(container), 2)
@@ -88,8 +80,8 @@ def _is_raw_mjpeg(source: Source) -> bool:
     return False
 
 
-def _why_not_opened(source: Source, error: av.FFmpegError) -> Unreadable:
-    head = _head(source)
+def _why_not_opened(blob: Blob, error: av.FFmpegError) -> Unreadable:
+    head = _head(blob)
     found = identify(head)
     if head[4:8] in (b"moof", b"styp"):
         return Unreadable("it is an MP4 fragment without a header", "Join it to its initialisation segment first.")
@@ -107,11 +99,11 @@ def _lacks_picture_size(container: Container) -> bool:
     return isinstance(stream, av.VideoStream) and stream.codec_context is not None and not stream.codec_context.width
 
 
-def _best_stream(container: Container, source: Source) -> av.VideoStream:
+def _best_stream(container: Container, blob: Blob) -> av.VideoStream:
     stream = container.streams.best("video")
     if not isinstance(stream, av.VideoStream) or stream.disposition & Disposition.attached_pic:
-        raise _why_no_video(container, source)
-    if _is_tiled(container, stream) and identify(_head(source)) in (AVIF, HEIC):
+        raise _why_no_video(container, blob)
+    if _is_tiled(container, stream) and identify(_head(blob)) in (AVIF, HEIC):
         raise Unreadable("it is a HEIC or AVIF photo that is stored in tiles, not a video", "Read it with LoadImage.")
     codec = stream.codec_context
     if codec is None:
@@ -131,8 +123,8 @@ def _is_tiled(container: Container, best: av.VideoStream) -> bool:
     return any(stream.disposition & Disposition.dependent for stream in container.streams.video)
 
 
-def _why_no_video(container: Container, source: Source) -> Unreadable:
-    found = identify(_head(source))
+def _why_no_video(container: Container, blob: Blob) -> Unreadable:
+    found = identify(_head(blob))
     if found is not None and found.kind != "video":
         return Unreadable(f"it is {found.name}, with no video stream", found.remedy)
     if container.streams.audio:

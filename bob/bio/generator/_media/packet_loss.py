@@ -7,7 +7,8 @@ import numpy as np
 
 from .._base.errors import Unreadable
 from .._base.supervision import stop_if_cancelled
-from .container import Container, Source, format_name, open_bytes
+from .._storage.blob import Blob
+from .container import Container, format_name
 from .packet_table import PacketTable
 from .truncation import TS_PACKET_SIZES, TS_SYNC
 
@@ -16,10 +17,10 @@ _TS_PACKETS_A_READ = 1 << 12
 _PARSER_DELAY = 3  # FFmpeg flags a packet up to this many places before the break that it found.
 
 
-def check_none_lost(source: Source, container: Container, stream: av.VideoStream, table: PacketTable) -> None:
+def check_none_lost(blob: Blob, container: Container, stream: av.VideoStream, table: PacketTable) -> None:
     name = format_name(container)
     flagged = np.flatnonzero(table.is_corrupt)
-    if len(flagged) and not (name == "mpegts" and _is_only_joined(source, stream, table)):
+    if len(flagged) and not (name == "mpegts" and _is_only_joined(blob, stream, table)):
         raise Unreadable(f"it is cut off or damaged after {flagged[0]} frames")
     if name in ("mov", "avi"):
         listed = sum(entry.size > 0 for entry in stream.index_entries)
@@ -37,11 +38,11 @@ def _check_matroska_gaps(table: PacketTable) -> None:
             raise Unreadable(f"it is damaged: bytes and time are missing after {place} frames")
 
 
-def _is_only_joined(source: Source, stream: av.VideoStream, table: PacketTable) -> bool:
+def _is_only_joined(blob: Blob, stream: av.VideoStream, table: PacketTable) -> bool:
     """Whether an MPEG-TS file's packet counter breaks only where a new segment starts. Elsewhere, packets were lost."""
     key_places = {int(table.positions[place]): int(place) for place in np.flatnonzero(table.is_key)}
     joins = []
-    for position, counter in _counter_breaks(source, stream.id, int(table.positions[0])):
+    for position, counter in _counter_breaks(blob, stream.id, int(table.positions[0])):
         place = key_places.get(position)
         if not place:
             return False
@@ -53,12 +54,12 @@ def _is_only_joined(source: Source, stream: av.VideoStream, table: PacketTable) 
     return all(any(0 <= join - place <= _PARSER_DELAY for join in joins) for place in flagged)
 
 
-def _counter_breaks(source: Source, stream_id: int, start: int) -> Iterator[tuple[int, int]]:
+def _counter_breaks(blob: Blob, stream_id: int, start: int) -> Iterator[tuple[int, int]]:
     """(position, counter) of each of the stream's MPEG-TS packets that does not follow on from the one before.
 
     A packet that is out of step or marked as faulty gives the position -1.
     """
-    with open_bytes(source) as file:
+    with blob.open() as file:
         file.seek(start)
         head = file.read(_TS_PACKETS_A_READ)
         # A packet of 192 bytes starts with a time of 4 bytes.

@@ -32,7 +32,7 @@ class Seeker:
 
     def __init__(self, handle: Handle, index: Index) -> None:
         self._handle, self._index = handle, index
-        self._place_at = {time: place for place, time in enumerate(index.times.tolist())}
+        self._place_at = index.places_by_time
         self._seeks_work = True
         self._bad_references: set[int] = set()
         self._fails_from_start: int | None = None

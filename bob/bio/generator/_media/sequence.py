@@ -11,7 +11,8 @@ from av.video.frame import PictureType
 from .._base.errors import Unreadable
 from .._base.notices import warn_once
 from .._base.supervision import stop_if_cancelled
-from .container import Source, format_name
+from .._storage.blob import Blob
+from .container import format_name
 from .handle import Handle, damaged, first_packet_alone
 
 # These give no picture before their first key frame, and call the packets before it errors.
@@ -27,14 +28,14 @@ _SEQUENCE_HEADERS = {
 }
 
 
-def decode_all(handle: Handle, source: Source) -> Iterator[av.VideoFrame]:
+def decode_all(handle: Handle, blob: Blob) -> Iterator[av.VideoFrame]:
     """All frames. A capture from the middle of a stream starts at the first that FFmpeg can decode."""
     count = 0
     packets = handle.rewind(in_sequence=True)
     codec = handle.stream.codec_context.codec.canonical_name
     try:
         first = list(itertools.islice(packets, 1))
-        before_key_frame = bool(first) and _starts_midway(handle, source, first[0], codec)
+        before_key_frame = bool(first) and _starts_midway(handle, blob, first[0], codec)
         if before_key_frame and codec in _NEED_KEY_FRAME:
             first, packets = [], itertools.dropwhile(lambda packet: not packet.is_keyframe, packets)
         for packet in itertools.chain(first, packets, [None]):
@@ -62,21 +63,21 @@ def decode_all(handle: Handle, source: Source) -> Iterator[av.VideoFrame]:
         raise Unreadable("none of its frames decodes")
 
 
-def count_frames(source: Source) -> int:
-    with contextlib.closing(Handle(source)) as handle:
-        return sum(1 for _ in decode_all(handle, source))
+def count_frames(blob: Blob) -> int:
+    with contextlib.closing(Handle(blob)) as handle:
+        return sum(1 for _ in decode_all(handle, blob))
 
 
-def first_frame(source: Source) -> av.VideoFrame | None:
+def first_frame(blob: Blob) -> av.VideoFrame | None:
     """Frame 0, unless it is damaged."""
-    with contextlib.closing(Handle(source)) as handle, contextlib.suppress(Unreadable):
-        return next(decode_all(handle, source))
+    with contextlib.closing(Handle(blob)) as handle, contextlib.suppress(Unreadable):
+        return next(decode_all(handle, blob))
     return None
 
 
-def hidden_start_is_sound(source: Source) -> bool:
+def hidden_start_is_sound(blob: Blob) -> bool:
     """Whether the first frames, which an edit list hides, decode well. A lenient decoder drops them unchecked."""
-    with contextlib.closing(Handle(source)) as handle, contextlib.suppress(av.FFmpegError):
+    with contextlib.closing(Handle(blob)) as handle, contextlib.suppress(av.FFmpegError):
         hidden = itertools.takewhile(lambda packet: packet.is_discard, handle.rewind(in_sequence=True))
         # A copy of a packet lacks the flag that hides it.
         copies = itertools.chain((av.Packet(bytes(packet)) for packet in hidden), [None])
@@ -84,7 +85,7 @@ def hidden_start_is_sound(source: Source) -> bool:
     return False
 
 
-def _starts_midway(handle: Handle, source: Source, first: av.Packet, codec: str) -> bool:
+def _starts_midway(handle: Handle, blob: Blob, first: av.Packet, codec: str) -> bool:
     """Whether the first packet was never a key frame. A damaged key frame loses its flag too, but is no such start."""
     if format_name(handle.container) in _STREAM_FORMATS:
         header = _SEQUENCE_HEADERS.get(codec)
@@ -96,7 +97,7 @@ def _starts_midway(handle: Handle, source: Source, first: av.Packet, codec: str)
     elif first.is_keyframe or _is_listed_as_key(handle.stream, first):
         return False
     # Some muxers forget to flag the first key frame.
-    frame = first_packet_alone(source, skips_frames=False)
+    frame = first_packet_alone(blob, skips_frames=False)
     return frame is None or not frame.key_frame
 
 

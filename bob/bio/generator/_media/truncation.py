@@ -12,7 +12,8 @@ from typing import Any
 import av
 
 from .._base.errors import Unreadable
-from .container import Source, open_bytes, open_container, packets, source_size
+from .._storage.blob import Blob
+from .container import open_container, packets
 
 File = io.BufferedIOBase
 
@@ -32,23 +33,23 @@ _UNKNOWN_RIFF_LENGTH = 0xFFFFFFFF
 _TAIL_BYTES = 1 << 17
 
 
-def check_complete(source: Source, format_name: str) -> None:
+def check_complete(blob: Blob, format_name: str) -> None:
     """For the formats whose own structure tells."""
     if format_name not in _DECLARED_END:
         return
-    size = source_size(source)
-    with open_bytes(source) as file:
+    size = blob.size()
+    with blob.open() as file:
         end = _DECLARED_END[format_name](file, size)
     if end > size:
         raise Unreadable(f"it is cut off: it has {size:,} of at least {end:,} bytes")
 
 
-def check_last_packet(source: Source, format_name: str, packets_end: int) -> None:
+def check_last_packet(blob: Blob, format_name: str, packets_end: int) -> None:
     """For the formats that only FFmpeg's packets tell about. `packets_end` is where the last one ends."""
     if format_name not in CHECKED_BY_PACKETS:
         return
-    with open_bytes(source) as file:
-        is_cut = CHECKED_BY_PACKETS[format_name](file, source_size(source), packets_end)
+    with blob.open() as file:
+        is_cut = CHECKED_BY_PACKETS[format_name](file, blob.size(), packets_end)
     if is_cut:
         raise Unreadable("it is cut off inside a frame")
 

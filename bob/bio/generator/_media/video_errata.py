@@ -5,15 +5,16 @@ import contextlib
 import av
 
 from .._base.errors import Unreadable
+from .._storage.blob import Blob
 from .bitstream import starts_without_idr, states_orientation
-from .container import Source, format_name, packets
+from .container import format_name, packets
 from .handle import Handle
 from .packet_table import read_packets
 from .sequence import first_frame
 from .truncation import CHECKED_BY_PACKETS, check_complete, check_last_packet
 
 
-def was_misread(source: Source) -> bool:
+def was_misread(blob: Blob) -> bool:
     """Whether a cache of format 1 may hold a wrong result for this video. It may hold:
 
     - black or garbled frames, where the palette or the codec's parameters come with the first packet;
@@ -26,34 +27,34 @@ def was_misread(source: Source) -> bool:
     a missing one, raises `OSError`.
     """
     try:
-        with contextlib.closing(Handle(source)) as handle:
+        with contextlib.closing(Handle(blob)) as handle:
             name = format_name(handle.container)
-            check_complete(source, name)
+            check_complete(blob, name)
             if name in CHECKED_BY_PACKETS:
                 table = read_packets(handle.container, handle.stream)
-                check_last_packet(source, name, table.end)
+                check_last_packet(blob, name, table.end)
                 first: av.Packet | None = table.first
             else:
                 first = next(packets(handle.container, handle.stream), None)
-            return first is None or _starts_unusually(source, first, handle.stream.codec_context)
+            return first is None or _starts_unusually(blob, first, handle.stream.codec_context)
     except (Unreadable, av.InvalidDataError):
         return True
 
 
-def _starts_unusually(source: Source, first: av.Packet, codec: av.VideoCodecContext) -> bool:
+def _starts_unusually(blob: Blob, first: av.Packet, codec: av.VideoCodecContext) -> bool:
     if codec.name == "rawvideo" and codec.pix_fmt == "pal8" and first.has_sidedata("palette"):
         return True
     if first.has_sidedata("new_extradata") or states_orientation(first, codec):
         return True
     if first.is_keyframe and starts_without_idr(first, codec):
-        frame = first_frame(source)
-        return frame is None or _withholds_frames(source, frame)
+        frame = first_frame(blob)
+        return frame is None or _withholds_frames(blob, frame)
     return False
 
 
-def _withholds_frames(source: Source, frame: av.VideoFrame) -> bool:
+def _withholds_frames(blob: Blob, frame: av.VideoFrame) -> bool:
     """Whether a packet that is to be shown comes before `frame`, the first that decodes."""
-    with contextlib.closing(Handle(source)) as handle:
+    with contextlib.closing(Handle(blob)) as handle:
         table = read_packets(handle.container, handle.stream)
     shown = table.times[table.is_hidden == 0]
     return frame.pts is not None and bool(((table.times[0] <= shown) & (shown < frame.pts)).any())

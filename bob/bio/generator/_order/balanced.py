@@ -1,6 +1,7 @@
 """The order that draws every label equally often."""
 
 import dataclasses
+import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from .._base.checks import optional_number, whole_number
 from .._base.nested import Ints
+from .base import Classes, EpochInputs
+from .by_record import Locator, RecordOrder
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,10 +36,40 @@ class Balanced:
             raise TypeError(f"by={self.by!r} is not valid. Use an attribute's name, or a callable: by(biofile).")
 
 
-class BalancedDraws:
-    """One epoch's endless sequence. Classes take turns, as do a class's files and a file's records.
+class BalancedOrder(RecordOrder):
+    """The order that a `Balanced` asks for."""
 
-    The classes keep one order through the epoch: nothing else makes any P runs in a row differ, whatever P is.
+    name = "balanced"
+    covers_each_record_once = False
+
+    def __init__(self, options: Balanced) -> None:
+        self._options = options
+        self.run_length = options.run_length
+
+    def locator(self, inputs: EpochInputs) -> Locator:
+        return _Draws(inputs.counts(), self._classes(inputs), self.run_length, inputs.random("balanced"))
+
+    def epoch_length(self, inputs: EpochInputs) -> int:
+        total = inputs.total_records()
+        return (self._options.records or total) if total else 0
+
+    def description(self, classes: Classes) -> Any:
+        digest = hashlib.blake2b(classes(self._options.by).astype("<i8").tobytes(), digest_size=8).hexdigest()
+        return {"run_length": self.run_length, "records": self._options.records, "classes": digest}
+
+    def stand_in_groups(self, inputs: EpochInputs) -> Ints:
+        return self._classes(inputs)
+
+    def _classes(self, inputs: EpochInputs) -> Ints:
+        if "classes" not in inputs.memo:
+            inputs.memo["classes"] = inputs.classes(self._options.by)
+        return inputs.memo["classes"]
+
+
+class _Draws:
+    """One epoch's endless sequence. The classes take turns, and so do a class's files and a file's records.
+
+    The classes keep one order through the whole epoch. Only that makes any P runs in a row differ, whatever P is.
     """
 
     def __init__(self, counts: Ints, classes: Ints, run_length: int, random: np.random.RandomState) -> None:
@@ -54,7 +87,6 @@ class BalancedDraws:
         self._run_length = run_length
 
     def __call__(self, places: Ints) -> tuple[Ints, Ints, Ints]:
-        """The files, records and draws at some places of the sequence."""
         run, in_run = np.divmod(places, self._run_length)
         cycle, turn = np.divmod(run, len(self._class_sizes))
         visit, member = np.divmod(cycle * self._run_length + in_run, self._class_sizes[turn])

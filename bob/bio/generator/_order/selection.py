@@ -65,6 +65,6 @@ class Clipping:
         """Where the clips over `count` frames begin. A tail too short for a clip is left out."""
         return np.arange(0, count - self.span + 1, self.hop)
 
-    def members(self, starts: Ints) -> Ints:
-        """A row of frames for each clip."""
-        return starts[:, None] + np.arange(self.length) * self.step
+    def offsets(self) -> Ints:
+        """How far each of a clip's frames lies from its start."""
+        return np.arange(self.length) * self.step

@@ -1,55 +1,68 @@
-"""The unit that an order hands to the stream."""
+"""What an order hands to the stream: the next records, in the order in which they leave."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import numpy as np
+from .._base.nested import Array, Ints
 
-from .._base.nested import Ints
-
-#: Gives a row of `Size` for each of some files.
-Measure = Callable[[Ints], Ints]
-
-STREAMED_RECORDS = 4096
-_MOST_RECORDS = 1 << 16
-# What Python spends on a waiting record, beside its data.
+# These two decide where windows end, and so what the shuffled orders are. They must never change.
+_MOST_WINDOW_RECORDS = 1 << 16
+#: The bytes that Python spends on a waiting record, beside its data.
 RECORD_OVERHEAD = 512
 
 
 class Position(NamedTuple):
-    """Where a pass stands. A section is counted only when reached, so resuming never counts the ones before."""
+    """Where a worker stands: `offset` records into a section.
+
+    A section is a group of files that are counted together when the pass reaches them, so that neither the first
+    batch nor a resume waits for all files. Where all files must be counted first, there is only section 0.
+    """
 
     section: int = 0
     offset: int = 0
 
+    def after(self, records: int) -> "Position":
+        return Position(self.section, self.offset + records)
+
 
 @dataclasses.dataclass(frozen=True)
 class Window:
-    """Records in the order they leave: record `records[i]` of file `files[i]`, in its draw `draws[i]`."""
+    """Some consecutive records of a pass. The i-th is record `numbers[i]` of file `files[i]`."""
 
     files: Ints
-    records: Ints
+    numbers: Ints
+    #: How often each record has come before in this epoch. A repeated record gets other random numbers.
     draws: Ints
-    streamed: bool = False  # may be read in this order. If not, it is read by file and held until complete
-    continuing: frozenset[int] = frozenset()  # files to keep open for later windows
+    #: Whether the records can be read in this order. If not, they are read file by file and held until all are there.
+    sequential: bool = False
+    #: The files that later windows go on with, and that are therefore worth keeping open.
+    continuing: frozenset[int] = frozenset()
     start: Position = dataclasses.field(default_factory=Position)
 
     def __len__(self) -> int:
         return len(self.files)
 
+    def select(self, chosen: slice | Array, start: Position) -> "Window":
+        return dataclasses.replace(
+            self, files=self.files[chosen], numbers=self.numbers[chosen], draws=self.draws[chosen], start=start
+        )
+
 
 @dataclasses.dataclass(frozen=True)
 class WholeFiles:
-    """All records of uncounted files, in order. Each file is a section; `start` may lie inside the first."""
+    """All records of some files that were not counted, in order. Each file is a section.
+
+    `start` may lie inside the first file.
+    """
 
     files: Ints
     start: Position
 
 
 def window_bytes(memory: int, record_bytes: int) -> int:
-    """A quarter of `memory`: the next window takes another, and open files the remaining half."""
-    return max(1, min(memory // 4, _MOST_RECORDS * record_bytes))
+    """A window takes a quarter of `memory`. The next window takes another quarter, and open files take the rest."""
+    return max(1, min(memory // 4, _MOST_WINDOW_RECORDS * record_bytes))
 
 
 def window_records(memory: int, record_bytes: int) -> int:
@@ -57,22 +70,11 @@ def window_records(memory: int, record_bytes: int) -> int:
     return max(1, window_bytes(memory, record_bytes) // record_bytes)
 
 
-def resumed(windows: Iterable[Window], first: Position, skip_to: int) -> Iterator[Window]:
-    """Number `windows` from `first` on, and cut off what lies before the offset `skip_to`."""
-    offset = first.offset
+def numbered(windows: Iterable[Window], first: Position, skip_to: int) -> Iterator[Window]:
+    """Give `windows` their positions from `first` on, and leave out the records before the offset `skip_to`."""
+    position = first
     for window in windows:
-        cut = max(0, skip_to - offset)
-        if cut < len(window):
-            yield dataclasses.replace(
-                window,
-                files=window.files[cut:],
-                records=window.records[cut:],
-                draws=window.draws[cut:],
-                start=Position(first.section, offset + cut),
-            )
-        offset += len(window)
-
-
-def places(lengths: Ints) -> Ints:
-    """0 to n - 1 for each n in `lengths`, in one array."""
-    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        skipped = max(0, skip_to - position.offset)
+        if skipped < len(window):
+            yield window.select(slice(skipped, None), position.after(skipped))
+        position = position.after(len(window))

@@ -11,18 +11,20 @@ from .._base.nested import copy_arrays, num_bytes
 from .._base.spec import Size
 from .._base.supervision import stop_if_cancelled
 from .._catalog.containers import Listed, samples_in
-from .._catalog.fingerprint import annotations_stamp, item_stamp, own_stamp
+from .._catalog.fingerprint import annotations_need_loading, annotations_stamp, item_stamp, own_stamp
 from .._catalog.origin import Item
 from .._media.arrays import Stored
-from .protocol import Cursor, Epoch, OneRecord, Reader, Record, running_epoch
+from .._order.estimates import planned_decoder_bytes
+from .protocol import Cursor, Epoch, OneRecord, Reader, Record, UserCall, running_call
 
-# A guess at what a suspended iterator holds: about as much as a decoder.
-_ITERATOR_RECORDS = 12
-_ITERATOR_BYTES = 1 << 20
+#: Gives the context in which the user's code runs.
+_Calling = Callable[[], contextlib.AbstractContextManager[None]]
 
 
 class ListedCursor(Cursor):
-    lends = True
+    """Samples in a sequence, which is in memory or in `file`."""
+
+    borrows_buffer = True
 
     def __init__(self, samples: Listed, file: Stored | None = None) -> None:
         self._samples, self._file = samples, file
@@ -43,13 +45,13 @@ class ListedCursor(Cursor):
 
 
 class _IteratorCursor(Cursor):
-    """Goes forward by passing over records, and back by loading again."""
+    """Samples from an iterator. It goes forward by passing over records, and back by loading the file again."""
 
-    lends = True
+    borrows_buffer = True
 
-    def __init__(self, samples: Iterator[Record], again: Callable[[], Iterator[Record]], epoch: Epoch) -> None:
+    def __init__(self, samples: Iterator[Record], again: Callable[[], Iterator[Record]], calling: _Calling) -> None:
         self._samples: Iterator[Record] | None = samples
-        self._again, self._epoch = again, epoch
+        self._again, self._calling = again, calling
         self._next = 0
         self._largest = 0
 
@@ -66,9 +68,10 @@ class _IteratorCursor(Cursor):
 
     def _advance(self) -> Record | None:
         stop_if_cancelled()
-        samples, self._samples = self._samples, None  # one that has raised would look finished
+        # An iterator that has raised an error would look finished, so it is put back only after a success.
+        samples, self._samples = self._samples, None
         assert samples is not None
-        with _during(self._epoch):
+        with self._calling():
             record = next(samples, None)
         self._samples = samples
         if record is None:
@@ -82,27 +85,20 @@ class _IteratorCursor(Cursor):
         if self.count is None:
             for _ in self.read(self.all_records(self._next)):
                 pass
-        return Size(self.count or 0, self._largest, _ITERATOR_RECORDS * self._largest + _ITERATOR_BYTES)
+        return Size(self.count or 0, self._largest, planned_decoder_bytes(self._largest))
 
     def close(self) -> None:
         self._samples = None
 
 
-@contextlib.contextmanager
-def _during(epoch: Epoch) -> Iterator[None]:
-    token = running_epoch.set(epoch)
-    try:
-        yield
-    finally:
-        running_epoch.reset(token)
-
-
 class CallableReader(Reader):
+    """Calls `load_data(database, biofile)`, and makes records of what that returns."""
+
     counts_cheaply = False
     thread_safe = False
 
-    def __init__(self, load: Callable[[Any, Any], Any], single: bool) -> None:
-        self._load, self.single = load, single
+    def __init__(self, load: Callable[[Any, Any], Any], one_record_per_file: bool) -> None:
+        self._load, self.one_record_per_file = load, one_record_per_file
         self._probed = False
         # What the probe took from an iterator, in case `load` returns that same iterator again.
         self._taken: tuple[Callable[[], Any], Any] | None = None
@@ -112,12 +108,12 @@ class CallableReader(Reader):
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         data = self._call(item, epoch)
-        if self.single:
-            return OneRecord(data, lends=True)
+        if self.one_record_per_file:
+            return OneRecord(data, borrows_buffer=True)
         samples = samples_in(self._restored(data) if isinstance(data, Iterator) else data)
         if isinstance(samples, Listed):
             return ListedCursor(samples)
-        return _IteratorCursor(samples, lambda: self._again(item, epoch), epoch)
+        return _IteratorCursor(samples, lambda: self._again(item, epoch), lambda: self._calling(epoch))
 
     def recipe(self) -> Any:
         return None
@@ -125,8 +121,21 @@ class CallableReader(Reader):
     def stamp(self, item: Item) -> Any:
         return item_stamp(item), own_stamp(item), annotations_stamp(item)
 
+    def quick_stamp(self, item: Item) -> Any:
+        return (item_stamp(item), own_stamp(item)) if annotations_need_loading(item) else None
+
+    @contextlib.contextmanager
+    def _calling(self, epoch: Epoch) -> Iterator[None]:
+        call = UserCall(epoch)
+        token = running_call.set(call)
+        try:
+            yield
+        finally:
+            running_call.reset(token)
+            self.draws_at_random |= call.drew_at_random
+
     def _call(self, item: Item, epoch: Epoch) -> Any:
-        with _during(epoch):
+        with self._calling(epoch):
             data = self._load(item.database, item.biofile)
         if data is None:
             raise Unreadable("its data is None", "Make load_data return the data.")
@@ -137,6 +146,7 @@ class CallableReader(Reader):
         return ListedCursor(samples).read(range(len(samples.places))) if isinstance(samples, Listed) else samples
 
     def _restored(self, iterator: Iterator[Any]) -> Iterator[Any]:
+        """Give back the sample that the probe took, if `load_data` has returned that very iterator again."""
         taken = self._taken
         if taken is not None and taken[0]() is iterator:
             self._taken = None
@@ -146,7 +156,8 @@ class CallableReader(Reader):
         for first in iterator:
             self._probed = True
             try:
-                self._taken = weakref.ref(iterator), copy_arrays(first)  # a fresh generator may hold a file open
+                # The reference is weak, because a generator that is never used again may hold a file open.
+                self._taken = weakref.ref(iterator), copy_arrays(first)
             except TypeError:
                 self._taken = (lambda: iterator), copy_arrays(first)
             return itertools.chain([first], iterator)

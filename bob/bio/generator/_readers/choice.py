@@ -12,10 +12,11 @@ from .._catalog.origin import Item
 from .._media.arrays import Stored
 from .callables import CallableReader, ListedCursor
 from .cursors import stack
-from .image import LoadImage
+from .errata import own_jpeg_was_misread
+from .image import ImageReader, LoadImage
 from .loader import Loader, own_pixels, still_image
 from .protocol import Cursor, Epoch, OneRecord, Reader
-from .video import LoadVideo
+from .video import LoadVideo, VideoReader
 
 _IMAGES_THAT_BOB_LACKS = (".avif", ".heic", ".heif", ".hif", ".jp2", ".webp", ".wsq")
 
@@ -23,7 +24,7 @@ _IMAGES_THAT_BOB_LACKS = (".avif", ".heic", ".heif", ".hif", ".jp2", ".webp", ".
 def load_default(database: Any, biofile: Any) -> Any:
     """What the file's own Bob class loads, or else what the loader that fits the file does."""
     item = Item(database, biofile)
-    with DefaultReader(single=True).open(item, Epoch()) as cursor:
+    with DefaultReader(one_record_per_file=True).open(item, Epoch()) as cursor:
         return next(cursor.read([0]))[1]
 
 
@@ -36,46 +37,60 @@ def reader_for(
     load_data: Callable[[Any, Any], Any], multiple_samples: bool, database: Any, biofiles: Sequence[Any]
 ) -> Reader:
     if not is_ours(load_data):
-        return CallableReader(load_data, single=not multiple_samples)
+        return CallableReader(load_data, one_record_per_file=not multiple_samples)
     reader = (
         load_data._reader(multiple_samples) if isinstance(load_data, Loader) else DefaultReader(not multiple_samples)
     )
     last_of_each_type = dict(zip(map(type, biofiles), biofiles, strict=True))
     examples = [biofiles[0], *last_of_each_type.values()]
     if getattr(load_data, "source", None) is None and not all(Item(database, one).origin.direct for one in examples):
-        reader.thread_safe = reader.counts_cheaply = False  # those files load by their own code
+        # Those files load by their own code, of which we know nothing.
+        reader.thread_safe = reader.counts_cheaply = False
     return reader
 
 
 class DefaultReader(Reader):
     """Chooses for each file: its own class if that adds something, else the loader that fits its extension."""
 
-    def __init__(self, single: bool) -> None:
-        self.single = single
-        self._images, self._videos = LoadImage()._reader(not single), LoadVideo()._reader(not single)
-        self._own = CallableReader(_load_own_whole if single else _load_own_samples, single)
+    def __init__(self, one_record_per_file: bool) -> None:
+        self.one_record_per_file = one_record_per_file
+        self._images = ImageReader(LoadImage(), one_record_per_file)
+        self._videos = VideoReader(LoadVideo(), one_record_per_file)
+        self._own = CallableReader(_load_own_whole if one_record_per_file else _load_own_samples, one_record_per_file)
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
-        origin = item.origin
-        if not origin.direct:
-            return self._own.open(item, epoch)
-        if origin.kind == "video":
-            return self._videos.open(item, epoch)
-        if origin.kind == "array":
+        if item.origin.direct and item.origin.kind == "array":
             return self._open_arrays(item.path())
-        if origin.from_bob and not item.path().lower().endswith(_IMAGES_THAT_BOB_LACKS):
-            return self._own.open(item, epoch)
-        return self._images.open(item, epoch)
+        return self._reader_of(item).open(item, epoch)
+
+    def decodes_itself(self, item: Item) -> bool:
+        return item.origin.direct
+
+    def is_wrong_in_format_1(self, item: Item) -> bool:
+        reader = self._reader_of(item)
+        if reader is self._own:
+            return own_jpeg_was_misread(item)
+        return item.origin.kind != "array" and reader.is_wrong_in_format_1(item)
 
     def recipe(self) -> Any:
         return {"class": "default"}
 
     def varies_in_length(self, item: Item) -> bool:
-        return self.single and item.origin.kind == "video"
+        return self.one_record_per_file and item.origin.kind == "video"
+
+    def _reader_of(self, item: Item) -> Reader:
+        origin = item.origin
+        if not origin.direct:
+            return self._own
+        if origin.kind == "video":
+            return self._videos
+        if origin.from_bob and not item.path().lower().endswith(_IMAGES_THAT_BOB_LACKS):
+            return self._own
+        return self._images
 
     def _open_arrays(self, path: str) -> Cursor:
         stored = Stored(path)
-        if self.single:
+        if self.one_record_per_file:
             with contextlib.closing(stored):
                 return OneRecord(stored.whole())
         with closed_on_failure(stored):

@@ -1,5 +1,6 @@
 """Cursors that regroup another cursor's records: a choice of them, clips of them, or all as one."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -30,6 +31,8 @@ def stack(arrays: Iterable[Any], count: int) -> Array:
 
 
 class _Around(Cursor):
+    """A cursor that reads from another, and closes it."""
+
     def __init__(self, inner: Cursor, count: int) -> None:
         self._inner, self.count, self.open_bytes = inner, count, inner.open_bytes
 
@@ -38,6 +41,8 @@ class _Around(Cursor):
 
 
 class Picked(_Around):
+    """Record `i` is the inner record `picks[i]`."""
+
     def __init__(self, inner: Cursor, picks: Ints) -> None:
         super().__init__(inner, len(picks))
         self._picks = picks
@@ -49,46 +54,90 @@ class Picked(_Around):
         return self._inner.size()._replace(records=len(self._picks))
 
 
+@dataclasses.dataclass(frozen=True)
+class ClipTable:
+    """Which frames each clip has. A row for each clip would be far too large where long clips overlap."""
+
+    starts: Ints
+    offsets: Ints
+    #: If set, it maps each frame to its number in the inner cursor.
+    renumbered: Ints | None = None
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def members(self, clip: int) -> list[int]:
+        return self._numbered(self.starts[clip] + self.offsets)
+
+    def members_of_any(self, clips: Sequence[int]) -> list[int]:
+        """In ascending order, each once."""
+        starts = self.starts[np.asarray(clips, np.int64)]
+        if not len(starts):
+            return []
+        is_member = np.zeros(starts[-1] + self.offsets[-1] + 1 - starts[0], bool)
+        for offset in self.offsets:
+            is_member[starts - starts[0] + offset] = True
+        return self._numbered(starts[0] + np.flatnonzero(is_member))
+
+    def count_in_each(self, is_marked: Array) -> Ints:
+        """How many marked frames each clip has."""
+        counts = np.zeros(len(self), np.int64)
+        for offset in self.offsets if len(self) else ():
+            counts += is_marked[self.starts + offset]
+        return counts
+
+    def only(self, is_kept: Array) -> "ClipTable":
+        return dataclasses.replace(self, starts=self.starts[is_kept])
+
+    def _numbered(self, frames: Ints) -> list[int]:
+        return (frames if self.renumbered is None else self.renumbered[frames]).tolist()
+
+
 class Clips(_Around):
-    """Clip `i` is the inner records `members[i]`. It takes the number of its first frame."""
+    """Each record is a clip of inner records, and has the frame number of its first."""
 
     def __init__(
         self,
         inner: Cursor,
-        members: Ints,
+        table: ClipTable,
         finish: Callable[[int, Any], Array] = lambda clip, frame: frame,
         held_bytes: int = 0,
     ) -> None:
-        super().__init__(inner, len(members))
-        self._members, self._finish = members, finish
-        self._held: dict[int, Record] = {}  # so that frames which clips share are decoded once
+        super().__init__(inner, len(table))
+        self._table, self._finish = table, finish
+        # Frames that several clips share are kept here, so that they are decoded once.
+        self._held: dict[int, Record] = {}
         self._frame_bytes = inner.size().record_bytes
-        span = int(members[0, -1] - members[0, 0]) + 1 if len(members) else 0
+        first_clip = table.members(0) if len(table) else None
+        span = first_clip[-1] - first_clip[0] + 1 if first_clip else 0
         self._held_bytes = span * (held_bytes or self._frame_bytes)
         self.open_bytes += self._held_bytes
 
     def read(self, records: Sequence[int]) -> Iterator[Record]:
-        needed = np.setdiff1d(self._members[np.asarray(records, np.int64)], list(self._held)).tolist()
+        needed = [member for member in self._table.members_of_any(records) if member not in self._held]
         arriving = zip(needed, self._inner.read(needed), strict=True)
         for clip in records:
-            members = self._members[clip].tolist()
+            members = self._table.members(clip)
             self._forget_before(members[0])
-            while not all(member in self._held for member in members):
-                self._held.update([next(arriving)])
+            for member in members:
+                while member not in self._held:
+                    self._held.update([next(arriving)])
             frames = (self._finish(clip, self._held[member][1]) for member in members)
             yield self._held[members[0]][0], stack(frames, len(members))
-        if len(records) and records[-1] + 1 < len(self._members):
-            self._forget_before(self._members[records[-1] + 1, 0])
+        if len(records) and records[-1] + 1 < len(self._table):
+            self._forget_before(self._table.members(records[-1] + 1)[0])
 
     def _forget_before(self, member: int) -> None:
         self._held = {place: record for place, record in self._held.items() if place >= member}
 
     def size(self) -> Size:
         open_bytes = self._inner.size().open_bytes + self._held_bytes
-        return Size(len(self._members), self._members.shape[1] * self._frame_bytes, open_bytes)
+        return Size(len(self._table), len(self._table.offsets) * self._frame_bytes, open_bytes)
 
 
 class Whole(_Around):
+    """All the inner records, stacked into one."""
+
     def __init__(self, inner: Cursor) -> None:
         super().__init__(inner, 1)
 

@@ -12,11 +12,11 @@ from .._base.checks import known_options
 from .._base.errors import LoadError, blame
 from .._base.nested import Array, Ints, is_interleaved
 from .._order.selection import Selection
+from .._storage.sources import as_blob
 from .crops import AnnotationCrop
 from .cursors import Whole
 from .footage import DecodedFootage, Footage
 from .frames import records_of
-from .loader import as_source
 from .video import LoadVideo, clipping_of, selected_places, selection_of
 
 Frames = slice | Sequence[int] | Ints | None
@@ -53,9 +53,9 @@ def decode_video(source: Any, frames: Frames = None, *, annotations: Any = None,
     numbers = frames if isinstance(frames, slice | None) else _numbers(frames)
     name = "the video"
     try:
-        source = as_source(source)
-        name = source if isinstance(source, str) else f"the video of {len(source):,} bytes"
-        with contextlib.closing(DecodedFootage(source, loader)) as footage:
+        blob = as_blob(source)
+        name = blob.path or f"the video of {blob.size():,} bytes"
+        with contextlib.closing(DecodedFootage(blob, loader)) as footage:
             if numbers is None:
                 return _whole(footage, selected_places(selection_of(loader), footage), loader, annotations)
             return _chosen(footage, _in_range(numbers, footage.count(), name), loader, annotations)

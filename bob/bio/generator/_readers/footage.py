@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from .._base.errors import Unreadable, closed_on_failure
+from .._base.memo import Memo
 from .._base.nested import channels_first
 from .._base.supervision import stop_if_cancelled
 from .._catalog.containers import Frame, Listed, listed, samples_in
 from .._media.arrays import Stored
-from .._media.container import Source
 from .._media.geometry import Shape
 from .._media.picture import ArrayPicture, Picture
 from .._media.video import Video
+from .._order.estimates import planned_bob_reader_bytes, planned_decoder_bytes
+from .._storage.blob import Blob
 from .loader import Loader
 from .protocol import ENDLESS
-
-_FFMPEG_PROCESS_BYTES = 32 << 20
 
 
 class Footage(abc.ABC):
@@ -26,7 +26,9 @@ class Footage(abc.ABC):
 
     known_count: int | None
     shape: Shape
+    #: What the memory budget counts while it is open, and what the order is told.
     open_bytes: int
+    planned_bytes: int
     names: Sequence[Frame] = range(ENDLESS)  # what annotations and keys call the picture at each place
 
     @abc.abstractmethod
@@ -46,13 +48,16 @@ class Footage(abc.ABC):
 class DecodedFootage(Footage):
     """An encoded video, read by our decoder. `transform` is a Bob sample's, such as a flip."""
 
-    def __init__(self, source: Source, loader: Loader, transform: Callable[[Any], Any] | None = None) -> None:
+    def __init__(
+        self, blob: Blob, loader: Loader, transform: Callable[[Any], Any] | None = None, scans: Memo | None = None
+    ) -> None:
         as_decoded = transform is None
         gray, planes = as_decoded and loader.color == "gray", as_decoded and loader.layout == "CHW"
-        self.video = Video(source, loader.upright is not False, gray, planes)
+        self.video = Video(blob, loader.upright is not False, gray, planes, scans)
         self._color, self._resized, self._transform = loader.color, loader.size is not None, transform
         self.known_count, self.shape = self.video.known_count, self.video.stored_shape
         self.open_bytes = self.video.open_bytes
+        self.planned_bytes = planned_decoder_bytes(self.video.frame_bytes, self.known_count or 0) + blob.held_bytes
 
     def count(self) -> int:
         return self.video.count()
@@ -91,7 +96,7 @@ class BobFootage(Footage):
         self._video = load() if video is None else video
         self.known_count = self._video.reader.count_frames()
         self.shape = self._video.shape[-2:]
-        self.open_bytes = _FFMPEG_PROCESS_BYTES + 40 * self.shape[0] * self.shape[1]
+        self.open_bytes = self.planned_bytes = planned_bob_reader_bytes(*self.shape)
         self.own_places = list(self._video.indices)
         self._selected: Sequence[int] = range(self.count())
         self._walked = 0
@@ -125,7 +130,7 @@ class ArrayFootage(Footage):
         self.known_count, self.names = len(frames.places), frames.frames
         first = np.asarray(frames.data[frames.places[0]]) if self.known_count else np.empty((0, 0))
         self.shape = ArrayPicture.from_bob(first, None).shape
-        self.open_bytes = first.nbytes * (self.known_count if file is None else 1)
+        self.open_bytes = self.planned_bytes = first.nbytes * (self.known_count if file is None else 1)
 
     @classmethod
     def of_data(cls, data: Any, color: str | None) -> "ArrayFootage":

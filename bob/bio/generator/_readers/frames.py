@@ -1,5 +1,6 @@
 """From footage to records: the selected frames, cropped, alone or in clips."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -14,7 +15,7 @@ from .._media.regions import check_region
 from .._media.render import render
 from .._order.selection import Clipping
 from .crops import AnnotationCrop, region_over, track
-from .cursors import Clips
+from .cursors import Clips, ClipTable
 from .footage import Footage
 from .loader import Loader, fixed_region
 from .protocol import Cursor, Record
@@ -39,7 +40,7 @@ class _Frames(Cursor):
     def size(self) -> Size:
         if self.count is None:
             self.count = self._footage.count()
-        return Size(self.count, self._record_bytes, self.open_bytes)
+        return Size(self.count, self._record_bytes, self._footage.planned_bytes)
 
     def close(self) -> None:
         self._footage.close()
@@ -64,7 +65,9 @@ def records_of(
 
 
 def in_clips(frames: Cursor, clipping: Clipping | None) -> Cursor:
-    return frames if clipping is None else Clips(frames, clipping.members(clipping.starts(frames.size().records)))
+    if clipping is None:
+        return frames
+    return Clips(frames, ClipTable(clipping.starts(frames.size().records), clipping.offsets()))
 
 
 def _cropped_by_annotations(
@@ -77,24 +80,28 @@ def _cropped_by_annotations(
 ) -> Cursor:
     marks = track(crop, annotations, [footage.names[place] for place in places])
     annotated = np.array([found is not None for found in marks], bool)
-    members = None if clipping is None else clipping.members(clipping.starts(len(places)))
+    clips = None if clipping is None else ClipTable(clipping.starts(len(places)), clipping.offsets())
     if crop.per == "frame":
         regions = [region_over(crop, [found]) for found in marks if found]
         places = list(itertools.compress(places, annotated))
-    elif members is None:
+    elif clips is None:
         regions = [region_over(crop, list(filter(None, marks)))] * len(places) if annotated.any() else []
         places = places[: len(regions)]
     else:
-        members = members[annotated[members].any(axis=1)]
-        regions = [region_over(crop, [found for member in row if (found := marks[member])]) for row in members]
+        clips = clips.only(clips.count_in_each(annotated) > 0)
+        marks_by_clip = ([marks[member] for member in clips.members(clip)] for clip in range(len(clips)))
+        regions = [region_over(crop, list(filter(None, its_marks))) for its_marks in marks_by_clip]
     draw, record_bytes = _renderer(loader, regions.__getitem__), _record_bytes(footage, loader, regions)
-    if members is not None and crop.per == "clip":
+    if clips is not None and crop.per == "clip":
+        # Clips that share a frame crop it differently, so the frame is held whole.
         pictures = _Frames(footage, places, lambda _, picture: picture, record_bytes)
-        return Clips(pictures, members, draw, held_bytes=3 * footage.shape[0] * footage.shape[1])
+        return Clips(pictures, clips, draw, held_bytes=3 * footage.shape[0] * footage.shape[1])
     frames = _Frames(footage, places, draw, record_bytes)
-    if members is None:
+    if clips is None:
         return frames
-    return Clips(frames, (np.cumsum(annotated) - 1)[members[annotated[members].all(axis=1)]])
+    # `frames` has only the annotated frames, so the clips' members are numbered anew.
+    whole_clips = clips.only(clips.count_in_each(annotated) == len(clips.offsets))
+    return Clips(frames, dataclasses.replace(whole_clips, renumbered=np.cumsum(annotated) - 1))
 
 
 def _renderer(loader: Loader, region_of: Callable[[int], Region]) -> Callable[[int, Picture], Array]:

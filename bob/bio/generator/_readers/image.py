@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 
 from .._base.kinds import kind_of
-from .._catalog.biofiles import annotations_of
+from .._catalog.annotations import annotations_of
 from .._catalog.origin import Item
 from .._media.arrays import Stored
 from .._media.image import check_is_image, decode_image
@@ -30,17 +30,19 @@ class LoadImage(Loader):
     """
 
     def _reader(self, multiple_samples: bool) -> Reader:
-        return ImageReader(self, single=not multiple_samples)
+        return ImageReader(self, one_record_per_file=not multiple_samples)
 
 
 class ImageReader(LoaderReader):
     """Opens a file as one record: its picture, cropped and scaled."""
 
+    reads_videos = False
+
     def open(self, item: Item, epoch: Epoch) -> Cursor:
-        if not self.single:
-            source = self._source(item)
-            if source is not None and item.origin.kind != "array":
-                check_is_image(source)  # A sound file or an archive must not be called a still image.
+        if not self.one_record_per_file:
+            blob = self.blob_of(item)
+            if blob is not None and item.origin.kind != "array":
+                check_is_image(blob)  # A sound file or an archive must not be called a still image.
             raise still_image()
         loader = self._loader
         if isinstance(loader.crop, AnnotationCrop):
@@ -50,13 +52,11 @@ class ImageReader(LoaderReader):
         return OneRecord(render(self._picture(item), region, loader.size, loader.layout))
 
     def _picture(self, item: Item) -> ArrayPicture:
-        color, upright = self._loader.color, self._loader.upright
-        source = self._source(item)
-        if source is None:
+        color = self._loader.color
+        blob = self.blob_of(item)
+        if blob is None:
             return ArrayPicture.from_bob(own_pixels(item), color)
-        if isinstance(source, str) and kind_of(source) == "array":
-            with contextlib.closing(Stored(source)) as stored:
+        if blob.path is not None and kind_of(blob.path) == "array":
+            with contextlib.closing(Stored(blob.path)) as stored:
                 return ArrayPicture.from_bob(stored.picture(), color)
-        if upright is None:
-            upright = not item.origin.from_bob
-        return ArrayPicture(decode_image(source, color, upright))
+        return ArrayPicture(decode_image(blob, color, self._is_upright(item)))

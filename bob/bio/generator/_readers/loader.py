@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -11,38 +10,17 @@ import numpy as np
 from .._base.checks import one_of, optional_callable, whole_number
 from .._base.errors import Unreadable, blame
 from .._base.locks import ProcessLock
-from .._catalog.fingerprint import annotations_stamp, describe, file_stamp, item_stamp
+from .._base.supervision import stop_if_cancelled
+from .._catalog.fingerprint import annotations_need_loading, annotations_path, annotations_stamp, describe, item_stamp
 from .._catalog.origin import Item
-from .._media.container import Source
 from .._media.geometry import Box, Rect, Region, Shape
 from .._media.image import check_jpeg_file, strict_pillow
 from .._media.limits import MOST_PIXELS
+from .._storage.blob import Blob, FileBlob
+from .._storage.sources import as_blob
 from .crops import AnnotationCrop
-from .protocol import Reader, running_epoch
-
-_LONGEST_PATH = 4096
-_SIGNATURES_WITHOUT_NUL = (b"YUV4MPEG2", *(b"P%d%c" % (kind, space) for kind in range(1, 7) for space in b" \n\r"))
-
-
-def as_source(source: Any) -> Source:
-    """A path or an encoded file, from whatever a user's ``source`` returns."""
-    if isinstance(source, np.ndarray):
-        source = source.tobytes() if source.dtype == np.uint8 else source.item()
-    if isinstance(source, bytes):
-        # tf.data hands paths over as bytes too. Unlike an encoded file, a path is short and holds no NUL.
-        is_path = 0 < len(source) < _LONGEST_PATH and b"\0" not in source
-        is_path = is_path and (not source.startswith(_SIGNATURES_WITHOUT_NUL) or os.path.exists(source))
-        return os.fsdecode(source) if is_path else source
-    if isinstance(source, str | os.PathLike):
-        return os.fsdecode(source)
-    if isinstance(source, bytearray | memoryview):
-        return bytes(source)
-    if hasattr(source, "read"):
-        if hasattr(source, "seekable") and source.seekable():
-            source.seek(0)
-        if isinstance(encoded := source.read(), bytes):
-            return encoded
-    raise Unreadable(f"its source is a {type(source).__name__}", "Give a path, encoded bytes or a binary file object.")
+from .errata import crop_was_wrong, file_was_misread, own_jpeg_was_misread
+from .protocol import Epoch, Reader, running_call
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,8 +57,11 @@ class Loader(abc.ABC):
     def __call__(self, database: Any, biofile: Any) -> Any:
         """Load the whole file, as one array."""
         item = Item(database, biofile)
+        reader, call = self._reader(False), running_call.get()
+        if call is not None:
+            call.drew_at_random |= reader.draws_at_random
         try:
-            with self._reader(False).open(item, running_epoch.get()) as cursor:
+            with reader.open(item, Epoch() if call is None else call.epoch) as cursor:
                 return next(cursor.read([0]))[1]
         except Exception as error:
             raise blame(error, str(item)) from error
@@ -119,26 +100,64 @@ def options_of(loader: Any) -> dict[str, Any]:
 class LoaderReader(Reader):
     """The base of the loaders' readers. It finds the bytes to decode, and tells a cache what they depend on."""
 
-    def __init__(self, loader: Loader, single: bool) -> None:
-        self._loader, self.single = loader, single
-        self._source_lock = ProcessLock()  # a user's `source` may read from one archive
+    reads_videos: bool
+
+    def __init__(self, loader: Loader, one_record_per_file: bool) -> None:
+        self._loader, self.one_record_per_file = loader, one_record_per_file
+        # A user's `source` may read from one open archive, so threads call it one at a time.
+        self._source_lock = ProcessLock()
 
     def recipe(self) -> Any:
         return options_of(self._loader)
 
     def stamp(self, item: Item) -> Any:
         stamp = item_stamp(item)
-        if self._loader.source is not None:
-            source = self._source(item)
-            stamp = (*stamp, file_stamp(source) if isinstance(source, str) else describe(source))
-        return (*stamp, annotations_stamp(item)) if isinstance(self._loader.crop, AnnotationCrop) else stamp
+        if self._loader.source is not None and (blob := self.blob_of(item)):
+            stamp = (*stamp, blob.stamp())
+        return (*stamp, annotations_stamp(item)) if self._follows_annotations else stamp
 
-    def _source(self, item: Item) -> Source | None:
+    def quick_stamp(self, item: Item) -> Any:
+        if self._follows_annotations and annotations_need_loading(item):
+            return item_stamp(item)
+        if self._loader.source is None:
+            return None
+        return item_stamp(item), annotations_stamp(item) if self._follows_annotations else None
+
+    def decodes_itself(self, item: Item) -> bool:
+        return self._loader.source is not None or item.origin.direct
+
+    def input_paths(self, item: Item) -> list[str]:
+        blob = self.blob_of(item)
+        paths = [blob and blob.path, annotations_path(item) if self._follows_annotations else None]
+        return [path for path in paths if path]
+
+    def is_wrong_in_format_1(self, item: Item) -> bool:
+        loader = self._loader
+        blob = self.blob_of(item)
+        if blob is None:
+            is_misread = own_jpeg_was_misread(item)
+        else:
+            is_misread = file_was_misread(blob, self.reads_videos, loader.color, self._is_upright(item))
+        return is_misread or (isinstance(loader.crop, AnnotationCrop) and crop_was_wrong(self, item, loader.crop))
+
+    def blob_of(self, item: Item) -> Blob | None:
         """What to decode. `None` leaves loading to the file's own class."""
-        if self._loader.source is not None:
+        if self._loader.source is None:
+            origin = item.origin
+            return FileBlob(origin.path) if origin.direct and origin.path is not None else None
+        if item.blob is None:
             with self._source_lock:
-                return as_source(self._loader.source(item.biofile))
-        return item.origin.path if item.origin.direct else None
+                stop_if_cancelled()  # Many threads may have queued here, and a closed pass must not wait for them all.
+                item.blob = as_blob(self._loader.source(item.biofile))
+        return item.blob
+
+    @property
+    def _follows_annotations(self) -> bool:
+        return isinstance(self._loader.crop, AnnotationCrop)
+
+    def _is_upright(self, item: Item) -> bool:
+        """For an image. Bob's annotations count in the image as it is stored."""
+        return not item.origin.from_bob if self._loader.upright is None else self._loader.upright
 
 
 def own_data(item: Item) -> Any:
@@ -155,7 +174,7 @@ def own_pixels(item: Item) -> Any:
     """What the file's own class loads, but never with pixels that Pillow made up for a damaged image."""
     origin = item.origin
     if origin.path is not None and origin.kind == "image":
-        check_jpeg_file(origin.path)
+        check_jpeg_file(FileBlob(origin.path))
     with strict_pillow():
         return own_data(item)
 

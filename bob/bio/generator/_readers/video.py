@@ -1,6 +1,7 @@
 """The loader of videos."""
 
 import contextlib
+import copy
 import dataclasses
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +10,7 @@ from .._base.checks import one_of, optional_number
 from .._base.errors import Unreadable, closed_on_failure
 from .._base.kinds import kind_of
 from .._base.notices import warn_once
-from .._catalog.biofiles import annotations_of
+from .._catalog.annotations import annotations_of
 from .._catalog.containers import is_video_as_array
 from .._catalog.origin import Item
 from .._order.seeds import stable_random
@@ -60,10 +61,12 @@ class LoadVideo(Loader):
 
     def _reader(self, multiple_samples: bool) -> Reader:
         if self.selection_style != "random":
-            return VideoReader(self, single=not multiple_samples)
+            return VideoReader(self, one_record_per_file=not multiple_samples)
         unset: dict[str, Any] = dict.fromkeys((*_SELECTING[1:], *_CLIPPING))
         every_frame = dataclasses.replace(self, selection_style="all", **unset)
-        return RandomReader(VideoReader(every_frame, single=False), self, single=not multiple_samples)
+        return RandomReader(
+            VideoReader(every_frame, one_record_per_file=False), self, one_record_per_file=not multiple_samples
+        )
 
 
 def selection_of(loader: LoadVideo, item: Item | None = None) -> Selection:
@@ -94,31 +97,32 @@ class VideoReader(LoaderReader):
     """Opens a file as its selected frames or clips, by the decoder that gives Bob's own pixels."""
 
     _loader: LoadVideo
+    reads_videos = True
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         loader = self._loader
-        with closed_on_failure(footage := self._footage(item)):
+        with closed_on_failure(footage := self.footage_of(item)):
             places = selected_places(selection_of(loader, item), footage)
             if places is None and loader.selection_style is None and isinstance(footage, BobFootage):
                 places = footage.own_places
             cursor = records_of(
                 footage, places, loader, lambda: annotations_of(item.database, item.biofile), clipping_of(loader)
             )
-        return Whole(cursor) if self.single else cursor
+        return Whole(cursor) if self.one_record_per_file else cursor
 
     def varies_in_length(self, item: Item) -> bool:
-        return self.single
+        return self.one_record_per_file
 
-    def _footage(self, item: Item) -> Footage:
-        loader, sample, source = self._loader, item.origin.video, self._source(item)
-        if source is None:
+    def footage_of(self, item: Item) -> Footage:
+        loader, sample, blob = self._loader, item.origin.video, self.blob_of(item)
+        if blob is None:
             data = own_data(item)
             if is_video_as_array(data):
                 return BobFootage(item.own_data, loader.color, data)
             return ArrayFootage.of_data(data, loader.color)
-        if isinstance(source, str) and kind_of(source) == "array":
-            return ArrayFootage.of_file(source, loader.color)
-        footage = DecodedFootage(source, loader, sample.transform if sample else None)
+        if blob.path is not None and kind_of(blob.path) == "array":
+            return ArrayFootage.of_file(blob.path, loader.color)
+        footage = DecodedFootage(blob, loader, sample.transform if sample else None, item.memo)
         if sample is None or footage.equals_bobs():
             return footage
         with contextlib.closing(footage):
@@ -137,23 +141,35 @@ class RandomReader(Reader):
 
     frames: Reader
     loader: LoadVideo
-    single: bool
+    one_record_per_file: bool
+    draws_at_random = True
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         with closed_on_failure(frames := self.frames.open(item, epoch)):
             random = stable_random(*epoch, "frames", item.key)
             picks = selection_of(self.loader, item).frames(frames.size().records, random)
             cursor = in_clips(Picked(frames, picks), clipping_of(self.loader))
-        return Whole(cursor) if self.single else cursor
+        return Whole(cursor) if self.one_record_per_file else cursor
 
     def recipe(self) -> Any:
         return options_of(self.loader)
 
-    def stamp(self, item: Item) -> Any:
-        return self.frames.stamp(item)
+    def fingerprint(self, item: Item) -> bytes:
+        return self.frames.fingerprint(item)
+
+    def decodes_itself(self, item: Item) -> bool:
+        return self.frames.decodes_itself(item)
+
+    def input_paths(self, item: Item) -> list[str]:
+        return self.frames.input_paths(item)
+
+    def in_use(self) -> contextlib.AbstractContextManager[None]:
+        return self.frames.in_use()
 
     def varies_in_length(self, item: Item) -> bool:
-        return self.single
+        return self.one_record_per_file
 
     def through(self, wrap: Callable[[Reader], Reader]) -> Reader:
-        return dataclasses.replace(self, frames=wrap(self.frames))
+        wrapped = copy.copy(self)
+        wrapped.frames = wrap(self.frames)
+        return wrapped

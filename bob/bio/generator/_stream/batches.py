@@ -1,8 +1,8 @@
-"""Records, stacked."""
+"""Stacks records into batches."""
 
+import abc
 import contextlib
 import dataclasses
-import functools
 import numbers
 from collections.abc import Generator
 from typing import Any
@@ -10,49 +10,60 @@ from typing import Any
 import numpy as np
 
 from .._base.buffers import Recycler, empty
-from .._base.checks import whole_number
+from .._base.checks import flag, whole_number
 from .._base.errors import ShapeError
-from .._base.nested import Array, is_interleaved, leaves, map_leaves, num_bytes, to_arrays
+from .._base.nested import Array, is_interleaved, leaves, leaves_like, map_leaves, num_bytes, to_arrays
 from .._base.spec import Spec, describe, fits
-from .._cache.gather import Mapped
-from .blocks import Block, Placed
-from .files import Files
+from .._catalog.catalog import Catalog
+from .records import Records
 
-# A batch_size may mean "everything". Past this, a batch grows as its records arrive.
+#: A record or a batch as the consumer gets it, and the section and offset at which the pass then stands.
+Delivery = tuple[tuple[Any, ...], tuple[int, int]]
+
+# A huge batch_size may just mean "everything". Past this many bytes, a batch grows as its records arrive.
 _FIRST_BYTES = 1 << 30
 
 
 @dataclasses.dataclass(frozen=True)
 class Batching:
+    """The arguments of `BioGenerator.batches`."""
+
     size: int
     drop_last: bool = False
     pad: Any = None
-    specs: Any = None  # what each record must fit, where a framework was promised it
+    keys: bool = True
+    #: What each record must fit, where a framework was promised that.
+    specs: Any = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", whole_number("batch_size", self.size))
+        object.__setattr__(self, "keys", flag("keys", self.keys))
         if self.pad is not None and (isinstance(self.pad, bool) or not isinstance(self.pad, numbers.Real)):
             raise ValueError(f"pad={self.pad!r} is not valid. Give the number to pad with, such as 0.")
 
     def count(self, records: int) -> int:
+        """The number of batches that so many records make."""
         return records // self.size if self.drop_last else -(-records // self.size)
 
 
-def batches(blocks: Generator[Block, None, None], files: Files, how: Batching) -> Generator[Placed, None, None]:
-    new_batch = functools.partial(_Stack if how.pad is None else _Padded, files, how, Recycler())
-    batch = new_batch()
+def batches(
+    arriving: Generator[Records, None, None], catalog: Catalog, batching: Batching
+) -> Generator[Delivery, None, None]:
+    kind = _StackedBatch if batching.pad is None else _PaddedBatch
+    recycler = Recycler()
+    batch = kind(catalog, batching, recycler)
     position = 0, 0
-    with contextlib.closing(blocks):
-        for block in blocks:
-            begin = 0
-            while begin < len(block.keys):
-                end = min(len(block.keys), begin + how.size - len(batch.keys))
-                batch.add(block, begin, end)
-                begin, position = end, (block.start.section, block.start.offset + end)
-                if len(batch.keys) == how.size:
+    with contextlib.closing(arriving):
+        for records in arriving:
+            done = 0
+            while done < len(records):
+                rows = range(done, min(len(records), done + batching.size - batch.length))
+                batch.add(records, rows)
+                done, position = rows.stop, records.start.after(rows.stop)
+                if batch.length == batching.size:
                     yield batch.finish(), position
-                    batch = new_batch()
-    if batch.keys and not how.drop_last:
+                    batch = kind(catalog, batching, recycler)
+    if batch.length and not batching.drop_last:
         yield batch.finish(), position
 
 
@@ -65,126 +76,140 @@ def as_arrays(data: Any, name: Any) -> Any:
         ) from error
 
 
-class _Batch:
-    def __init__(self, files: Files, how: Batching, recycler: Recycler) -> None:
-        self._files, self._how, self._recycler = files, how, recycler
+class _Batch(abc.ABC):
+    """A batch that is being filled."""
+
+    def __init__(self, catalog: Catalog, batching: Batching, recycler: Recycler) -> None:
+        self._catalog, self._batching, self._recycler = catalog, batching, recycler
+        self.length = 0
         self._labels: list[int] = []
-        self.keys: list[bytes] = []
-        self._specs: Any = None  # of the first record
+        self._keys: list[bytes] = []
+        self._first_specs: Any = None
         self._first_file = 0
 
-    def add(self, block: Block, begin: int, end: int) -> None:
-        self._add_data(block, begin, end)
-        self._labels += block.labels[begin:end]
-        self.keys += block.keys[begin:end]
+    def add(self, records: Records, rows: range) -> None:
+        self._add_data(records, rows)
+        self._labels += records.labels[rows.start : rows.stop]
+        self._keys += records.keys[rows.start : rows.stop]
+        self.length += len(rows)
 
-    def finish(self) -> tuple[Any, Array, Array]:
-        keys = np.empty(len(self.keys), object)
-        keys[:] = self.keys
-        return self._data(), np.array(self._labels, np.int64), keys
+    def finish(self) -> tuple[Any, ...]:
+        labels = np.array(self._labels, np.int64)
+        if not self._batching.keys:
+            return self._data(), labels
+        keys = np.empty(self.length, object)
+        keys[:] = self._keys
+        return self._data(), labels, keys
 
-    def _add_data(self, block: Block, begin: int, end: int) -> None:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _add_data(self, records: Records, rows: range) -> None: ...
 
-    def _data(self) -> Any:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _data(self) -> Any: ...
 
     def _admit(self, data: Any, file: int) -> Any:
         """`data` as arrays, if it belongs in this batch."""
-        data = as_arrays(data, self._files.item(file))
-        declared = self._how.specs
+        item = self._catalog.item(file)
+        data = as_arrays(data, item)
+        declared = self._batching.specs
         if declared is not None and not fits(declared, data):
             raise ShapeError(
-                f"A record of {self._files.item(file)} is {describe(map_leaves(Spec.of, data))}, but the data set "
-                f"is declared as {describe(declared)}. Give the loader a size and a color, or declare the axes that "
-                "vary with shape=."
+                f"A record of {item} is {describe(map_leaves(Spec.of, data))}, but the data set is declared as "
+                f"{describe(declared)}. Give the loader a size and a color, or declare the axes that vary with shape=."
             )
-        if self._specs is None:
-            self._specs, self._first_file = map_leaves(Spec.of, data), file
-            if self._how.pad is not None:
-                self._specs = map_leaves(Spec.with_any_length, self._specs)
-        elif not fits(self._specs, data):
+        if self._first_specs is None:
+            self._first_specs, self._first_file = map_leaves(Spec.of, data), file
+            if self._batching.pad is not None:
+                self._first_specs = map_leaves(Spec.with_any_length, self._first_specs)
+        elif not fits(self._first_specs, data):
             raise ShapeError(
-                f"A record of {self._files.item(file)} is {describe(map_leaves(Spec.of, data))}, but its batch began "
-                f"with {self._files.item(self._first_file)}, which is {describe(self._specs)}. Give the loader a size "
-                "and a color. If only the first axis differs, pass pad=0, or multiple_samples=True for single frames."
+                f"A record of {item} is {describe(map_leaves(Spec.of, data))}, but its batch began with "
+                f"{self._catalog.item(self._first_file)}, which is {describe(self._first_specs)}. Give the loader a "
+                "size and a color. If only the first axis differs, pass pad=0, or multiple_samples=True for single "
+                "frames."
             )
         return data
 
 
-class _Stack(_Batch):
+class _StackedBatch(_Batch):
     """Each record is copied in as it arrives, in the memory order of the first."""
 
     _arrays: Any = None
 
-    def _add_data(self, block: Block, begin: int, end: int) -> None:
-        at = len(self.keys)
-        if type(block.data) is np.ndarray and end - begin == len(block.data) == self._how.size:
-            self._admit(block.data[0, ...], block.files[0])
-            self._arrays = block.data  # a thread has stacked it
+    def _add_data(self, records: Records, rows: range) -> None:
+        whole = records.data.as_batch()
+        if whole is not None and len(rows) == len(whole) == self._batching.size:
+            self._admit(whole[0, ...], records.files[0])
+            self._arrays = whole
             return
-        if isinstance(block.data, Mapped):
-            self._make_room(self._admit(block.data.first, block.files[begin]), at + end - begin)
-            if not at or map_leaves(Spec.of, block.data.first) == self._specs:
-                block.data.copy_into([array[at:] for array in leaves(self._arrays)], begin, end)
+        if (example := records.data.example()) is not None:
+            self._make_room(self._admit(example, records.files[rows.start]), self.length + len(rows))
+            has_same_memory_order = not self.length or leaves_like(example, self._first_specs) == [
+                Spec.of(array) for array in leaves(example)
+            ]
+            if has_same_memory_order:
+                records.data.copy_into(self._arrays, self.length, rows)
                 return
-        for row, place in enumerate(range(begin, end), at):
-            data, arrays = block.data[place], self._arrays
-            is_plain = type(data) is type(arrays) is np.ndarray and row < len(arrays)
-            if is_plain and data.shape == arrays.shape[1:] and data.dtype == arrays.dtype:
-                arrays[row, ...] = data
-                continue
-            data = self._admit(data, block.files[place])
-            self._make_room(data, row + 1)
-            for array, leaf in zip(leaves(self._arrays), leaves(map_leaves(_second, self._arrays, data)), strict=True):
-                array[row, ...] = leaf
+        for place, row in enumerate(rows, self.length):
+            self._put(place, records.data[row], records.files[row])
 
-    def _make_room(self, data: Any, rows: int) -> None:
+    def _put(self, place: int, data: Any, file: int) -> None:
+        batch = self._arrays
+        # Most records are one plain array like those before, and need none of the checks below.
+        is_plain = type(data) is type(batch) is np.ndarray and place < len(batch)
+        if is_plain and data.shape == batch.shape[1:] and data.dtype == batch.dtype:
+            batch[place, ...] = data
+            return
+        data = self._admit(data, file)
+        self._make_room(data, place + 1)
+        for array, leaf in zip(leaves(self._arrays), leaves_like(self._arrays, data), strict=True):
+            array[place, ...] = leaf
+
+    def _make_room(self, record: Any, length: int) -> None:
         if self._arrays is None:
-            rows = min(self._how.size, max(rows, _FIRST_BYTES // (num_bytes(data) + 8)))
+            length = min(self._batching.size, max(length, _FIRST_BYTES // (num_bytes(record) + 8)))
             self._arrays = map_leaves(
-                lambda spec: empty((rows, *spec.shape), spec.dtype, spec.interleaved, self._recycler), self._specs
+                lambda spec: empty((length, *spec.shape), spec.dtype, spec.interleaved, self._recycler),
+                self._first_specs,
             )
-        elif len(leaves(self._arrays)[0]) < rows:
-            self._arrays = map_leaves(lambda array: _grown(array, min(self._how.size, 2 * rows)), self._arrays)
+        elif len(leaves(self._arrays)[0]) < length:
+            self._arrays = map_leaves(lambda array: _grown(array, min(self._batching.size, 2 * length)), self._arrays)
 
     def _data(self) -> Any:
-        return map_leaves(lambda array: array[: len(self.keys)], self._arrays)
+        return map_leaves(lambda array: array[: self.length], self._arrays)
 
 
-def _second(_: Any, leaf: Any) -> Any:
-    """With `map_leaves`, puts a dict's entries in another's order."""
-    return leaf
-
-
-def _grown(array: Array, rows: int) -> Array:
-    grown = empty((rows, *array.shape[1:]), array.dtype, is_interleaved(array[0, ...]))
+def _grown(array: Array, length: int) -> Array:
+    grown = empty((length, *array.shape[1:]), array.dtype, is_interleaved(array[0, ...]))
     grown[: len(array)] = array
     return grown
 
 
-class _Padded(_Batch):
-    def __init__(self, files: Files, how: Batching, recycler: Recycler) -> None:
-        super().__init__(files, how, recycler)
+class _PaddedBatch(_Batch):
+    """The records are kept until all are there, because only then is the longest known."""
+
+    def __init__(self, catalog: Catalog, batching: Batching, recycler: Recycler) -> None:
+        super().__init__(catalog, batching, recycler)
         self._records: list[Any] = []
 
-    def _add_data(self, block: Block, begin: int, end: int) -> None:
-        self._records += (self._admit(block.data[place], block.files[place]) for place in range(begin, end))
+    def _add_data(self, records: Records, rows: range) -> None:
+        self._records += [self._admit(records.data[row], records.files[row]) for row in rows]
 
     def _data(self) -> Any:
         return {"data": map_leaves(self._pad, *self._records), "length": map_leaves(_lengths, *self._records)}
 
     def _pad(self, *arrays: Array) -> Array:
-        first, pad = arrays[0], self._how.pad
+        first, pad = arrays[0], self._batching.pad
         if not first.ndim:
             return np.stack(arrays)
-        if first.dtype.kind in "iu" and not (
-            pad % 1 == 0 and np.iinfo(first.dtype).min <= pad <= np.iinfo(first.dtype).max
-        ):
-            raise ValueError(f"pad={pad!r} is not a value of {first.dtype}, the type of the data.")
+        if first.dtype.kind in "iu":
+            limits = np.iinfo(first.dtype)
+            if pad % 1 or not limits.min <= pad <= limits.max:
+                raise ValueError(f"pad={pad!r} is not a value of {first.dtype}, the type of the data.")
         padded = empty((len(arrays), max(map(len, arrays)), *first.shape[1:]), first.dtype, is_interleaved(first))
         for row, array in zip(padded, arrays, strict=True):
-            row[: len(array)], row[len(array) :] = array, b"" if first.dtype.hasobject else pad
+            row[: len(array)] = array
+            row[len(array) :] = b"" if first.dtype.hasobject else pad
         return padded
 
 

@@ -10,34 +10,42 @@ _GROUP_FILES = 256
 _LEAST_GROUPS = 1024
 
 
-class Outcome(NamedTuple):
+class Filled(NamedTuple):
+    """How many files a task has worked on, and the message for each that failed."""
+
     files: int
     failures: dict[int, str]
 
 
 def missing_files(job: Job) -> list[int]:
-    cached = job.readers.cached
-    assert cached is not None
-    with cached.in_use():
-        return [file for file in range(len(job.files)) if cached.entry(job.files.item(file)) is None]
+    assert job.cache is not None
+    with job.cache.in_use():
+        return [file for file in range(len(job.catalog)) if job.cache.entry(job.catalog.item(file)) is None]
+
+
+def verify_files(job: Job, files: list[int]) -> Filled:
+    """Compare the stored data of `files` with its checksums. Those whose data has changed count as failed."""
+    assert job.cache is not None
+    damaged = [file for file in files if not job.cache.is_stored_intact(job.catalog.item(file))]
+    return Filled(len(files), dict.fromkeys(damaged, "Its cached data has changed."))
 
 
 def groups_of(job: Job, files: list[int]) -> list[list[int]]:
     """Tasks that are worth scheduling, and many enough to keep a cluster busy."""
-    step = max(1, min(_GROUP_FILES, len(files) // _LEAST_GROUPS)) if job.single else 1
+    step = max(1, min(_GROUP_FILES, len(files) // _LEAST_GROUPS)) if job.one_record_per_file else 1
     return [files[first : first + step] for first in range(0, len(files), step)]
 
 
-def fill_files(job: Job, files: list[int]) -> Outcome:
-    assert job.readers.cached is not None
+def fill_files(job: Job, files: list[int]) -> Filled:
+    assert job.cache is not None
     failures = {}
     for file in files:
         stop_if_cancelled()
-        item = job.files.item(file)
+        item = job.catalog.item(file)
         try:
-            job.readers.cached.store_file(item)
+            job.cache.store_file(item)
         except Exception as error:
             if not isinstance(blamed := blame(error, str(item)), LoadError):
                 raise
             failures[file] = str(blamed)
-    return Outcome(len(files), failures)
+    return Filled(len(files), failures)

@@ -1,96 +1,181 @@
-"""A stream's work, described once. It holds no thread, open file or position, so it can go to any process."""
+"""A stream's work, described once."""
 
-import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any
+import logging
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import cloudpickle
 
+from .._base.checks import flag, optional_callable
 from .._base.errors import LoadError, blame
 from .._cache.reader import CachedReader
+from .._catalog.biofiles import flatten, key_of
+from .._catalog.catalog import Catalog
+from .._catalog.clashes import warn_of_shared_keys
 from .._catalog.containers import Frame
+from .._catalog.labeller import Labeller, no_label
 from .._catalog.origin import Item
-from .._order.order import Mode, settle
-from .._order.shard import Part
-from .._readers.choice import reader_for
+from .._catalog.stats import FileStats
+from .._order.base import Order
+from .._order.choice import order_for
+from .._order.shard import Layout
+from .._readers.choice import is_ours, load_default, reader_for
 from .._readers.protocol import Reader
-from .files import Files
-from .ledger import Ledger
+from .._storage.inherited import reopen_archives
 from .machine import auto_threads
 from .options import Options
 
+logger = logging.getLogger(__name__)
 
-@dataclasses.dataclass(frozen=True)
-class Readers:
-    plain: Reader
-    best: Reader  # through the cache, if there is one
-    cached: CachedReader | None
+
+class Arguments(NamedTuple):
+    """The five classic arguments of `BioGenerator`."""
+
+    database: Any
+    biofiles: Sequence[Any]
+    load_data: Callable[[Any, Any], Any]
+    biofile_to_label: Callable[[Any], Any]
+    multiple_samples: bool
 
     @classmethod
-    def of(
-        cls, load_data: Callable[..., Any], multiple: bool, database: Any, biofiles: Sequence[Any], options: Options
-    ) -> "Readers":
-        plain = reader_for(load_data, multiple, database, biofiles)
-        if options.cache is None:
-            return cls(plain, plain, None)
-        made = []
+    def checked(
+        cls,
+        database: Any,
+        biofiles: Iterable[Any],
+        load_data: Callable[[Any, Any], Any] | None = None,
+        biofile_to_label: Callable[[Any], Any] | None = None,
+        multiple_samples: Any = False,
+    ) -> "Arguments":
+        """From what a user passed, with the defaults filled in."""
+        optional_callable("load_data", load_data, "database, biofile")
+        optional_callable("biofile_to_label", biofile_to_label, "biofile")
+        load_data = load_default if load_data is None else load_data
+        files = flatten(biofiles, file_sets=is_ours(load_data))
+        warn_of_shared_keys(database, files)
+        return cls(
+            database,
+            files,
+            load_data,
+            no_label if biofile_to_label is None else biofile_to_label,
+            bool(multiple_samples) if multiple_samples in (None, 0, 1) else flag("multiple_samples", multiple_samples),
+        )
 
-        def wrap(inner: Reader) -> Reader:
-            made.append(CachedReader(inner, options.cache))
-            return made[0]
 
-        best = plain.through(wrap)
-        return cls(plain, best, made[0])
+class Probe(NamedTuple):
+    """What the first record tells about all."""
 
-    def in_use(self) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext() if self.cached is None else self.cached.in_use()
+    #: Nested `Spec`s of the record, after the transform.
+    specs: Any = None
+    #: The size of the record, before the transform.
+    record_bytes: int = 0
+    #: The memory that its file held while it was open.
+    open_bytes: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    files: Files
-    readers: Readers
+    """Which files are read, how, and in what order. It holds no thread, open file or position, so it can be pickled."""
+
+    catalog: Catalog
     options: Options
-    ledger: Ledger
-    specs: Any = None  # nested `Spec`s, after the transform
-    record_bytes: int = 0  # of the probed record, before it
+    order: Order
+    load_data: Callable[[Any, Any], Any]
+    #: Reads the files themselves.
+    uncached_reader: Reader
+    #: Reads through `cache`, if there is one.
+    reader: Reader
+    cache: CachedReader | None
+    #: The process that made the job.
+    pid: int
+    probe: Probe = dataclasses.field(default_factory=Probe)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Lambdas, config files' functions and Bob's samples need cloudpickle; shared memory needs the caller's pickler.
-        rest = {name: value for name, value in vars(self).items() if name != "ledger"}
-        return _restore, (cloudpickle.dumps(rest), self.ledger)
+    @classmethod
+    def of(cls, arguments: Arguments, options: Options, shared: bool = False, reader: Reader | None = None) -> "Job":
+        """With `shared`, the processes that this one starts add to what it knows about the files."""
+        database, biofiles, load_data, biofile_to_label, multiple_samples = arguments
+        if not biofiles:
+            raise ValueError("biofiles is empty. Check the database's query: its groups, protocol and folder.")
+        key_of(biofiles[0])  # This refuses things that are no files, before anything else stumbles over them.
+        uncached = reader or reader_for(load_data, multiple_samples, database, biofiles)
+        caches: list[CachedReader] = []
+
+        def add_cache(inner: Reader) -> Reader:
+            caches.append(CachedReader(inner, options.cache))
+            return caches[0]
+
+        cached = uncached if options.cache is None else uncached.through(add_cache)
+        stats = FileStats(
+            len(biofiles),
+            has_counts=multiple_samples,
+            has_fingerprints=multiple_samples or options.cache is not None,
+            shared=shared,
+        )
+        catalog = Catalog(database, tuple(biofiles), biofile_to_label, Labeller(), stats)
+        order = order_for(options.shuffle, uncached.one_record_per_file)
+        return cls(catalog, options, order, load_data, uncached, cached, caches[0] if caches else None, os.getpid())
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A spawned worker is sent its data set by plain pickle, which alone can share memory with it. Lambdas, the
+        # functions of config files and Bob's samples need cloudpickle, so all the rest is pickled inside.
+        if not self.catalog.stats.shared:
+            return super().__reduce_ex__(protocol)
+        without_stats = dataclasses.replace(self.catalog, stats=None)  # type: ignore[arg-type]
+        return _restore, (cloudpickle.dumps({**vars(self), "catalog": without_stats}), self.catalog.stats)
 
     @property
-    def single(self) -> bool:
-        return self.readers.plain.single
+    def one_record_per_file(self) -> bool:
+        return self.reader.one_record_per_file
 
-    @property
-    def mode(self) -> Mode:
-        return settle(self.options.shuffle, self.single)
+    def with_catalog(self, **changes: Any) -> "Job":
+        return dataclasses.replace(self, catalog=dataclasses.replace(self.catalog, **changes))
+
+    def leave_parents_archives(self) -> None:
+        """In a forked process, stop sharing the archives that the user's code has open with other processes."""
+        if os.getpid() != self.pid:
+            reopen_archives(self.load_data, self.catalog.database)
+
+    def check_order(self) -> None:
+        """Raise now what the order would raise in the first pass, such as for labels that it needs."""
+        self.order.description(dataclasses.replace(self.catalog, biofiles=self.catalog.biofiles[:1]).classes)
 
     def threads(self, workers: int = 1) -> int:
-        return self.options.threads or (auto_threads(workers) if self.readers.plain.thread_safe else 1)
+        """How many threads each of a rank's `workers` may use."""
+        return self.options.threads or (auto_threads(workers) if self.reader.thread_safe else 1)
 
-    def has_certain_length(self, part: Part) -> bool:
-        """Skipped records shorten a pass, unless others fill their places."""
-        return self.options.on_error == "raise" or part.equal_ranks
+    def has_certain_length(self, layout: Layout) -> bool:
+        """Skipped records shorten a pass, unless other records stand in for them."""
+        return self.options.on_error == "raise" or layout.has_equal_ranks
 
     def counts_cheaply(self) -> bool:
-        return self.single or self.readers.plain.counts_cheaply or self.ledger.is_counted()
-
-    def failure(self, error: Exception, item: Item) -> Exception:
-        """One that will be skipped keeps only its words: a traceback would keep decoders and frames alive."""
-        blamed = blame(error, str(item))
-        is_skipped = self.options.on_error == "skip" and isinstance(blamed, LoadError)
-        return LoadError(str(blamed)) if is_skipped else blamed
-
-    def skipped(self) -> list[bytes]:
-        return [self.files.key(file) for file in self.ledger.skipped()]
+        return self.one_record_per_file or self.reader.counts_cheaply or self.catalog.stats.all_counted()
 
     def lookup(self, key: Any) -> tuple[Any, Frame | None]:
-        return self.files.lookup(key, has_frame=self.options.frame_keys and not self.single)
+        return self.catalog.lookup(key, has_frame=self.options.frame_keys and not self.one_record_per_file)
+
+    def will_skip(self, error: Exception | None) -> bool:
+        return self.options.on_error == "skip" and isinstance(error, LoadError)
+
+    def failure(self, error: Exception, item: Item) -> Exception:
+        """The error to report for `item`."""
+        blamed = blame(error, str(item))
+        # A skipped error keeps only its message, because its traceback would keep decoders and frames alive.
+        return LoadError(str(blamed)) if self.will_skip(blamed) else blamed
+
+    def report_failure(self, file: int, error: Exception) -> None:
+        """Raise `error`, unless the policy is to skip it."""
+        if not self.will_skip(error):
+            raise error
+        logger.warning("Skipped: %s", error)
+        self.catalog.stats.note_skipped(file)
+
+    def report_empty(self, file: int) -> None:
+        logger.warning(
+            "%s yields no record: its length, the selection, the clips or the crop leave none.", self.catalog.item(file)
+        )
+        self.catalog.stats.note_skipped(file)
 
 
-def _restore(pickled: bytes, ledger: Ledger) -> Job:
-    return Job(**cloudpickle.loads(pickled), ledger=ledger)
+def _restore(pickled: bytes, stats: FileStats) -> Job:
+    return Job(**cloudpickle.loads(pickled)).with_catalog(stats=stats)

@@ -3,33 +3,39 @@
 import atexit
 import collections
 import contextlib
-import itertools
+import functools
 import os
 import threading
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from .._base.buffers import Recycler
 from .._base.supervision import Cancelled, current
+from .budget import MemoryBudget
 
+T = TypeVar("T")
 #: Yields results, each with the bytes that it holds.
 Produce = Callable[[], Generator[tuple[Any, int], None, None]]
 
 
 class Task:
+    """Some work for a pool, and the results that its consumer has not taken yet."""
+
     def __init__(self, produce: Produce) -> None:
         self.produce = produce
         self.results: collections.deque[tuple[Any, int]] = collections.deque()
         self.done = False
         self.error: BaseException | None = None
+        #: Bytes that were counted for it before it could tell what it needs.
         self.deposit = 0
 
 
 class Pool:
     """Runs each task on the consumer's thread, as its results are asked for."""
 
-    lookahead = 0  # how many tasks are worth submitting early
+    #: How many tasks are worth submitting before their results are asked for.
+    lookahead = 0
 
     def submit(self, produce: Produce) -> Task:
         return Task(produce)
@@ -46,30 +52,38 @@ class Pool:
         pass
 
 
-def make_pool(threads: int, budget: int, expected_bytes: int = 0) -> Pool:
-    return Pool() if threads == 1 else _ThreadPool(threads, budget, expected_bytes)
+def make_pool(budget: MemoryBudget) -> Pool:
+    return _ThreadPool(budget) if budget.threads else Pool()
 
 
-def run_all(threads: int, budget: int, tasks: Iterable[Produce]) -> Generator[Any, None, None]:
-    """The results of all `tasks`, in order."""
+def run_all(budget: MemoryBudget, work: Callable[[Any], T], arguments: Iterable[Any]) -> Generator[T, None, None]:
+    """The result of `work` for each of `arguments`, in order."""
+
+    def produce(argument: Any) -> Generator[tuple[T, int], None, None]:
+        yield work(argument), 0
+
     pending: collections.deque[Task] = collections.deque()
-    with contextlib.closing(make_pool(threads, budget)) as pool:
-        for produce in itertools.chain(tasks, [None]):
-            if produce is not None:
-                pending.append(pool.submit(produce))
-            while len(pending) > (0 if produce is None else pool.lookahead):
+    with contextlib.closing(make_pool(budget)) as pool:
+        for argument in arguments:
+            pending.append(pool.submit(functools.partial(produce, argument)))
+            if len(pending) > pool.lookahead:
                 yield from (result for result, _ in pool.results(pending.popleft()))
+        for task in pending:
+            yield from (result for result, _ in pool.results(task))
 
 
 class _ThreadPool(Pool):
-    """The task that the consumer waits for may always make one more result, so the budget cannot stall it."""
+    """Runs tasks on threads. A thread waits while what it asks for does not fit in the budget.
 
-    def __init__(self, threads: int, budget: int, expected_bytes: int) -> None:
-        self.lookahead = 8 * threads
+    The *head* is the task that the consumer waits for. It may always make one more result, so the pass cannot stall.
+    """
+
+    def __init__(self, budget: MemoryBudget) -> None:
+        self.lookahead = 8 * budget.threads
         self.stopped = False
         self.recyclers: dict[str, Recycler] = collections.defaultdict(Recycler)
-        self._most_threads, self._budget = threads, budget
-        self._dearest = expected_bytes  # the most that a task has asked for at once
+        self._most_threads, self._budget = budget.threads, budget.pool_bytes
+        self._largest_request = budget.task_bytes
         self._used = 0
         self._waiting: collections.deque[Task] = collections.deque()
         self._head: Task | None = None
@@ -114,7 +128,7 @@ class _ThreadPool(Pool):
         with self._has_room:
             self._used -= task.deposit
             task.deposit = 0
-            self._dearest = max(self._dearest, num_bytes)
+            self._largest_request = max(self._largest_request, num_bytes)
             while not (self.stopped or self._admits(task, num_bytes)):
                 self._has_room.wait()
             if self.stopped:
@@ -142,7 +156,8 @@ class _ThreadPool(Pool):
     def _admits(self, task: Task, num_bytes: int) -> bool:
         if task is self._head:
             return not task.results or self._used + num_bytes <= self._budget
-        return self._used + num_bytes <= self._budget * 7 // 8  # the rest keeps the head running ahead too
+        # An eighth is kept for the head, so that it can run ahead of the consumer too.
+        return self._used + num_bytes <= self._budget * 7 // 8
 
     def _work(self) -> None:
         current.supervisor = self
@@ -157,8 +172,8 @@ class _ThreadPool(Pool):
 
     def _run(self, task: Task) -> None:
         try:
-            # What a task will take is known only once it has loaded it, so it pays in advance.
-            self.reserve(deposit := self._dearest)
+            # A task knows what it needs only once it has opened its file, so the worst case is counted until then.
+            self.reserve(deposit := self._largest_request)
             task.deposit = deposit
             with contextlib.closing(task.produce()) as results:
                 for result in results:
@@ -167,7 +182,8 @@ class _ThreadPool(Pool):
                         task.results.append(result)
                         if task is self._head:
                             self._has_result.notify()
-                    del result  # or it would outlive its release, while the next one is made
+                    # Otherwise this name would keep the result alive, uncounted, while the next one is made.
+                    del result
         except BaseException as error:
             task.error = error
         with self._has_result:

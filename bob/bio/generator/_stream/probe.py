@@ -1,58 +1,61 @@
-"""Types and shapes, from the first record that loads."""
+"""Learns the types and shapes of a stream from the first record that loads."""
 
 import dataclasses
 from typing import Any
 
 from .._base.errors import LoadError, blame
 from .._base.nested import copy_arrays, map_leaves, num_bytes
+from .._base.rows import ListedRows
 from .._base.spec import Spec, declare
-from .._order.window import Position
 from .._readers.protocol import Epoch, Record
 from .batches import as_arrays
-from .blocks import Namer
-from .files import no_label
-from .job import Job
+from .finishing import apply_transform
+from .job import Job, Probe
+from .records import Records
 
 
 def probed(job: Job) -> Job:
-    """The job with its `specs`. The files passed over here are reported by the passes."""
-    epoch = Epoch(job.options.seed)
-    failure = None
-    with job.readers.in_use():
-        for file in range(len(job.files)):
+    """The job with its `probe` filled in. The files that are passed over here are reported by the passes."""
+    first_failure = None
+    with job.reader.in_use():
+        for file in range(len(job.catalog)):
             try:
-                if record := _first_record(job, file, epoch):
-                    return dataclasses.replace(job, specs=_specs(job, file, record), record_bytes=num_bytes(record[1]))
+                if probe := _probe(job, file):
+                    return dataclasses.replace(job, probe=probe)
             except LoadError as error:
-                if job.options.on_error == "raise":
+                if not job.will_skip(error):
                     raise
-                failure = failure or error
-    cause = failure or f"{job.files.item(0)} has none. Check the selection, the clip length and the annotations."
-    raise LoadError(f"None of the {len(job.files)} files yields a record. {cause}") from failure
+                first_failure = first_failure or error
+    no_records = f"{job.catalog.item(0)} has none. Check the selection, the clip length and the annotations."
+    raise LoadError(
+        f"None of the {len(job.catalog)} files yields a record. {first_failure or no_records}"
+    ) from first_failure
 
 
-def _first_record(job: Job, file: int, epoch: Epoch) -> Record | None:
-    item, readers = job.files.item(file), job.readers
-    # A cache stores whole files, which one record is not worth.
-    reader = readers.best if readers.cached and readers.cached.entry(item) else readers.plain
+def _probe(job: Job, file: int) -> Probe | None:
+    item = job.catalog.item(file)
+    # A cache stores a whole file when it is first read, which is too much work for one record.
+    is_cached = job.cache is not None and job.cache.entry(item) is not None
     try:
-        with reader.open(item, epoch) as cursor:
-            return next(cursor.read(cursor.all_records()[:1]), None)
+        with (job.reader if is_cached else job.uncached_reader).open(item, Epoch(job.options.seed)) as cursor:
+            record = next(cursor.read(cursor.all_records()[:1]), None)
+            open_bytes = cursor.open_bytes
     except Exception as error:
         raise blame(error, str(item))  # noqa: B904 (`blame` sets the cause)
+    return None if record is None else Probe(_specs(job, file, record), num_bytes(record[1]), open_bytes)
 
 
 def _specs(job: Job, file: int, record: Record) -> Any:
-    item, (frame, data) = job.files.item(file), record
+    item, (frame, loaded) = job.catalog.item(file), record
+    data = loaded
     if job.options.transform is not None:
-        unlabelled = dataclasses.replace(job, files=dataclasses.replace(job.files, biofile_to_label=no_label))
-        data = Namer(unlabelled, Epoch(job.options.seed)).block([file], [0], [frame], [copy_arrays(data)], Position())[
-            0
-        ][0]
+        records = Records([frame], ListedRows([copy_arrays(loaded)]), files=[file], draws=[0], keys=[item.key])
+        apply_transform(records, job, Epoch(job.options.seed))
+        data = records.data[0]
     specs = map_leaves(Spec.of, as_arrays(data, item))
     if job.options.shape is not None:
         return declare(specs, job.options.shape, str(item))
-    # A transform may have made something else of the time axis. It is still there if its length is.
-    if job.readers.plain.varies_in_length(item):
-        return map_leaves(lambda spec: spec.with_any_length() if spec.shape[:1] == (len(record[1]),) else spec, specs)
-    return specs
+    if not job.reader.varies_in_length(item):
+        return specs
+    # A transform may have made something else of the time axis. An array that kept its length is taken to have it.
+    return map_leaves(lambda spec: spec.with_any_length() if spec.shape[:1] == (len(loaded),) else spec, specs)

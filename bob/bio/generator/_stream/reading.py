@@ -1,147 +1,184 @@
-"""What the pool's threads do: read files, and put a `Failure` where a record cannot be had."""
+"""What the pool's threads do: read files, and put an error in the place of each record that cannot be had."""
 
 from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any
 
-from .._base.errors import LoadError, Unreadable
+from .._base.descriptors import OPEN_FILES
+from .._base.errors import StateError, Unreadable
+from .._base.memo import Memo
 from .._base.nested import copy_arrays
 from .._base.supervision import Promise, reserved, stop_if_cancelled
 from .._catalog.origin import Item
 from .._readers.protocol import Cursor, Epoch, Record
+from .counting import RecordCounter
 from .job import Job
+from .records import NoRecords
 
-Records = Generator[Record, None, None]
-#: Carries an open file from one window's task to the next one's.
+#: A record's frame number and data, or else the error that took its place.
+Outcome = tuple[Any, Any, Exception | None]
+Outcomes = Generator[Outcome, None, None]
+#: Carries an open file from one window's task to the next window's.
 Handover = Promise[Cursor]
 
 
-class Failure(NamedTuple):
-    error: Exception | None  # `None`: the file is sound, but has no record
+class _Miscounted(Unreadable):
+    """A file has another number of records than the order was told."""
+
+    def __init__(self, counted: int) -> None:
+        super().__init__(
+            f"it no longer has the {counted} records that were counted",
+            "Shuffling and sharding need a file, and a load_data, that give as many records each time.",
+        )
 
 
-class Reading:
-    """With `lend`, a callable's data is passed on as it is, as nothing else is read before it was used."""
+class FileReader:
+    """Reads the files of one pass, and closes those that are still open at its end.
 
-    def __init__(self, job: Job, epoch: Epoch, lend: bool = False) -> None:
-        self._job, self._reader, self._epoch, self._lend = job, job.readers.best, epoch, lend
-        self._open: set[Cursor] = set()
+    With `may_borrow`, a user's data is passed on without a copy. That is safe only where each record is used up before
+    the next is read.
+    """
 
-    def singles(self, files: Iterable[int]) -> Records:
+    def __init__(
+        self, job: Job, epoch: Epoch, counter: RecordCounter, may_borrow: bool = False, memo_bytes: int = 0
+    ) -> None:
+        self._job, self._epoch, self._counter, self._may_borrow = job, epoch, counter, may_borrow
+        self._open_cursors: set[Cursor] = set()
+        self._memo = Memo(memo_bytes) if memo_bytes else None
+
+    def read_one_record_files(self, files: Iterable[int]) -> Outcomes:
         for file in files:
             stop_if_cancelled()
-            item = self._job.files.item(file)
+            item = self._job.catalog.item(file)
             try:
-                with self._reader.open(item, self._epoch) as cursor:
-                    ((frame, data),) = cursor.read((0,))
-                    record = frame, copy_arrays(data) if cursor.lends and not self._lend else data
+                with self._job.reader.open(item, self._epoch) as cursor:
+                    outcome = self._only_record(cursor)
             except Exception as error:
-                record = None, Failure(self._job.failure(error, item))
-            yield record
+                outcome = self._failed(error, item)
+            yield outcome
 
-    def whole(self, file: int, start: int, announce: Callable[[int], None] = lambda count: None) -> Records:
-        """From record `start` to the end of a file that was not counted. It announces how many, or else 0."""
-        item = self._job.files.item(file)
+    def read_file(self, file: int, start: int = 0, announce: Callable[[int], None] = lambda count: None) -> Outcomes:
+        """From record `start` to the end of a file that was not counted.
+
+        Before the first record, `announce` is told how many will come, or 0 if that is unknown.
+        """
+        item = self._job.catalog.item(file)
         try:
-            cursor = self._opened(item)
+            cursor = self._open(item)
         except Exception as error:
             announce(0)
-            yield None, Failure(self._job.failure(error, item))
+            yield self._failed(error, item)
             return
         try:
             announce(max(0, (cursor.count or 0) - start))
             is_empty = not start
             with reserved(cursor.open_bytes):
-                for record in self._salvaged(item, cursor, cursor.all_records(start), None):
+                for outcome in self._read_past_damage(item, cursor, cursor.all_records(start), None):
                     is_empty = False
-                    yield record
+                    yield outcome
             if is_empty:
-                yield None, Failure(None)
+                yield None, None, NoRecords()
+            elif cursor.count is not None and start > cursor.count:
+                raise StateError(f"The state stands at record {start} of {item}, which has only {cursor.count}.")
         finally:
             self._close(cursor)
 
-    def some(
-        self,
-        file: int,
-        records: Sequence[int],
-        counted: int,
-        before: Handover | None = None,
-        after: Handover | None = None,
-    ) -> Records:
-        """One outcome for each of `records`, of a file that was counted."""
-        item = self._job.files.item(file)
+    def read_records(
+        self, file: int, numbers: Sequence[int], before: Handover | None = None, after: Handover | None = None
+    ) -> Outcomes:
+        """One outcome for each of `numbers`, of a file that was counted.
+
+        The open file comes from the task `before`, if there is one, and goes on to the task `after`.
+        """
+        item, counted = self._job.catalog.item(file), self._counter.count_of(file)
         cursor = None
         try:
             try:
-                cursor = (before.take() if before else None) or self._opened(item)
+                cursor = before.take() if before else None
+                if not numbers:
+                    return
+                cursor = cursor or self._open(item)
                 if cursor.count not in (None, counted):
-                    raise _miscounted(counted)
+                    raise _Miscounted(counted)
             except Exception as error:
-                yield from [(None, Failure(self._job.failure(error, item)))] * len(records)
+                yield from [self._failed(error, item)] * len(numbers)
                 return
-            # The plan has set memory aside for the files that stay open.
+            # The order has set memory aside for the files that stay open.
             with reserved(0 if before or after else cursor.open_bytes):
-                yield from self._salvaged(item, cursor, records, counted)
+                yield from self._read_past_damage(item, cursor, numbers, counted)
         finally:
-            if after is not None:
-                after.put(cursor)
-            elif cursor is not None:
+            # Where descriptors are scarce the file is closed after all, and the next task seeks to its place.
+            if cursor is not None and not (after and OPEN_FILES.grant(cursor)):
                 self._close(cursor)
+                cursor = None
+            if after:
+                after.put(cursor)
 
     def close(self) -> None:
-        while self._open:
-            self._open.pop().close()
+        for cursor in list(self._open_cursors):
+            self._close(cursor)
 
-    def _opened(self, item: Item) -> Cursor:
-        cursor = self._reader.open(item, self._epoch)
-        self._open.add(cursor)
+    def _open(self, item: Item) -> Cursor:
+        item.memo = self._memo
+        cursor = self._job.reader.open(item, self._epoch)
+        self._open_cursors.add(cursor)
         return cursor
 
     def _close(self, cursor: Cursor) -> None:
-        self._open.discard(cursor)
+        self._open_cursors.discard(cursor)
+        OPEN_FILES.give_back(cursor)
         cursor.close()
 
-    def _salvaged(self, item: Item, cursor: Cursor, records: Sequence[int], counted: int | None) -> Records:
-        """Goes on past a damaged record, so that which ones load does not depend on how they were asked for."""
+    def _only_record(self, cursor: Cursor) -> Outcome:
+        if cursor.open_bytes:
+            with reserved(cursor.open_bytes):
+                ((frame, data),) = cursor.read((0,))
+        else:  # This is the path of every still image, so it is spared the bookkeeping.
+            ((frame, data),) = cursor.read((0,))
+        return frame, self._owned(data, cursor), None
+
+    def _owned(self, data: Any, cursor: Cursor) -> Any:
+        return copy_arrays(data) if cursor.borrows_buffer and not self._may_borrow else data
+
+    def _failed(self, error: Exception, item: Item) -> Outcome:
+        if isinstance(error, _Miscounted):
+            self._counter.distrust(item.number)
+        return None, None, self._job.failure(error, item)
+
+    def _read_past_damage(self, item: Item, cursor: Cursor, numbers: Sequence[int], counted: int | None) -> Outcomes:
+        """Goes on after a damaged record, so that which records load does not depend on how they were asked for."""
         done = 0
-        while done < len(records):
+        while done < len(numbers):
             try:
-                for frame, data in self._checked(cursor, records[done:], counted):
+                for frame, data in _read(cursor, numbers[done:], counted):
                     done += 1
-                    yield frame, copy_arrays(data) if cursor.lends and not self._lend else data
+                    yield frame, self._owned(data, cursor), None
                 return
             except Exception as error:
-                failure = Failure(self._job.failure(error, item))
-            if (
-                cursor.count is None
-                or self._job.options.on_error == "raise"
-                or not isinstance(failure.error, LoadError)
-            ):
-                yield from [(None, failure)] * (1 if counted is None else len(records) - done)
+                failed = self._failed(error, item)
+            if cursor.count is None or not self._job.will_skip(failed[2]):
+                yield from [failed] * (1 if counted is None else len(numbers) - done)
                 return
             done += 1
-            yield None, failure
-
-    def _checked(self, cursor: Cursor, records: Sequence[int], counted: int | None) -> Iterable[Record]:
-        if counted is None or cursor.count == counted:
-            return cursor.read(records)
-        return _as_counted(cursor, records, counted)
+            yield failed
 
 
-def _as_counted(cursor: Cursor, records: Sequence[int], counted: int) -> Records:
-    """An iterator must end where it did when it was counted, or records would be lost unseen."""
-    arriving = cursor.read([*records, counted] if records[-1] == counted - 1 else records)
-    for wanted in records:
+def _read(cursor: Cursor, numbers: Sequence[int], counted: int | None) -> Iterable[Record]:
+    if counted is None or cursor.count == counted:
+        return cursor.read(numbers)
+    return _read_and_check_count(cursor, numbers, counted)
+
+
+def _read_and_check_count(cursor: Cursor, numbers: Sequence[int], counted: int) -> Generator[Record, None, None]:
+    """Read from a cursor of unknown length, which must end where it did when it was counted."""
+    reaches_end = numbers[-1] == counted - 1
+    arriving = cursor.read([*numbers, counted] if reaches_end else numbers)
+    for number in numbers:
         record = next(arriving, None)
-        if record is not None and wanted == counted - 1:
-            record = record[0], copy_arrays(record[1])
-            record = None if next(arriving, None) else record
         if record is None:
-            raise _miscounted(counted)
+            raise _Miscounted(counted)
+        if number == counted - 1:
+            # Looking for one more record may overwrite this one's buffer.
+            record = record[0], copy_arrays(record[1])
+            if next(arriving, None) is not None:
+                raise _Miscounted(counted)
         yield record
-
-
-def _miscounted(counted: int) -> Unreadable:
-    return Unreadable(
-        f"it no longer has the {counted} records that were counted",
-        "Shuffling and sharding need a file, and a load_data, that give as many records each time.",
-    )

@@ -1,191 +1,203 @@
-"""From a plan's windows to tasks for the pool, and from their results to the windows' order."""
+"""Turns an order's windows into tasks for the pool, and their results into `Records` in the windows' order."""
 
 import collections
 import functools
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base.nested import copy_arrays
-from .._cache.entry import Entry
-from .._cache.gather import gather
+from .._base.rows import ListedRows
 from .._order.window import Position, WholeFiles, Window
-from .._readers.protocol import Record
-from .census import Census
-from .chunks import Tally, in_batches, in_chunks
+from .budget import MemoryBudget
+from .chunks import PlaceInPass, in_batches, in_chunks
 from .job import Job
 from .pool import Pool, Task
-from .reading import Failure, Handover, Reading, Records
+from .reading import FileReader, Handover, Outcome, Outcomes
+from .records import Records
 
-_TASK_FILES = 32
-_PIECE_RECORDS = 256
-
-
-class Piece(NamedTuple):
-    """Consecutive records of a pass. Some of `data` may be `Failure`s."""
-
-    files: Sequence[int]
-    draws: Sequence[int]
-    frames: Sequence[Any]
-    data: Sequence[Any]
-    start: Position
+_MOST_FILES_IN_TASK = 32
+_MOST_SHUFFLED_ROWS = 256
 
 
 class _Submitted(NamedTuple):
-    pieces: Iterable[Piece]  # nothing is waited for until it is iterated
-    tasks: int
+    """Work that is under way. Nothing is waited for until `records` is iterated."""
+
+    records: Iterable[Records]
+    tasks: int = 1
 
 
 class Schedule:
-    def __init__(
-        self, job: Job, census: Census, reading: Reading, pool: Pool, chunk_bytes: int, batch_size: int | None
-    ) -> None:
-        """With a `batch_size`, the threads stack the batches that they can."""
-        self._job, self._census, self._reading, self._pool = job, census, reading, pool
-        self._chunk_bytes, self._batch_size = chunk_bytes, batch_size
-        self._tally: Tally | None = None
-        self._handovers: dict[int, Handover] = {}
-        self._entries: dict[int, Entry] = {}
-        # Under a random selection, the cache holds other records than the pass asks for.
-        self._cache = job.readers.cached if job.readers.cached is job.readers.best else None
+    """Keeps the pool busy with the windows that follow the one that the consumer is at."""
 
-    def pieces(self, windows: Iterator[Window | WholeFiles]) -> Iterator[Piece]:
+    def __init__(self, job: Job, reader: FileReader, pool: Pool, budget: MemoryBudget, batch_size: int | None) -> None:
+        self._job, self._reader, self._pool = job, reader, pool
+        self._chunk_bytes = budget.chunk_bytes
+        self._stacked_batch_size = batch_size if budget.stacks_batches else None
+        self._gatherer = job.reader.gatherer(job.catalog.item)
+        self._last_place: PlaceInPass | None = None
+        self._handovers: dict[int, Handover] = {}
+
+    def records(self, windows: Iterator[Window | WholeFiles]) -> Iterator[Records]:
         upcoming = self._submit_all(windows)
         pending: collections.deque[_Submitted] = collections.deque()
-        while running := pending.popleft() if pending else next(upcoming, None):
-            tasks = sum(submitted.tasks for submitted in pending)
-            while tasks < self._pool.lookahead and (submitted := next(upcoming, None)):
+        while current := (pending.popleft() if pending else next(upcoming, None)):
+            tasks_ahead = sum(submitted.tasks for submitted in pending)
+            while tasks_ahead < self._pool.lookahead and (submitted := next(upcoming, None)):
                 pending.append(submitted)
-                tasks += submitted.tasks
-            yield from running.pieces
+                tasks_ahead += submitted.tasks
+            yield from current.records
 
     def _submit_all(self, windows: Iterator[Window | WholeFiles]) -> Iterator[_Submitted]:
         try:
             for window in windows:
                 if isinstance(window, WholeFiles):
-                    for place, file in enumerate(window.files.tolist()):
-                        yield self._whole(file, Position(window.start.section + place, 0) if place else window.start)
-                elif gathered := self._gathered(window):
-                    yield gathered
-                elif self._job.single:
-                    yield from self._singles(window)
+                    yield from self._submit_whole_files(window)
+                elif (gathered := self._gather(window)) is not None:
+                    # It is ready at once, so it counts as enough work ahead.
+                    yield _Submitted([gathered], max(1, self._pool.lookahead))
+                elif self._job.one_record_per_file:
+                    yield from self._submit_one_record_files(window)
+                elif window.sequential:
+                    yield self._submit_stretch(window)
                 else:
-                    yield self._stretch(window) if window.streamed else self._held(window)
+                    yield self._submit_shuffled(window)
         except Exception as error:
-            yield _Submitted(_raising(error), 1)  # in its turn, however far ahead it was met
+            # However far ahead an error was met, the consumer gets the records before it first.
+            yield _Submitted(_raising(error))
 
-    def _submit(self, read: Callable[..., Records], *arguments: Any) -> Task:
+    def _gather(self, window: Window) -> Records | None:
+        gathered = None if self._gatherer is None else self._gatherer.gather(window.files, window.numbers)
+        return None if gathered is None else _placed(Records(*gathered), window, 0)
+
+    def _submit(self, read: Callable[..., Outcomes], *arguments: Any) -> Task:
         return self._pool.submit(lambda: in_chunks(read(*arguments), self._chunk_bytes))
 
-    def _submit_file(self, read: Callable[[Callable[[int], None]], Records]) -> Task:
-        """`read` takes a function to which it announces its number of records."""
-        size = self._batch_size
-        if size is None:
+    def _submit_in_file_order(self, read: Callable[[Callable[[int], None]], Outcomes]) -> Task:
+        """`read` takes a function, to which it announces its number of records."""
+        batch_size = self._stacked_batch_size
+        if batch_size is None:
             return self._submit(read, lambda count: None)
-        tally = self._tally = Tally(self._tally)
-        return self._pool.submit(lambda: in_batches(read(tally.note), self._chunk_bytes, size, tally))
+        place = self._last_place = PlaceInPass(self._last_place)
+        return self._pool.submit(lambda: in_batches(read(place.announce), self._chunk_bytes, batch_size, place))
 
-    def _whole(self, file: int, start: Position) -> _Submitted:
-        if (entry := self._entry(file)) and len(records := np.arange(start.offset, entry.meta.size.records)):
-            window = Window(np.full_like(records, file), records, np.zeros_like(records), start=start)
-            if gathered := self._gathered(window):
-                return gathered._replace(tasks=1)
-        task = self._submit_file(functools.partial(self._reading.whole, file, start.offset))
-        return self._as_they_come(task, itertools.repeat(file), itertools.repeat(0), start)
+    def _submit_whole_files(self, whole: WholeFiles) -> Iterator[_Submitted]:
+        start = whole.start
+        for file in map(int, whole.files):
+            count = None if self._gatherer is None else self._gatherer.count(file)
+            numbers = np.arange(start.offset, count or 0)
+            window = Window(np.full_like(numbers, file), numbers, np.zeros_like(numbers), start=start)
+            if len(window) and (gathered := self._gather(window)) is not None:
+                yield _Submitted([gathered])
+            else:
+                task = self._submit_in_file_order(functools.partial(self._reader.read_file, file, start.offset))
+                yield _Submitted(self._results_of_file(task, file, start))
+            start = Position(start.section + 1, 0)
 
-    def _stretch(self, window: Window) -> _Submitted:
-        file, draw = int(window.files[0]), int(window.draws[0])
-        records = range(window.records[0], window.records[-1] + 1)
+    def _results_of_file(self, task: Task, file: int, start: Position) -> Iterator[Records]:
+        for records, _ in self._pool.results(task):
+            records.files, records.draws = [file] * len(records), [0] * len(records)
+            records.numbers, records.start = range(start.offset, start.offset + len(records)), start
+            start = start.after(len(records))
+            yield records
 
-        def read(announce: Callable[[int], None]) -> Records:
-            announce(len(records))
-            return self._reading.some(file, records, self._census.count_of(file))
+    def _submit_stretch(self, window: Window) -> _Submitted:
+        def read(announce: Callable[[int], None]) -> Outcomes:
+            announce(len(window))
+            return self._reader.read_records(int(window.files[0]), window.numbers.tolist())
 
-        return self._as_they_come(self._submit_file(read), itertools.repeat(file), itertools.repeat(draw), window.start)
+        return _Submitted(self._results_in_order(self._submit_in_file_order(read), window, 0))
 
-    def _singles(self, window: Window) -> Iterator[_Submitted]:
-        step = self._files_a_task(window)
+    def _submit_one_record_files(self, window: Window) -> Iterator[_Submitted]:
+        step = self._files_in_task(window)
         for begin in range(0, len(window), step):
-            files, draws = window.files[begin : begin + step].tolist(), window.draws[begin : begin + step].tolist()
-            start = Position(window.start.section, window.start.offset + begin)
-            yield self._as_they_come(self._submit(self._reading.singles, files), iter(files), iter(draws), start)
+            task = self._submit(self._reader.read_one_record_files, window.files[begin : begin + step].tolist())
+            yield _Submitted(self._results_in_order(task, window, begin))
 
-    def _files_a_task(self, window: Window) -> int:
+    def _files_in_task(self, window: Window) -> int:
         """Many small files make one task, but never so many that a thread is left idle."""
-        if self._job.readers.plain.varies_in_length(self._job.files.item(int(window.files[0]))):
+        if self._job.reader.varies_in_length(self._job.catalog.item(int(window.files[0]))):
             return 1
-        by_bytes = self._chunk_bytes // (self._job.record_bytes + 1)
-        return max(1, min(_TASK_FILES, by_bytes, len(window) // max(1, self._pool.lookahead)))
+        in_a_chunk = self._chunk_bytes // (self._job.probe.record_bytes + 1)
+        return max(1, min(_MOST_FILES_IN_TASK, in_a_chunk, len(window) // max(1, self._pool.lookahead)))
 
-    def _as_they_come(self, task: Task, files: Iterator[int], draws: Iterator[int], start: Position) -> _Submitted:
-        def pieces() -> Iterator[Piece]:
-            offset = start.offset
-            for (frames, data), _ in self._pool.results(task):
-                owners = (list(itertools.islice(numbers, len(frames))) for numbers in (files, draws))
-                yield Piece(next(owners), next(owners), frames, data, Position(start.section, offset))
-                offset += len(frames)
+    def _results_in_order(self, task: Task, window: Window, begin: int) -> Iterator[Records]:
+        for records, _ in self._pool.results(task):
+            yield _placed(records, window, begin)
+            begin += len(records)
 
-        return _Submitted(pieces(), 1)
-
-    def _held(self, window: Window) -> _Submitted:
+    def _submit_shuffled(self, window: Window) -> _Submitted:
         """Read each file's records in ascending order, once each, and put them in the window's order afterwards."""
-        pairs, sources = np.unique(window.files << 32 | window.records, return_inverse=True)
-        files, firsts = np.unique(pairs >> 32, return_index=True)
+        # File and number go into one integer, so that one sort finds the distinct records and groups them by file.
+        distinct, sources = np.unique(window.files * (1 << 32) + window.numbers, return_inverse=True)
+        owners, numbers = np.divmod(distinct, 1 << 32)
+        files, firsts = np.unique(owners, return_index=True)
+        wanted = dict(zip(files.tolist(), (part.tolist() for part in np.split(numbers, firsts[1:])), strict=True))
+        # A file that is still open, but that no later window wants, gets a task that only closes it.
+        unwanted = [file for file in self._handovers if file not in wanted and file not in window.continuing]
         tasks = []
-        for file, records in zip(files.tolist(), np.split(pairs & 0xFFFFFFFF, firsts[1:]), strict=True):
+        for file in [*unwanted, *wanted]:
             before, after = self._handovers.pop(file, None), None
             if file in window.continuing:
                 after = self._handovers[file] = Handover()
-            count = self._census.count_of(file)
-            tasks.append(self._submit(self._reading.some, file, records.tolist(), count, before, after))
-        return _Submitted(self._rearranged(window, tasks, sources.tolist()), len(tasks))
+            tasks.append(self._submit(self._reader.read_records, file, wanted.get(file, []), before, after))
+        return _Submitted(self._results_shuffled(tasks, window, sources.tolist()), len(tasks))
 
-    def _rearranged(self, window: Window, tasks: list[Task], sources: list[int]) -> Iterator[Piece]:
-        read: list[Any] = []
-        held = 0
+    def _results_shuffled(self, tasks: list[Task], window: Window, sources: list[int]) -> Iterator[Records]:
+        """Row i of the window is the `sources[i]`-th record that the tasks give."""
+        held = _HeldRecords(sources)
+        held_bytes = 0
         for task in tasks:
-            for chunk, chunk_bytes in self._pool.results(task, hold=True):
-                read += zip(*chunk, strict=True)
-                held += chunk_bytes
-        uses = np.bincount(sources).tolist()
-        share, rest = divmod(held, len(sources))
-        self._pool.release(rest)
-        step = max(1, min(_PIECE_RECORDS, self._chunk_bytes // (share + 1)))
-        files, draws = window.files.tolist(), window.draws.tolist()
+            for records, chunk_bytes in self._pool.results(task, hold=True):
+                held.add(records)
+                held_bytes += chunk_bytes
+        # The memory goes back to the pool bit by bit, so that the next window is read while this one leaves.
+        row_bytes, left_over = divmod(held_bytes, len(sources))
+        self._pool.release(left_over)
+        step = max(1, min(_MOST_SHUFFLED_ROWS, self._chunk_bytes // (row_bytes + 1)))
         for begin in range(0, len(sources), step):
-            frames, data = zip(*(_use(read, uses, source) for source in sources[begin : begin + step]), strict=True)
-            start = Position(window.start.section, window.start.offset + begin)
-            yield Piece(files[begin : begin + step], draws[begin : begin + step], frames, data, start)
-            self._pool.release(share * len(data))
-
-    def _entry(self, file: int) -> Entry | None:
-        if self._cache is None:
-            return None
-        entry = self._entries.get(file) or self._cache.entry(self._job.files.item(file))
-        if entry is not None and not self._job.single:
-            self._entries[file] = entry
-        return entry
-
-    def _gathered(self, window: Window) -> _Submitted | None:
-        gathered = self._cache and gather(self._cache.store, self._entry, window.files, window.records)
-        if not gathered:
-            return None
-        data, frames = gathered
-        piece = Piece(window.files.tolist(), window.draws.tolist(), frames, data, window.start)
-        return _Submitted([piece], max(1, self._pool.lookahead))
+            records = held.take(sources[begin : begin + step])
+            yield _placed(records, window, begin)
+            self._pool.release(row_bytes * len(records))
 
 
-def _use(read: list[Any], uses: list[int], source: int) -> Record:
-    """A record that is drawn again is copied, as its consumer may change it. Its last use frees it."""
-    frame, data = read[source]
-    uses[source] -= 1
-    if not uses[source]:
-        read[source] = None
-    return frame, copy_arrays(data) if uses[source] and not isinstance(data, Failure) else data
+class _HeldRecords:
+    """The records of a shuffled window, from when they are read until their last use."""
+
+    def __init__(self, sources: list[int]) -> None:
+        self._outcomes: list[Outcome] = []
+        self._uses_left: list[int] = np.bincount(sources).tolist()
+
+    def add(self, records: Records) -> None:
+        for row, frame in enumerate(records.frames):
+            self._outcomes.append((frame, records.data[row], records.errors.get(row)))
+
+    def take(self, sources: list[int]) -> Records:
+        frames, rows, errors = [], [], {}
+        for row, source in enumerate(sources):
+            frame, data, error = self._outcomes[source]
+            self._uses_left[source] -= 1
+            if self._uses_left[source]:
+                data = copy_arrays(data)  # The record will come again, and the consumer may change this one.
+            else:
+                self._outcomes[source] = None, None, None
+            if error is not None:
+                errors[row] = error
+            frames.append(frame)
+            rows.append(data)
+        return Records(frames, ListedRows(rows), errors)
 
 
-def _raising(error: Exception) -> Iterator[Piece]:
+def _placed(records: Records, window: Window, begin: int) -> Records:
+    """Note that `records` are those of `window` from `begin` on."""
+    rows = slice(begin, begin + len(records))
+    records.files, records.draws = window.files[rows].tolist(), window.draws[rows].tolist()
+    records.numbers, records.start = window.numbers[rows].tolist(), window.start.after(begin)
+    return records
+
+
+def _raising(error: Exception) -> Iterator[Records]:
+    """Raises `error` only when it is iterated."""
     yield from ()
     raise error

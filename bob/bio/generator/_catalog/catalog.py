@@ -1,10 +1,9 @@
-"""The files of a stream, with their labels and keys."""
+"""Which files a stream has, with their keys, labels and record counts."""
 
 import dataclasses
 import functools
 import hashlib
-import numbers
-import warnings
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,81 +11,56 @@ import numpy as np
 
 from .._base.errors import BioGeneratorError
 from .._base.nested import Ints
-from .._catalog.biofiles import as_key, key_of, key_text
-from .._catalog.containers import Frame, frame_name
-from .._catalog.fingerprint import file_stamp
-from .._catalog.labels import By, class_of
-from .._catalog.origin import Item
+from .biofiles import as_key, key_of, key_text
+from .containers import Frame, frame_name
+from .labeller import Labeller, no_label
+from .labels import By, class_of
+from .origin import Item
+from .stats import FileStats
 
 
 class KeyClash(BioGeneratorError, LookupError):
-    pass
-
-
-def no_label(biofile: Any) -> int:
-    return -1
-
-
-class Labeller:
-    """Takes labels as `int`, and warns the first time that drops a fraction or merges two texts."""
-
-    def __init__(self) -> None:
-        self._warned = False
-        self._spellings: dict[int, str] = {}
-
-    def __call__(self, label: Any, biofile: Any) -> int:
-        if type(label) is int:
-            return label
-        try:
-            whole = int(label)
-        except (TypeError, ValueError, OverflowError):
-            raise ValueError(
-                f"The label of '{key_text(key_of(biofile))}' is {label!r}, not a whole number. "
-                "LabelMap.fit(biofiles) makes a biofile_to_label that numbers classes."
-            ) from None
-        if not self._warned and isinstance(label, numbers.Real) and whole != label:
-            self._warned = True
-            warnings.warn(f"Labels are whole numbers: {label!r} becomes {whole}.", stacklevel=2)
-        if not self._warned and isinstance(label, str) and self._spellings.setdefault(whole, label) != label:
-            self._warned = True
-            warnings.warn(
-                f"The labels {self._spellings[whole]!r} and {label!r} both become {whole}. "
-                "LabelMap.fit(biofiles) keeps them apart.",
-                stacklevel=2,
-            )
-        return whole
+    """Several files have the key that was looked up."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Files:
+class Catalog:
+    """The files, numbered from 0. All later stages know a file by that number alone, and ask here for the rest."""
+
     database: Any
     biofiles: Sequence[Any]
     biofile_to_label: Callable[[Any], Any]
     labeller: Labeller
-    labels: Sequence[Any] | None = None  # a subclass's own
+    stats: FileStats
+    #: Set where a subclass of `BioGenerator` overrides the property of that name.
+    labels: Sequence[Any] | None = None
     keys: Sequence[Any] | None = None
 
     def __len__(self) -> int:
         return len(self.biofiles)
 
     def item(self, file: int) -> Item:
-        return Item(self.database, self.biofiles[file])
+        return Item(self.database, self.biofiles[file], file, self.stats)
 
     def label(self, file: int) -> int:
-        biofile = self.biofiles[file]
-        return self.labeller(self.biofile_to_label(biofile) if self.labels is None else self.labels[file], biofile)
+        if self.labels is not None:
+            return self.labeller.as_int(self.labels[file], self.biofiles[file])
+        return self.labeller.label(self.biofile_to_label, self.biofiles[file])
 
     def key(self, file: int) -> bytes:
         return key_of(self.biofiles[file]) if self.keys is None else as_key(self.keys[file])
 
+    def skipped_keys(self) -> list[bytes]:
+        return [self.key(file) for file in self.stats.skipped()]
+
     def classes(self, by: By) -> Ints:
-        """A number for each file's class: its label, or its value of `by`."""
+        """A number for each file's class, which is its label or its value of `by`."""
         if by is None:
             if self.labels is None and self.biofile_to_label is no_label:
                 raise ValueError(
                     "Balanced needs labels. Pass biofile_to_label=LabelMap.fit(biofiles), or Balanced(by=...)."
                 )
-            return np.fromiter(map(self.label, range(len(self))), np.int64, len(self))
+            return np.array([self.label(file) for file in range(len(self))], np.int64)
         seen: dict[Any, int] = {}
         return np.array([seen.setdefault(class_of(biofile, by), len(seen)) for biofile in self.biofiles], np.int64)
 
@@ -99,7 +73,13 @@ class Files:
 
     @functools.cached_property
     def total_bytes(self) -> int:
-        return sum(sum(file_stamp(self.item(file).origin.path)[1:2]) for file in range(len(self)))
+        return sum(self._file_bytes(file) for file in range(len(self)))
+
+    def _file_bytes(self, file: int) -> int:
+        try:
+            return os.stat(self.item(file).origin.path or "").st_size
+        except (OSError, ValueError):
+            return 0
 
     @functools.cached_property
     def by_key(self) -> dict[bytes, list[int]]:
@@ -109,13 +89,15 @@ class Files:
         return table
 
     def lookup(self, key: Any, has_frame: bool) -> tuple[Any, Frame | None]:
+        """The biofile and the frame of a record's key. Both a file's key and a frame's name may hold underscores."""
         key = key.numpy() if hasattr(key, "numpy") else key
         key = as_key(key.item() if isinstance(key, np.ndarray | np.generic) else key)
         readings: list[tuple[bytes, Frame | None]] = [(key, None)]
         if has_frame:
             cuts = [at for at, byte in enumerate(key) if byte == ord("_")]
             readings[:0] = [(key[:at], frame_name(key[at + 1 :])) for at in reversed(cuts)]
-            readings.sort(key=lambda reading: isinstance(reading[1], str))  # a frame's name is the last resort
+            # Few frames have a name instead of a number, so those readings are tried last.
+            readings.sort(key=lambda reading: isinstance(reading[1], str))
         for file_key, frame in readings:
             if files := self.by_key.get(file_key):
                 if len(names := dict.fromkeys(str(self.item(file)) for file in files)) > 1:

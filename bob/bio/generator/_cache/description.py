@@ -1,38 +1,44 @@
-"""One source file's records, in mapped memory."""
+"""The description of one source file's records: their frame numbers, types and shapes."""
 
 import bisect
 import itertools
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from .._base.nested import Array
 from .._base.spec import Size
-from .._readers.protocol import Cursor, Record
+from .._readers.protocol import Cursor
 from .layout import Layout, decode, encode, is_batchable, length
 
 
-class Meta:
-    """A file's description. Its records come in runs of one layout."""
+class Description:
+    """Parsed from the JSON that `write_records` returns. Consecutive records of one layout form a *run*."""
 
     def __init__(self, text: bytes) -> None:
-        meta = json.loads(text)
-        self.size = Size(*meta["size"])
-        self.frames: Sequence[Any] = meta["frames"]
-        counts = [count for count, _ in meta["runs"]]
-        self._layouts: list[Layout] = [layout for _, layout in meta["runs"]]
+        parsed = json.loads(text)
+        self.size = Size(*parsed["size"])
+        self.frames: Sequence[Any] = parsed["frames"]
+        counts = [count for count, _ in parsed["runs"]]
+        self._layouts: list[Layout] = [layout for _, layout in parsed["runs"]]
         self._lengths = list(map(length, self._layouts))
         self._firsts = [0, *itertools.accumulate(counts)]
         self._starts = [0, *itertools.accumulate(map(int.__mul__, counts, self._lengths))]
+        #: The bytes of all records together.
+        self.length: int = self._starts[-1]
+        if not self.size.records == len(self.frames) == sum(counts):
+            raise ValueError("The description contradicts itself.")
         is_even = len(counts) == 1 and is_batchable(self._layouts[0])
         #: The layout of all its records, as text, if they can be copied straight into a batch.
         self.even_layout = json.dumps(self._layouts[0]) if is_even else None
 
-    def locate(self, record: int) -> tuple[Layout, int]:
+    def locate(self, record: int) -> tuple[Layout, int, int]:
+        """A record's layout, where its bytes start, and how many they are."""
         run = bisect.bisect_right(self._firsts, record) - 1
-        return self._layouts[run], self._starts[run] + (record - self._firsts[run]) * self._lengths[run]
+        start = self._starts[run] + (record - self._firsts[run]) * self._lengths[run]
+        return self._layouts[run], start, self._lengths[run]
 
 
 def write_records(cursor: Cursor, append: Callable[[Array], None]) -> bytes:
@@ -54,21 +60,11 @@ def write_records(cursor: Cursor, append: Callable[[Array], None]) -> bytes:
 
 
 def read_record(layout: Layout, memory: memoryview, start: int) -> Any:
+    """A copy of the record whose bytes begin at `start`."""
+
     def take(num_bytes: int) -> Array:
         nonlocal start
         start += num_bytes
         return np.frombuffer(memory[start - num_bytes : start], np.uint8).copy()
 
     return decode(layout, take)
-
-
-class Entry(NamedTuple):
-    segment: int
-    start: int
-    stop: int
-    meta: Meta
-
-    def read(self, records: Iterable[int], memory: memoryview) -> Iterator[Record]:
-        for record in records:
-            layout, offset = self.meta.locate(record)
-            yield self.meta.frames[record], read_record(layout, memory, self.start + offset)

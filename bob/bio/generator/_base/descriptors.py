@@ -1,0 +1,48 @@
+"""Shares the process's file descriptors among all passes. Some systems allow only 256."""
+
+import contextlib
+import weakref
+from typing import Any
+
+from .locks import ProcessLock
+
+_WITHOUT_A_LIMIT = 1 << 15
+
+
+def _descriptor_limit() -> int:
+    with contextlib.suppress(ImportError):  # Windows has neither the module nor a low limit.
+        import resource
+
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        if limit != resource.RLIM_INFINITY:
+            return min(limit, _WITHOUT_A_LIMIT)
+    return _WITHOUT_A_LIMIT
+
+
+class DescriptorAllowance:
+    """Lets a fraction of the process's descriptors stay open for speed. Whoever gets none must manage without."""
+
+    def __init__(self, fraction: float) -> None:
+        self._fraction = fraction
+        self._holders: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._lock = ProcessLock()
+
+    def has_room(self) -> bool:
+        return len(self._holders) < self._fraction * _descriptor_limit()
+
+    def grant(self, holder: Any) -> bool:
+        """Whether `holder` may keep its descriptor. It counts until it is given back or garbage-collected."""
+        with self._lock:
+            if holder not in self._holders and self.has_room():
+                self._holders.add(holder)
+            return holder in self._holders
+
+    def give_back(self, holder: Any) -> None:
+        with self._lock:
+            self._holders.discard(holder)
+
+
+#: For videos that a shuffle keeps open between windows.
+OPEN_FILES = DescriptorAllowance(3 / 8)
+#: For the cache's memory maps, which each hold a descriptor.
+MEMORY_MAPS = DescriptorAllowance(1 / 4)

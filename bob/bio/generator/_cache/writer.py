@@ -1,0 +1,86 @@
+"""Writes the two files of a segment."""
+
+import contextlib
+import os
+import secrets
+import time
+import zlib
+from pathlib import Path
+from typing import BinaryIO
+
+from .._base.nested import Array
+from .format import DATA, HEADER, INDEX, MAGIC, ROW_BYTES, VERSION, Row
+
+_SYNC_SECONDS = 2.0
+_MOST_SHARED_DESCRIPTIONS = 64
+
+
+class Writer:
+    """Appends to a new segment. A row is written after its data, so a killed writer leaves only whole entries."""
+
+    def __init__(self, folder: Path, recipe: str, run: str) -> None:
+        self.name = f"{recipe}-{run}{secrets.token_hex(4)}"
+        self._folder = folder
+        folder.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            self._index = stack.enter_context(open(folder / (self.name + INDEX), "xb", buffering=0))
+            _write(self._index, HEADER.pack(MAGIC, VERSION, 0))
+            self._data = stack.enter_context(open(folder / (self.name + DATA), "xb", buffering=0))
+            self._files = stack.pop_all()
+        self._rows = self._start = self._stop = self._checksum = 0
+        self._description_starts: dict[bytes, int] = {}
+        self._synced_at = time.monotonic()
+
+    def is_on_disk(self) -> bool:
+        """Not so if something, such as a cleaner of scratch space, has deleted its files."""
+        return os.fstat(self._data.fileno()).st_nlink > 0
+
+    def append(self, piece: Array | bytes) -> None:
+        _write(self._data, piece)
+        self._stop += len(piece)
+        self._checksum = zlib.crc32(piece, self._checksum)  # type: ignore[arg-type]
+
+    def commit(self, digest: bytes, description: bytes) -> Row:
+        """List what was appended as one entry."""
+        description_start = self._description_starts.get(description, self._stop)
+        if description not in self._description_starts:
+            self.append(description)
+        row = Row(digest, self._start, self._stop, description_start, len(description), self._checksum)
+        _write(self._index, row.packed())
+        self._rows, self._start, self._checksum = self._rows + 1, self._stop, 0
+        if len(self._description_starts) < _MOST_SHARED_DESCRIPTIONS:
+            self._description_starts[description] = description_start
+        if time.monotonic() - self._synced_at > _SYNC_SECONDS:
+            self._sync()
+        return row
+
+    def abandon(self) -> None:
+        """Take back what was appended since the last commit."""
+        for file, end in ((self._index, HEADER.size + self._rows * ROW_BYTES), (self._data, self._start)):
+            file.truncate(end)
+            file.seek(end)
+        self._stop, self._checksum = self._start, 0
+
+    def close(self) -> None:
+        with self._files, contextlib.suppress(OSError):
+            if self._rows:
+                # Rows that a failed sync leaves uncounted are checked against their data when they are read.
+                self._sync()
+            else:
+                # All that it was given was damaged. That happens again in each epoch, and must leave no files.
+                for suffix in (DATA, INDEX):
+                    (self._folder / (self.name + suffix)).unlink()
+
+    def _sync(self) -> None:
+        os.fsync(self._data.fileno())
+        os.fsync(self._index.fileno())
+        self._index.seek(0)
+        _write(self._index, HEADER.pack(MAGIC, VERSION, self._rows))
+        self._index.seek(0, os.SEEK_END)
+        self._synced_at = time.monotonic()
+
+
+def _write(file: BinaryIO, piece: Array | bytes) -> None:
+    rest = memoryview(piece)  # type: ignore[arg-type]
+    while rest:
+        rest = rest[file.write(rest) :]

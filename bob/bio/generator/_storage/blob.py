@@ -1,0 +1,106 @@
+"""Some bytes, wherever they lie. Decoders read through this, and never ask the file system themselves."""
+
+import abc
+import hashlib
+import io
+import os
+import stat
+from collections.abc import Callable
+from typing import Any
+
+from .._base.errors import Unreadable
+
+_FIRST_READ_BYTES = 1 << 16
+# Without O_NONBLOCK, a named pipe among the files would hang the pass.
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+_JPEG_END = b"\xff\xd9"
+
+
+class Blob(abc.ABC):
+    """An encoded file. It holds no open handle, so it can be pickled, and opened in any process or thread."""
+
+    #: Set if it is a whole local file, which FFmpeg and HDF5 read faster by themselves.
+    path: str | None = None
+    #: The memory that the blob itself takes.
+    held_bytes = 0
+
+    @abc.abstractmethod
+    def open(self) -> io.BufferedIOBase:
+        """A new, seekable file."""
+
+    @abc.abstractmethod
+    def size(self) -> int: ...
+
+    @abc.abstractmethod
+    def stamp(self) -> Any:
+        """Hashable JSON that changes when the bytes may have. It should not have to fetch them."""
+
+    def read(self, check_start: Callable[[bytes], Any] | None = None) -> bytes:
+        """All the bytes. A large blob may first show its start to `check_start`, which can refuse it by raising."""
+        with self.open() as file:
+            return file.read()
+
+
+class FileBlob(Blob):
+    """A file of the local file system."""
+
+    path: str
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def __str__(self) -> str:
+        return self.path
+
+    def open(self) -> io.BufferedIOBase:
+        return open(self.path, "rb")
+
+    def size(self) -> int:
+        status = os.stat(self.path)
+        if not stat.S_ISREG(status.st_mode):
+            raise Unreadable("it is not a regular file", "Give the path of one file.")
+        return status.st_size
+
+    def stamp(self) -> tuple[Any, ...]:
+        try:
+            status = os.stat(self.path)
+        except (OSError, ValueError):
+            return (os.path.abspath(self.path),)
+        return os.path.abspath(self.path), status.st_size, status.st_mtime_ns
+
+    def read(self, check_start: Callable[[bytes], Any] | None = None) -> bytes:
+        # Each system call hands Python's lock over, which costs small files dearly, and `open` makes twice as many.
+        descriptor = os.open(self.path, _READ_FLAGS)
+        try:
+            start = os.read(descriptor, _FIRST_READ_BYTES)
+            if len(start) < _FIRST_READ_BYTES and start.endswith(_JPEG_END):
+                return start  # A JPEG shows its own end, which saves the call that would confirm it.
+            if len(start) == _FIRST_READ_BYTES and check_start is not None:
+                check_start(start)
+            with open(descriptor, "rb", buffering=0, closefd=False) as file:
+                return start + file.read()
+        finally:
+            os.close(descriptor)
+
+
+class BytesBlob(Blob):
+    """A file that is in memory."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        self.held_bytes = len(content)
+
+    def __str__(self) -> str:
+        return f"a file of {len(self._content):,} bytes in memory"
+
+    def open(self) -> io.BufferedIOBase:
+        return io.BytesIO(self._content)
+
+    def size(self) -> int:
+        return len(self._content)
+
+    def stamp(self) -> str:
+        return hashlib.blake2b(self._content, digest_size=16).hexdigest()
+
+    def read(self, check_start: Callable[[bytes], Any] | None = None) -> bytes:
+        return self._content

@@ -1,0 +1,75 @@
+"""Applies `on_error` to the records that did not load."""
+
+import functools
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from .._base.errors import LoadError
+from .._base.nested import Ints
+from .._base.rows import ListedRows
+from .._order.plan import Plan
+from .counting import RecordCounter
+from .job import Job
+from .reading import FileReader, Outcome
+from .records import NoRecords, Records
+
+
+class FailurePolicy:
+    """Raises a failed record's error, or reports it and leaves the record out.
+
+    Where ranks must stay equally long, another record stands in for it.
+    """
+
+    def __init__(self, job: Job, plan: Plan, counter: RecordCounter, reader: FileReader) -> None:
+        self._job, self._plan, self._counter, self._reader = job, plan, counter, reader
+        self._reported: set[int] = set()
+
+    def without_failures(self, arriving: Iterable[Records]) -> Iterator[Records]:
+        for records in arriving:
+            if not records.errors:
+                yield records
+                continue
+            for row in range(len(records)):
+                if (error := records.errors.get(row)) is None:
+                    yield records.only(row)
+                    continue
+                self._report(records.files[row], error)
+                if self._plan.shard.layout.has_equal_ranks:
+                    yield self._stand_in(records.only(row))
+
+    def _report(self, file: int, error: Exception) -> None:
+        if isinstance(error, NoRecords):
+            self._job.report_empty(file)
+        elif file not in self._reported or not self._job.will_skip(error):
+            self._job.report_failure(file, error)
+            self._reported.add(file)
+
+    def _stand_in(self, failed: Records) -> Records:
+        """A random record that loads. It depends only on the failed one's place in its rank, not on any worker."""
+        offset = self._plan.offset_without_workers(failed.start, failed.files[0], failed.numbers[0], failed.draws[0])
+        random = self._plan.inputs.random("substitute", self._plan.shard.rank, 0, offset)
+        in_same_group = self._groups == self._groups[failed.files[0]]
+        for candidates in (np.flatnonzero(in_same_group), np.flatnonzero(~in_same_group)):
+            for file in map(int, np.roll(candidates, random.randint(len(candidates) + 1))):
+                if not (count := self._counter.count_of(file)):
+                    continue
+                number = int(random.randint(count))
+                frame, data, error = self._read(file, number)
+                if error is None:
+                    # Planned records have no negative draw, so a stand-in gets random numbers of its own.
+                    return Records([frame], ListedRows([data]), {}, [file], [number], [-1 - offset], failed.start)
+                self._report(file, error)
+        item = self._job.catalog.item(failed.files[0])
+        raise LoadError(f"No record loads that could stand in for {item}. Check the files.")
+
+    def _read(self, file: int, number: int) -> Outcome:
+        if self._job.one_record_per_file:
+            (outcome,) = self._reader.read_one_record_files([file])
+        else:
+            (outcome,) = self._reader.read_records(file, [number])
+        return outcome
+
+    @functools.cached_property
+    def _groups(self) -> Ints:
+        return self._plan.order.stand_in_groups(self._plan.inputs)

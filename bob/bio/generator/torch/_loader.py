@@ -1,0 +1,160 @@
+"""A `DataLoader` whose batches we build, and whose position is counted where they are consumed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader
+
+from .._base.nested import leaves
+from .._order.plan import counts_first
+from .._order.progress import Progress
+from .._order.shard import WorkerShard
+from .._stream.passes import Pass
+from ._batches import BatchDataset
+from ._lightning import LightningSampler
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch
+
+
+class BioLoader(DataLoader):
+    """What :meth:`BioIterableDataset.loader` returns. It yields ``(data, labels, keys)``: tensors, and a list.
+
+    Its constructor takes what `DataLoader`'s does, because Lightning builds a loader anew from its attributes.
+    """
+
+    # It gives each rank its share already. This tells Accelerate's `prepare` not to split it once more.
+    _is_accelerate_prepared = True
+
+    def __init__(self, dataset: BatchDataset, **kwargs: Any) -> None:
+        # Each pass draws a base seed. From torch's global generator, that would shift a resumed run's dropout.
+        generator = torch.Generator().manual_seed((torch.initial_seed() + 1) % (1 << 63))
+        super().__init__(dataset, **{"generator": generator, **kwargs, "batch_size": None, "collate_fn": _unchanged})
+        self._stream, self._batching = dataset.stream, dataset.batching
+        self._lightning = LightningSampler(dataset.lightning_offset)
+        # `DataLoader` refuses a sampler for an iterable data set, and this one does not sample.
+        object.__setattr__(self, "sampler", self._lightning)
+        # The progress that was loaded, and how many batches had led to it, if its state told.
+        self._loaded: tuple[Progress, int | None] | None = None
+
+    def __len__(self) -> int:
+        """The number of batches in an epoch of this rank. A ``TypeError`` where skipping can shorten a pass.
+
+        After a resume with other ranks or another batch size, it is that of the resumed epoch, until the next begins.
+        """
+        length = self.length_of(self._current_start())
+        self._lightning.note_length(length)
+        return length
+
+    def __iter__(self) -> Iterator[Any]:
+        self._lightning.before_pass()
+        batches = BatchIterator(self)
+        self._lightning.watch(batches)
+        return batches
+
+    def set_epoch(self, epoch: int) -> None:
+        """As :meth:`.BioIterableDataset.set_epoch`. Hugging Face's ``Trainer`` calls it."""
+        self._stream.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch that was taken, as JSON. Equally long ranks have the same."""
+        run = self._stream.running
+        if run is None:
+            progress = self._stream.progress()
+            steps = self._steps_before(progress)
+        else:
+            is_ahead = self._lightning.batches_ahead > 0 and run.steps > 0
+            progress, steps = run.progress(without_last_step=is_ahead), self._steps_before(run.start)
+            steps = None if steps is None else steps + run.steps - is_ahead
+        return {**self._stream.state_of(progress), "steps": steps, **self._lightning.state()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Set the data set's epoch, and make the next pass go on from the saved position.
+
+        The number of ranks, the number of workers and the batch size may all differ from those of the saved run.
+        """
+        progress = self._stream.progress_in(state)
+        self._stream.go_to(progress)
+        self._loaded = progress, state.get("steps")
+        self._lightning.load_state(state)
+
+    # The rest is for `BatchIterator`, and is no part of the public interface.
+
+    def length_of(self, start: Progress) -> int:
+        """The number of batches of the epoch that goes on from `start`, with those that were taken before."""
+        if not self._stream.job.has_certain_length(self._shard().layout):
+            raise TypeError("With on_error='skip', the length of a pass is not known before it ends.")
+        if (steps := self._steps_before(start)) and (left := self.batches_left(start)):
+            return steps + left
+        return self._batching.count(self._stream.planned_records())
+
+    def batches_left(self, progress: Progress) -> int:
+        return self._batching.count(self._stream.records_left(progress, self._shard()))
+
+    def begin_pass(self) -> tuple[Pass, Iterator[Any]]:
+        stream, shard = self._stream, self._shard()
+        run = stream.begin(shard, new_epoch_after_break=True)
+        if self.num_workers and (counts_first(stream.job.order, shard.layout) or len(run.start.stages) > 1):
+            stream.planned_records()  # This counts the files here, on all cores, and not in each worker.
+        if run.start.has_begun:
+            self._iterator = None  # Persistent workers learn only the epoch, so a resumed pass needs new ones.
+        self.dataset.assign(shard, run.start)
+        try:
+            return run, super().__iter__()
+        finally:
+            self.dataset.unassign()
+
+    def _shard(self) -> WorkerShard:
+        return self._stream.shard(max(1, self.num_workers), self._batching.size)
+
+    def _current_start(self) -> Progress:
+        run = self._stream.running
+        return self._stream.progress() if run is None else run.start
+
+    def _steps_before(self, start: Progress) -> int | None:
+        """`None` after a state that did not tell."""
+        if not start.has_begun:
+            return 0
+        return self._loaded[1] if self._loaded and self._loaded[0].epoch == start.epoch else None
+
+
+class BatchIterator(Iterator[Any]):
+    """One pass of a `BioLoader`."""
+
+    def __init__(self, loader: BioLoader) -> None:
+        self.loader, self._stream = loader, loader.dataset.stream
+        self.run, self._batches = loader.begin_pass()
+        #: Whether the user, or a loaded state, has set the epoch of this pass.
+        self.is_chosen = self._stream.epochs.is_chosen()
+        self._first_batch: Any = None
+
+    def __next__(self) -> Any:
+        try:
+            batch, worker, position = next(self._batches)
+        except StopIteration:
+            self._stream.finish(self.run)
+            raise
+        self._first_batch = None if self.run.steps else batch
+        self.run.note(worker, position)
+        return batch
+
+    def give_back(self) -> None:
+        """Let the next pass start where this one did."""
+        self._stream.go_to(self.run.start)
+
+    def restart(self, start: Progress) -> None:
+        """Go on as if the pass had begun at `start`. A first batch that the consumer holds is overwritten."""
+        held = self._first_batch
+        self._stream.go_to(start)
+        self._batches = iter(())  # The old threads and workers stop before the new ones start.
+        self.run, self._batches = self.loader.begin_pass()
+        self.is_chosen = True
+        if held is not None:
+            for old, new in zip(leaves(tuple(held)), leaves(tuple(next(self))), strict=True):
+                if isinstance(old, list):
+                    old[:] = new
+                else:
+                    old.set_(new)
+            self._first_batch = held
