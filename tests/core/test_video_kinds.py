@@ -1,5 +1,6 @@
 """Unusual videos that are sound, their damaged twins, and what a cache of format 1 may hold of each."""
 
+import io
 import struct
 import warnings
 
@@ -9,7 +10,7 @@ import pytest
 from media import numbers, picture, reference, write_numbered, write_video
 from PIL import Image
 
-from bob.bio.generator import Box, LoadError, decode_video
+from bob.bio.generator import Box, LoadError, LoadImage, decode_video
 from bob.bio.generator._base.notices import warn_once
 from bob.bio.generator._media import handle
 from bob.bio.generator._media.video_errata import was_misread
@@ -184,6 +185,7 @@ def test_a_cut_open_gop_still_seeks_and_reports_damage(ffmpeg, tmp_path, monkeyp
             decode_video(content[: position + size // 2] + bytes(size - size // 2) + content[position + size :])
 
 
+@pytest.mark.filterwarnings("ignore:A video consists of joined")
 @pytest.mark.parametrize("second_starts_at", [0, 10.5, 13, 50])
 def test_joined_transport_streams(ffmpeg, tmp_path, second_starts_at):
     parts = []
@@ -202,6 +204,7 @@ def test_packets_lost_from_a_transport_stream_are_no_join(convert):
             decode_video(content[: starts[first]] + content[starts[last] :])
 
 
+@pytest.mark.filterwarnings("ignore:A video starts in the middle")
 @pytest.mark.parametrize("codec", ["libx264", "libx265", "mpeg2video"])
 @pytest.mark.parametrize("offset", [0, 77])
 def test_a_capture_from_mid_stream_starts_at_its_first_key_frame(tmp_path, codec, offset):
@@ -224,10 +227,13 @@ def test_a_damaged_first_key_frame_is_no_capture(tmp_path, name, codec, offset):
         decode_video(content[:at] + b"\x7f" * 40 + content[at + 40 :])
 
 
-def test_frames_that_ffmpeg_makes_up_warn_once(ffmpeg, convert, tmp_path):
-    ffmpeg("-i", convert("whole.avi", "-c:v mpeg4"), "-ss", 0.2, "-c", "copy", "-copyinkf", path := tmp_path / "v.avi")
+@pytest.mark.parametrize("b_frames", [0, 2])
+def test_frames_that_ffmpeg_makes_up_warn_once(ffmpeg, convert, tmp_path, b_frames):
+    whole, path = convert("whole.mkv", f"-c:v mpeg4 -bf {b_frames}"), tmp_path / "v.mkv"
+    ffmpeg("-i", whole, "-ss", 0.2, "-c", "copy", "-copyinkf", path)
     (message,) = warnings_of(lambda: decode_video(path))
-    assert "middle of a stream" in message
+    assert "makes up" in message
+    assert str(path) in message
 
 
 def test_alpha_beside_uneven_times_is_no_damage(ffmpeg, tmp_path):
@@ -247,10 +253,46 @@ def test_a_sound_stream_that_starts_late(ffmpeg, tmp_path):
     assert numbers(decode_video(path, [0, 3863])) == [0, 23]
 
 
-@pytest.mark.parametrize("options", ["-f mjpeg", "-f mpjpeg", "-f rm -c:v rv20 -g 1", "-f apng", "-f mov -c:v tiff"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-f mjpeg",
+        "-f mpjpeg",
+        "-f rm -c:v rv20 -g 1",
+        "-f apng",
+        "-f mov -c:v tiff",
+        "-f swf",
+        "-f wtv",
+        "-f gxf -s 720x576",
+        "-f h261 -s 176x144",
+        "-f h263 -s 176x144",
+        "-f dirac",
+        "-f dnxhd -profile:v dnxhr_lb -s 256x128 -pix_fmt yuv422p",
+        "-f obu -cpu-used 8 -usage realtime",
+    ],
+)
 def test_rarer_formats_load_whatever_their_name(convert, options):
     path = convert("v.bin", options + " -q:v 2")
-    assert numbers(decode_video(path)) == numbers(decode_video(path.read_bytes())) == list(range(24))
+    for source in (path, path.read_bytes()):
+        assert numbers(decode_video(source, size=(48, 96))) == list(range(24))
+
+
+def test_a_recording_of_an_rtmp_server(convert):
+    """FFmpeg takes an FLV file for another format if its first tag names that server."""
+    content = convert("v.flv", "-c copy").read_bytes()
+    server = b"\x02\0\x0aonMetaData\x03\0\x06Server\x02\0\x0aNGINX RTMP\0\0\x09"
+    tag = b"\x12" + len(server).to_bytes(3, "big") + bytes(7) + server
+    second_tag = 13 + 11 + int.from_bytes(content[14:17], "big") + 4
+    recording = content[:13] + tag + len(tag).to_bytes(4, "big") + content[second_tag:]
+    with av.open(io.BytesIO(recording)) as container:
+        assert container.format.name == "live_flv"
+    assert numbers(decode_video(recording)) == list(range(24))
+
+
+@pytest.mark.parametrize("options", ["-f rm -c:v rv20", "-f swf"])
+def test_the_image_loader_points_to_the_video_loader(convert, options):
+    with pytest.raises(LoadError, match="Read it with LoadVideo"):
+        LoadImage()(None, convert("v.bin", options))
 
 
 CUT_KINDS = {

@@ -15,10 +15,10 @@ from .limits import MOST_PIXELS
 
 Container = av.container.InputContainer
 
-# Playlists and scripts (hls, dash, concat, sdp, image2) would read other files or the network, so are not listed.
+# Playlists and scripts (hls, dash, concat, sdp, image2) would read other files or the network, so they are not listed.
 _FORMATS = (
-    "apng,asf,av1,avi,cine,dhav,dirac,dnxhd,dv,flv,gif,gxf,h261,h263,h264,hevc,ivf,live_flv,m4v,matroska,"
-    "mjpeg,mov,mpeg,mpegts,mpegvideo,mxf,nut,obu,ogg,rm,swf,vc1,vvc,wtv,yuv4mpegpipe"
+    "apng,asf,avi,dirac,dnxhd,dv,flv,gif,gxf,h261,h263,h264,hevc,ivf,live_flv,m4v,matroska,"
+    "mjpeg,mov,mpeg,mpegts,mpegvideo,mxf,nut,obu,ogg,rm,swf,wtv,yuv4mpegpipe"
 )
 # Before 19, PyAV refuses a file whose tags are not UTF-8 unless told otherwise. From 19, the option is gone.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}

@@ -34,10 +34,6 @@ def _video(name: str) -> Format:
     return Format(name, "video", _LOAD_VIDEO)
 
 
-def _other_video(name: str) -> Format:
-    return Format(name, "video", "Convert it to MP4 or Matroska with the ffmpeg program.")
-
-
 def _array(name: str, extension: str) -> Format:
     return Format(name, "array", f"Give it as a path that ends in {extension}.")
 
@@ -134,8 +130,8 @@ _SIGNATURES: list[tuple[bytes, Format]] = [
     (rb"\x1f\x07\x00[\x3f\xbf]", _video("a DV video")),
     (rb"\x00\x00\x01[\xb0\xb3\xba]", _video("an MPEG video")),
     (rb"\x00\x00\x00\x01[\x06\x09\x27\x40\x46\x47\x67]", _video("a raw H.264 or HEVC video")),
-    (rb"\.RMF", _other_video("a RealMedia video")),
-    (rb"[FC]WS[\x01-\x1f]", _other_video("a Flash movie")),
+    (rb"\.RMF", _video("a RealMedia video")),
+    (rb"[FC]WS[\x01-\x1f]", _video("a Flash movie")),
     (rb"\x89HDF\r\n\x1a\n", HDF5),
     (rb"\x93NUMPY", NPY),
     (rb"\x0e\x03\x13\x01", _data("an HDF4 file", "pyhdf")),

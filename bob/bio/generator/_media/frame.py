@@ -14,17 +14,18 @@ from .._base.supervision import recycler
 from .geometry import Orientation, Rect, Shape
 from .picture import ArrayPicture
 
-# swscale widens a bilinear filter when it shrinks, so it does not alias. Without the flag, pixel pairs share a colour.
-_SCALING = int(Interpolation.BILINEAR) | 0x2000  # SWS_FULL_CHR_H_INT
+_SWS_FULL_CHR_H_INT = 0x2000  # Without this flag, pairs of pixels share a colour.
+# swscale widens a bilinear filter when it shrinks, so it does not alias.
+_SCALING = int(Interpolation.BILINEAR) | _SWS_FULL_CHR_H_INT
 _SMALL_PIXELS = 1 << 16
-# By format: the one without subsampling, and by how much chroma is subsampled in rows and columns.
+# Each format maps to its twin without subsampling, and to how many rows and columns share a chroma sample.
 _PLANAR = {
     f"{family}{name}p": (f"{family}444p", rows, columns)
     for family in ("yuv", "yuvj")
     for name, rows, columns in (("420", 2, 2), ("422", 1, 2), ("444", 1, 1))
 }
 
-# FFmpeg's numbers for the colour matrices that swscale knows: RGB, BT.709, none, FCC, BT.601 twice, SMPTE 240, BT.2020.
+# swscale knows these colour matrices: RGB, BT.709, none, FCC, BT.601 twice, SMPTE 240 and BT.2020.
 _KNOWN_MATRICES = frozenset((0, 1, 2, 4, 5, 6, 7, 9))
 _BT601, _BT2020, _BT2020_CONSTANT_LUMINANCE = 5, 9, 10
 _MATRIX_NAMES = {8: "YCgCo", 10: "BT.2020 with constant luminance", 14: "ICtCp"}
@@ -51,12 +52,12 @@ def _replace_unknown_matrix(frame: av.VideoFrame) -> None:
 
 
 class Converter:
-    """What the frames of one video share."""
+    """Converts and crops the frames of one video. It keeps the scaler and the buffers from frame to frame."""
 
     def __init__(self, orientation: Orientation | None, gray: bool, prefers_planes: bool) -> None:
         self._gray, self._prefers_planes = gray, prefers_planes
         self._part_kind: tuple[int, int, str] | None = None
-        self._orientation = orientation  # Without one, that of the first frame holds.
+        self._orientation = orientation  # If it is `None`, the first frame's orientation is used.
         self._reformatter = VideoReformatter()
 
     def orientation(self, frame: av.VideoFrame) -> Orientation:
@@ -101,6 +102,7 @@ class Converter:
             if aligned:
                 out[:] = samples
                 continue
+            # Multiplying by 0x0101 writes each byte twice, which doubles the columns.
             doubled = np.multiply(samples, 0x0101, dtype=np.uint16, order="C").view(np.uint8)
             doubled = doubled[:, rect.left % 2 :][:, :width]
             for row in range(rows):

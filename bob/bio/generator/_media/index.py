@@ -12,28 +12,36 @@ from .._base.nested import Ints
 from .container import Container, format_name
 from .packet_table import NO_TIME, PacketTable, SideData
 
-# Containers that store each packet's time, and codecs that give one frame a packet. The tests decode each.
+# These containers store each packet's time, and these codecs give one frame a packet. The tests decode each.
 # Whether a video has an index changes its planned size, so adding a name here changes shuffled orders.
 _TIMED_FORMATS = {"avi", "flv", "ivf", "matroska", "mov", "mpegts", "nut"}
 _INTRA_CODECS = {"ffv1", "huffyuv", "mjpeg", "png", "prores", "rawvideo"}
 _INDEXED_CODECS = _INTRA_CODECS | {"av1", "h264", "hevc", "mpeg2video", "mpeg4", "vp8", "vp9"}
 _SKIPPING_CODECS = {"h264", "hevc", "mpeg2video", "mpeg4"}
-_PROGRESSIVE = (0, 1)  # AV_FIELD_UNKNOWN and AV_FIELD_PROGRESSIVE
+_PROGRESSIVE = (0, 1)  # These are AV_FIELD_UNKNOWN and AV_FIELD_PROGRESSIVE.
 
 
 @dataclasses.dataclass(frozen=True)
 class Index:
     """A packet's *place* is its rank in decoding order, and a frame's *number* its rank in display order."""
 
-    times: Ints  # by place
-    seek_times: Ints  # by place
-    numbers: Ints  # by place; -1 for the packets that an edit list hides
-    places: Ints  # by number
-    keys: Ints  # by number: the place from which to decode
-    horizons: Ints  # by number: the highest number that it may be predicted from
+    #: By place, when each packet is shown.
+    times: Ints
+    #: By place, the earlier of that time and the decoding time.
+    seek_times: Ints
+    #: By place, each packet's frame number. It is -1 if an edit list hides the frame.
+    numbers: Ints
+    #: By number, each frame's place.
+    places: Ints
+    #: By number, the place from which to decode.
+    keys: Ints
+    #: By number, the highest number that the frame may be predicted from.
+    horizons: Ints
     side_data: SideData
-    can_skip: bool  # whether frames that nothing refers to can be left undecoded
-    can_seek: bool  # If not, the index only counts the frames.
+    #: Whether frames that nothing refers to can be left undecoded.
+    can_skip: bool
+    #: If this is false, the index only counts the frames.
+    can_seek: bool
 
     def __len__(self) -> int:
         return len(self.places)

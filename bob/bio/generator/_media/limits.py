@@ -4,8 +4,8 @@ import math
 
 from .._base.errors import Unreadable
 
-MOST_PIXELS = 1 << 27  # four times 8K
-MOST_ARRAY_BYTES = 1 << 34  # a minute and a half of full HD video
+MOST_PIXELS = 1 << 27  # That is four times 8K.
+MOST_ARRAY_BYTES = 1 << 34  # That is a minute and a half of full HD video.
 
 
 def check_picture_size(height: int, width: int) -> None:

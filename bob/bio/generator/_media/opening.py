@@ -16,6 +16,8 @@ from .truncation import check_complete
 
 # By default FFmpeg looks for the picture's size in the first 5 MB or 5 seconds. These are bytes and microseconds.
 _LONG_PROBE = {"probesize": str(64 << 20), "analyzeduration": str(60 * 10**6)}
+# In these formats, only decoding a frame may tell its size or its pixel format.
+_PROBED_FORMATS = ("h264", "hevc", "matroska", "mpeg", "mpegts")
 _JPEG_HEADER_BYTES = 1 << 17
 
 
@@ -27,8 +29,8 @@ def open_video(blob: Blob, skips_frames: bool = True) -> tuple[Container, av.Vid
     if not blob.size():
         raise Unreadable("it is empty")
     container = _open_any_format(blob)
-    if format_name(container) in ("mpegts", "mpeg", "h264", "hevc") and _lacks_picture_size(container):
-        # In a capture from the middle of a stream, the first key frame may be far from the start.
+    if format_name(container) in _PROBED_FORMATS and _lacks_picture_format(container):
+        # The first key frame may be far from the start, as in a capture, or where the sound starts much earlier.
         container.close()
         container = _open_any_format(blob, **_LONG_PROBE)
     with closed_on_failure(container):
@@ -94,9 +96,11 @@ def _why_not_opened(blob: Blob, error: av.FFmpegError) -> Unreadable:
     return Unreadable(f"it is {found.name}, not a video", found.remedy)
 
 
-def _lacks_picture_size(container: Container) -> bool:
+def _lacks_picture_format(container: Container) -> bool:
     stream = container.streams.best("video")
-    return isinstance(stream, av.VideoStream) and stream.codec_context is not None and not stream.codec_context.width
+    if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+        return False
+    return not stream.codec_context.width or stream.codec_context.format is None
 
 
 def _best_stream(container: Container, blob: Blob) -> av.VideoStream:

@@ -1,84 +1,108 @@
 """Whether packets are missing from a video. Demuxers step over what they cannot parse, without a word."""
 
-from collections.abc import Iterator
-
 import av
 import numpy as np
 
 from .._base.errors import Unreadable
-from .._base.supervision import stop_if_cancelled
+from .._base.notices import warn_once
 from .._storage.blob import Blob
 from .container import Container, format_name
+from .declared_size import matroska_clusters
 from .packet_table import PacketTable
-from .truncation import TS_PACKET_SIZES, TS_SYNC
+from .transport_stream import Survey, survey
 
-_MATROSKA_FRAMING = 256  # bytes between two packets, at the most
-_TS_PACKETS_A_READ = 1 << 12
+_MATROSKA_FRAMING_BYTES = 256  # No more than this lies between two packets of a sound file.
+_LONG_STEP = 1.5  # A time step of this many usual ones has room for a lost frame.
 _PARSER_DELAY = 3  # FFmpeg flags a packet up to this many places before the break that it found.
 
 
 def check_none_lost(blob: Blob, container: Container, stream: av.VideoStream, table: PacketTable) -> None:
     name = format_name(container)
-    flagged = np.flatnonzero(table.is_corrupt)
-    if len(flagged) and not (name == "mpegts" and _is_only_joined(blob, stream, table)):
-        raise Unreadable(f"it is cut off or damaged after {flagged[0]} frames")
-    if name in ("mov", "avi"):
+    if name == "mpegts":
+        _check_transport_stream(blob, stream, table)
+    elif table.is_corrupt.any():
+        raise _flagged_as_corrupt(table)
+    elif name in ("mov", "avi"):
         listed = sum(entry.size > 0 for entry in stream.index_entries)
         if len(table.times) < listed:
             raise Unreadable(f"it is cut off or damaged: {len(table.times)} of its {listed} frames are there")
     elif name == "matroska" and len(table.times) > 2:
         _check_matroska_gaps(table)
+        _check_matroska_ends(blob, container, stream, table)
+
+
+def _flagged_as_corrupt(table: PacketTable) -> Unreadable:
+    return Unreadable(f"it is cut off or damaged after {table.is_corrupt.argmax()} frames")
 
 
 def _check_matroska_gaps(table: PacketTable) -> None:
     times = table.times
-    for place in np.flatnonzero(table.gaps[1:] > _MATROSKA_FRAMING) + 1:
-        usual_step = np.median(np.diff(np.sort(times)))
-        if times[place:].min() - times[:place].max() > 1.5 * usual_step:
+    after_gaps = np.flatnonzero(table.gaps[1:] > _MATROSKA_FRAMING_BYTES) + 1
+    if not len(after_gaps):
+        return
+    usual_step = np.median(np.diff(np.sort(times)))
+    for place in after_gaps:
+        if times[place:].min() - times[:place].max() > _LONG_STEP * usual_step:
             raise Unreadable(f"it is damaged: bytes and time are missing after {place} frames")
 
 
-def _is_only_joined(blob: Blob, stream: av.VideoStream, table: PacketTable) -> bool:
-    """Whether an MPEG-TS file's packet counter breaks only where a new segment starts. Elsewhere, packets were lost."""
+def _check_matroska_ends(blob: Blob, container: Container, stream: av.VideoStream, table: PacketTable) -> None:
+    """FFmpeg leaves a cluster where it is damaged. In the first or the last one, no gap between packets shows that."""
+    if container.duration is None or not stream.time_base:
+        return
+    times = np.sort(table.times) * float(stream.time_base)
+    usual_step = np.median(np.diff(times))
+    starts_late = times[0] > usual_step / 2
+    ends_early = container.duration / av.time_base - times[-1] > _LONG_STEP * usual_step
+    if not starts_late and not ends_early:
+        return
+    with blob.open() as file:
+        clusters = matroska_clusters(file, blob.size())
+    if clusters and starts_late and table.start - clusters[0].start > _MATROSKA_FRAMING_BYTES:
+        raise Unreadable("it is damaged: bytes and time are missing at its start")
+    if clusters and ends_early and clusters[-1].stop - table.read_up_to > _MATROSKA_FRAMING_BYTES:
+        raise Unreadable(f"it is damaged: bytes and time are missing after {len(times)} frames")
+
+
+def _check_transport_stream(blob: Blob, stream: av.VideoStream, table: PacketTable) -> None:
+    """Read the file a second time, but only if something about its packets is unusual."""
+    steps = np.diff(table.decoding_times)
+    after_pauses = np.flatnonzero(steps > _LONG_STEP * np.median(steps)) + 1 if len(steps) else steps
+    is_flagged = table.is_corrupt.any()
+    if table.is_key[0] and not is_flagged and not len(after_pauses):
+        return
+    found = survey(blob, stream.id, int(table.positions[0]))
+    joins = _joins(found, table) if is_flagged else []
+    if joins is None:
+        raise _flagged_as_corrupt(table)
+    # FFmpeg merges a frame whose start is destroyed with its neighbour. In MPEG-2, it also merges sound fields.
+    count = len(table.times)
+    if stream.codec_context.name in ("h264", "hevc", "mpeg4") and count < found.timed_frames:
+        raise Unreadable(f"it is damaged: {count} of its {found.timed_frames} frames are there")
+    # Where time runs on across a join, nothing can be missing there.
+    uneven_joins = [place for place in joins if steps[place - 1] <= 0 or place in after_pauses]
+    if uneven_joins:
+        warn_once(
+            f"A video consists of joined MPEG-TS segments, and its time jumps after {uneven_joins[0]} frames: {blob}. "
+            "Frames that are missing at such a join cannot be noticed, so check the count against its annotations."
+        )
+
+
+def _joins(found: Survey, table: PacketTable) -> list[int] | None:
+    """The places where a new segment starts. `None` means that the counter also breaks elsewhere, by a loss."""
+    if not found.is_intact:
+        return None
     key_places = {int(table.positions[place]): int(place) for place in np.flatnonzero(table.is_key)}
     joins = []
-    for position, counter in _counter_breaks(blob, stream.id, int(table.positions[0])):
+    for position, counter in found.counter_breaks:
         place = key_places.get(position)
         if not place:
-            return False
+            return None
         time_restarts = table.decoding_times[place] <= table.decoding_times[place - 1]
         if counter != 0 and not time_restarts:
-            return False
+            return None
         joins.append(place)
-    flagged = np.flatnonzero(table.is_corrupt)
-    return all(any(0 <= join - place <= _PARSER_DELAY for join in joins) for place in flagged)
-
-
-def _counter_breaks(blob: Blob, stream_id: int, start: int) -> Iterator[tuple[int, int]]:
-    """(position, counter) of each of the stream's MPEG-TS packets that does not follow on from the one before.
-
-    A packet that is out of step or marked as faulty gives the position -1.
-    """
-    with blob.open() as file:
-        file.seek(start)
-        head = file.read(_TS_PACKETS_A_READ)
-        # A packet of 192 bytes starts with a time of 4 bytes.
-        layouts = [(size, 4 if size == 192 else 0) for size in TS_PACKET_SIZES]
-        size, sync_at = max(layouts, key=lambda layout: head[layout[1] :: layout[0]].count(TS_SYNC))
-        file.seek(start)
-        previous = None
-        while len(data := file.read(size * _TS_PACKETS_A_READ)) >= size:
-            stop_if_cancelled()
-            rows = np.frombuffer(data, np.uint8, len(data) // size * size).reshape(-1, size)
-            sync, high, low, flags = rows[:, sync_at : sync_at + 4].T.astype(int)
-            if (sync != TS_SYNC).any() or (high & 0x80).any():
-                yield -1, 0
-            # Only packets with a payload are counted.
-            ours = np.flatnonzero(((high & 0x1F) << 8 | low == stream_id) & (flags & 0x10 > 0))
-            counters = flags[ours] & 0x0F
-            if len(counters):
-                steps = np.diff(counters, prepend=counters[0] - 1 if previous is None else previous) % 16
-                for at in np.flatnonzero(steps != 1):
-                    yield start + int(ours[at]) * size, int(counters[at])
-                previous = counters[-1]
-            start += len(data)
+    for flagged in np.flatnonzero(table.is_corrupt):
+        if not any(0 <= join - flagged <= _PARSER_DELAY for join in joins):
+            return None
+    return joins

@@ -14,7 +14,7 @@ from .container import Container, check_not_encrypted, format_name, packets
 
 NO_TIME = -(1 << 63)
 _COLUMNS = 7
-_MPEG4_EMPTY_FRAME = 10  # bytes. A "not coded" frame is no larger, and gives no picture.
+_MPEG4_EMPTY_FRAME_BYTES = 10  # A "not coded" frame is no larger, and gives no picture.
 
 #: By the name of a kind of side data, the packets that carry it: (place, av.packet.PacketSideData), ascending.
 SideData = dict[str, list[tuple[int, Any]]]
@@ -27,14 +27,23 @@ class PacketTable:
     times: Ints
     decoding_times: Ints
     is_key: Ints
-    is_hidden: Ints  # An edit list may hide a packet's frame.
+    #: An edit list may hide a packet's frame.
+    is_hidden: Ints
     is_corrupt: Ints
-    positions: Ints  # in the file
-    gaps: Ints  # the most bytes that lay between two packets of any stream, since the place before
+    #: Where each packet lies in the file.
+    positions: Ints
+    #: The most bytes that lay between two packets of any stream, since the place before.
+    gaps: Ints
     first: av.Packet
-    end: int  # where the last packet of any stream ends in the file
-    side_data: SideData  # what a decoder keeps for all later frames, and a seek would pass over
-    is_regular: bool  # whether each packet gives one frame, under the same codec parameters
+    #: Where the first packet of any stream starts in the file, and where the last one ends.
+    start: int
+    end: int
+    #: Like `end`, but it also counts packets that share one position, and Matroska's data beside a packet.
+    read_up_to: int
+    #: What a decoder keeps for all later frames, and a seek would pass over.
+    side_data: SideData
+    #: Whether each packet gives one frame, under the same codec parameters.
+    is_regular: bool
 
 
 def read_packets(container: Container, stream: av.VideoStream) -> PacketTable:
@@ -45,10 +54,12 @@ def read_packets(container: Container, stream: av.VideoStream) -> PacketTable:
     side_data: SideData = {}
     first = None
     is_regular = True
-    read_up_to = end = gap = 0
+    read_up_to = start = end = gap = 0
     for packet in packets(container):
         stop_if_cancelled()
         position, size = packet.pos or 0, packet.size
+        if not end:
+            start = position
         gap = max(gap, position - read_up_to)
         end = position + size
         read_up_to = max(read_up_to, position) + size
@@ -76,7 +87,19 @@ def read_packets(container: Container, stream: av.VideoStream) -> PacketTable:
     columns = np.frombuffer(rows, np.int64).reshape(-1, _COLUMNS).T
     times, decoding_times, is_key, is_hidden, is_corrupt, positions, gaps = (column.copy() for column in columns)
     return PacketTable(
-        times, decoding_times, is_key, is_hidden, is_corrupt, positions, gaps, first, end, side_data, is_regular
+        times=times,
+        decoding_times=decoding_times,
+        is_key=is_key,
+        is_hidden=is_hidden,
+        is_corrupt=is_corrupt,
+        positions=positions,
+        gaps=gaps,
+        first=first,
+        start=start,
+        end=end,
+        read_up_to=read_up_to,
+        side_data=side_data,
+        is_regular=is_regular,
     )
 
 
@@ -93,7 +116,7 @@ def _check_fills_frame(size: int, codec: av.VideoCodecContext, place: int) -> No
 
 def _is_regular(packet: av.Packet, codec: str, place: int) -> bool:
     if codec == "vp8":
-        return bool(memoryview(packet)[0] & 0x10)  # the header's "show frame" bit
+        return bool(memoryview(packet)[0] & 0x10)  # This is the header's "show frame" bit.
     if codec == "mpeg4":
-        return packet.size > _MPEG4_EMPTY_FRAME
+        return packet.size > _MPEG4_EMPTY_FRAME_BYTES
     return place == 0 or not (packet.is_keyframe and packet.has_sidedata("new_extradata"))

@@ -74,7 +74,7 @@ def _complex(point: Point) -> complex:
 def _align(picture: Picture, alignment: Alignment, size: Shape) -> Array:
     """Shrink first and turn second: Pillow's affine transform alone would alias."""
     (right, left), (right_target, left_target) = map(_complex, alignment.eyes), map(_complex, alignment.targets)
-    turn = (left - right) / (left_target - right_target)  # output to picture
+    turn = (left - right) / (left_target - right_target)  # It maps the output to the picture.
     origin = right - turn * right_target
     corners = np.array([origin + turn * complex(x, y) for x in (0, size[1]) for y in (0, size[0])])
     zoom = max(1.0, abs(turn))

@@ -12,6 +12,7 @@ from .frame import read_orientation
 from .geometry import Orientation
 from .handle import Handle
 from .index import Index, build_index
+from .late_start import check_start
 from .packet_loss import check_none_lost
 from .packet_table import read_packets
 from .sequence import first_frame, hidden_start_is_sound
@@ -20,7 +21,7 @@ from .truncation import check_complete, check_last_packet
 
 @dataclasses.dataclass(frozen=True)
 class Scan:
-    """It holds nothing of the open file, so it serves any later opening of the same video."""
+    """What is known of a video after that walk. It holds no open file, so later openings can use it again."""
 
     #: `None` if only decoding in sequence tells which frame is which.
     index: Index | None
@@ -40,6 +41,7 @@ def scan(blob: Blob, handle: Handle) -> Scan:
         raise Unreadable("it is damaged or cut off between two frames") from error
     check_last_packet(blob, format_name(container), table.end)
     check_none_lost(blob, container, stream, table)
+    check_start(blob, handle, table)
     found = Scan(build_index(container, stream, table))
     if states_orientation(table.first, stream.codec_context) and (frame := first_frame(blob)) is not None:
         found = dataclasses.replace(found, orientation=read_orientation(frame))

@@ -12,7 +12,7 @@ from .._base.supervision import stop_if_cancelled
 from .handle import Handle, damaged
 from .index import Index
 
-# Up to here, reading packets and dropping them is cheaper than a seek.
+# Reading this many packets and dropping them is cheaper than a seek.
 _NEAR_PACKETS = 32
 
 
@@ -25,9 +25,10 @@ class _Damage(Exception):
 
 
 class Seeker:
-    """Whether a frame loads depends on the packets it needs, never on what was read before it.
+    """Decodes frames by number, each from the key frame before it.
 
-    That keeps the stream of a damaged video the same after a resume, and under any number of threads.
+    Whether a frame loads depends on the packets it needs, never on what was read before it. That keeps the stream
+    of a damaged video the same after a resume, and under any number of threads.
     """
 
     def __init__(self, handle: Handle, index: Index) -> None:
@@ -98,6 +99,11 @@ class Seeker:
         return None
 
 
+def _lies_between(number: int, wanted: Sequence[int]) -> bool:
+    """Whether frame `number` is not wanted, but a later one is."""
+    return number < wanted[-1] and wanted[bisect.bisect_left(wanted, number)] != number
+
+
 class _Prefixed(Iterator[av.Packet]):
     """Puts one packet back. Unlike `itertools.chain`, it does not grow deeper when done again."""
 
@@ -111,7 +117,7 @@ class _Prefixed(Iterator[av.Packet]):
 
 
 class _Run:
-    """Decoding onward from one key frame."""
+    """Decodes onward from one key frame, and checks each frame that comes out against the index."""
 
     def __init__(
         self, handle: Handle, index: Index, place_at: dict[int, int], key: int, packets: Iterator[av.Packet]
@@ -123,9 +129,9 @@ class _Run:
         self.broken_at: int | None = None
         self.bad_reference: int | None = None
         self._first = bisect.bisect_left(index.places, index.times[key], key=index.times.__getitem__)
-        self._next_out = self._first  # the number that the decoder owes next
-        self._next_in = self._first  # the lowest number that can still be asked for
-        self._optional: set[int] = set()  # the decoder was allowed to skip these
+        self._next_out = self._first  # The decoder must give this number next.
+        self._next_in = self._first  # No lower number can be asked for any more.
+        self._optional: set[int] = set()  # The decoder was allowed to skip these numbers.
         self._ready: collections.deque[tuple[int, av.VideoFrame]] = collections.deque()
 
     def leads_to(self, number: int, key: int) -> bool:
@@ -164,10 +170,8 @@ class _Run:
             if self._index.side_data:
                 self._index.restore_side_data(packet, place, starts_run=place == self._key)
             number = int(self._index.numbers[place])
-            # What lies past the request is kept: the next request may well start there.
-            optional = self._index.can_skip and (
-                number < asked or (number < wanted[-1] and wanted[bisect.bisect_left(wanted, number)] != number)
-            )
+            # Frames past the last wanted one are never skipped, because the next request may start there.
+            optional = self._index.can_skip and (number < asked or _lies_between(number, wanted))
             if optional:
                 self._optional.add(number)
             self._accept(self._handle.decode(packet, skip=optional))

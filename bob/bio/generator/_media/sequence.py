@@ -6,10 +6,8 @@ import re
 from collections.abc import Iterator
 
 import av
-from av.video.frame import PictureType
 
 from .._base.errors import Unreadable
-from .._base.notices import warn_once
 from .._base.supervision import stop_if_cancelled
 from .._storage.blob import Blob
 from .container import format_name
@@ -30,12 +28,16 @@ _SEQUENCE_HEADERS = {
 
 def decode_all(handle: Handle, blob: Blob) -> Iterator[av.VideoFrame]:
     """All frames. A capture from the middle of a stream starts at the first that FFmpeg can decode."""
+    yield from decode_packets(handle, blob, handle.rewind(in_sequence=True))
+
+
+def decode_packets(handle: Handle, blob: Blob, packets: Iterator[av.Packet]) -> Iterator[av.VideoFrame]:
+    """The frames of `packets`, which must begin with the video's first packet."""
     count = 0
-    packets = handle.rewind(in_sequence=True)
     codec = handle.stream.codec_context.codec.canonical_name
     try:
         first = list(itertools.islice(packets, 1))
-        before_key_frame = bool(first) and _starts_midway(handle, blob, first[0], codec)
+        before_key_frame = bool(first) and starts_midway(handle, blob, first[0])
         if before_key_frame and codec in _NEED_KEY_FRAME:
             first, packets = [], itertools.dropwhile(lambda packet: not packet.is_keyframe, packets)
         for packet in itertools.chain(first, packets, [None]):
@@ -51,8 +53,6 @@ def decode_all(handle: Handle, blob: Blob) -> Iterator[av.VideoFrame]:
             for frame in frames:
                 if frame.is_corrupt:
                     raise damaged(count)
-                if not count and frame.pict_type == PictureType.P and codec not in ("h261", "h264"):
-                    _warn_of_made_up_frames(first)
                 count += 1
                 yield frame
     except av.FFmpegError as error:
@@ -85,9 +85,10 @@ def hidden_start_is_sound(blob: Blob) -> bool:
     return False
 
 
-def _starts_midway(handle: Handle, blob: Blob, first: av.Packet, codec: str) -> bool:
+def starts_midway(handle: Handle, blob: Blob, first: av.Packet) -> bool:
     """Whether the first packet was never a key frame. A damaged key frame loses its flag too, but is no such start."""
     if format_name(handle.container) in _STREAM_FORMATS:
+        codec = handle.stream.codec_context.codec.canonical_name
         header = _SEQUENCE_HEADERS.get(codec)
         if header is not None and re.search(header, bytes(first)):
             return False
@@ -104,11 +105,3 @@ def _starts_midway(handle: Handle, blob: Blob, first: av.Packet, codec: str) -> 
 def _is_listed_as_key(stream: av.VideoStream, first: av.Packet) -> bool:
     entry = next(iter(stream.index_entries), None)
     return entry is not None and entry.is_keyframe and entry.timestamp in (first.pts, first.dts)
-
-
-def _warn_of_made_up_frames(first: list[av.Packet]) -> None:
-    if first and not first[0].is_keyframe:
-        warn_once(
-            "A video starts in the middle of a stream, so FFmpeg makes up parts of the frames before its first key "
-            "frame. Copy it with 'ffmpeg -i in -c copy out' to leave those out."
-        )

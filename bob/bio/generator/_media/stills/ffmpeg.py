@@ -10,8 +10,9 @@ from ..._base.nested import Array
 from ..limits import MOST_PIXELS
 from .common import Decoded, damaged, unsupported
 
+_SWS_FULL_CHR_H_INT, _SWS_ACCURATE_RND = 0x2000, 0x40000
 # Interpolate the chroma for each pixel, and round exactly.
-_CONVERSION = int(Interpolation.BILINEAR) | 0x2000 | 0x40000  # SWS_FULL_CHR_H_INT, SWS_ACCURATE_RND
+_CONVERSION = int(Interpolation.BILINEAR) | _SWS_FULL_CHR_H_INT | _SWS_ACCURATE_RND
 
 
 def decode_frame(codec_name: str, encoded: bytes, configuration: bytes | None = None) -> av.VideoFrame:

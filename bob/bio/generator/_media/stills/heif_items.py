@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from ..._base.errors import Unreadable
 from .common import damaged, unsupported
 
-_IN_FILE, _IN_META_BOX = 0, 1  # where an item's bytes lie
+_IN_FILE, _IN_META_BOX = 0, 1  # These say where an item's bytes lie.
 
 
 class Fields:
@@ -93,13 +93,13 @@ class Container:
 
     def _read_kinds(self, fields: Fields) -> None:
         version, _ = fields.version_and_flags()
-        fields.take(4 if version else 2)  # the count
+        fields.take(4 if version else 2)  # The count is not needed.
         for _name, content in fields.boxes():
             entry = Fields(content)
             version, flags = entry.version_and_flags()
             if version >= 2:  # Earlier versions describe no pictures.
                 item = self.items[entry.number(2 if version == 2 else 4)]
-                entry.take(2)  # the protection index
+                entry.take(2)  # The protection index is not needed.
                 item.kind, item.is_hidden = entry.name(), bool(flags & 1)
 
     def _read_locations(self, fields: Fields, meta_data: memoryview) -> None:

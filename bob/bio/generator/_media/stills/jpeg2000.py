@@ -49,7 +49,7 @@ def decode(encoded: bytes, request: Request) -> Decoded:
     frame = ffmpeg.decode_frame("jpeg2000", encoded)
     frame.color_range = ColorRange.JPEG  # The format defines its YCC so, but FFmpeg assumes the range of video.
     pixels, white, _ = ffmpeg.pixels_of(frame)
-    pixels >>= int(white).bit_length() - header.bits  # So does FFmpeg, where it has no format of this depth.
+    pixels >>= int(white).bit_length() - header.bits  # FFmpeg moves values up to fill its next wider format.
     if request.keep_depth:
         return Decoded(pixels)
     if pixels.ndim == 2:

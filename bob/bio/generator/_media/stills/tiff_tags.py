@@ -19,7 +19,7 @@ UNCOMPRESSED, JPEG = 1, 7
 #: The compressions that honour the Predictor tag: LZW, two numbers for Deflate, LZMA and Zstandard.
 WITH_PREDICTOR = (5, 8, 32946, 34925, 50000)
 _SHORT = 3
-_PREVIEW_OR_MASK = 0b101  # bits of NewSubfileType
+_PREVIEW_OR_MASK = 0b101  # These are bits of NewSubfileType.
 _MOST_PREVIEWS = 64
 
 
