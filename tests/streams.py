@@ -27,6 +27,21 @@ def specs_of(gen):
     return stream_of(gen).job.probe.specs
 
 
+def counting(lengths, iterate=False, cls=BioGenerator, **options):
+    """Record `n` of file `f` is `[f, n]`."""
+
+    def load(database, name):
+        rows = [np.array([int(name), number]) for number in range(lengths[int(name)])]
+        return iter(rows) if iterate else rows
+
+    options.setdefault("biofile_to_label", lambda name: int(name) % 3)
+    return cls(None, list(map(str, range(len(lengths)))), load, multiple_samples=True, **options)
+
+
+def pairs(records):
+    return [tuple(data.tolist()) for data, _, _ in records]
+
+
 def seen(records):
     return [shown(record[0]) for record in records]
 

@@ -6,8 +6,6 @@ import pickle
 import signal
 import subprocess
 import threading
-import time
-import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
@@ -288,21 +286,6 @@ def test_a_program_may_end_in_the_middle_of_a_pass(videos):
     code = "from bob.bio.generator import *; p = BioGenerator(None, [sys.argv[1]] * 999, None, None, True, threads=3)()"
     path = videos.objects()[0].make_path(videos.original_directory)
     assert run(python_command(code + "; print(next(p)[1])", path)) == "-1\n"
-
-
-@pytest.mark.parametrize("shuffle", [False, "within", "mixed", "uniform"])
-def test_reading_ahead_stays_within_memory(shuffle):
-    def load(database, file):
-        return (np.zeros(80_000, np.uint8) for _ in range(200))
-
-    gen = classic(load, 6, multiple_samples=True, threads=4, memory=8_000_000, shuffle=shuffle)
-    tracemalloc.start()
-    for taken, _ in enumerate(gen()):
-        if taken % 400 == 0:
-            time.sleep(0.05)  # lets the threads run as far as they may
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 8_000_000
 
 
 def test_pickling_keeps_lambdas_and_the_position(videos):

@@ -8,31 +8,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 from media import LENGTHS, cut_off, damage_frame, everything, make_images, make_videos
-from streams import MODES, check_resumes, exact, frames_of, seen, unbatched
+from streams import MODES, check_resumes, counting, exact, frames_of, pairs, seen, unbatched
 
-from bob.bio.generator import Balanced, BioGenerator, LoadError, LoadVideo, Shard, StateError
+from bob.bio.generator import Balanced, LoadError, LoadVideo, Shard, StateError
 from bob.bio.generator._media import handle
+from bob.bio.generator._order.by_record import RecordOrder
 from bob.bio.generator._order.progress import Progress
 from bob.bio.generator._order.shard import Layout, WorkerShard
 from bob.bio.generator._stream.pipeline import Pipeline
 from bob.bio.generator.generator import stream_of
 
 ONCE_EACH = MODES[:5]
-
-
-def counting(lengths, iterate=False, cls=BioGenerator, **options):
-    """Record `n` of file `f` is `[f, n]`."""
-
-    def load(database, name):
-        rows = [np.array([int(name), number]) for number in range(lengths[int(name)])]
-        return iter(rows) if iterate else rows
-
-    options.setdefault("biofile_to_label", lambda name: int(name) % 3)
-    return cls(None, list(map(str, range(len(lengths)))), load, multiple_samples=True, **options)
-
-
-def pairs(records):
-    return [tuple(data.tolist()) for data, _, _ in records]
 
 
 def random_case(seed):
@@ -332,3 +318,23 @@ def test_a_stored_state_of_version_1_gives_the_same_rest(place):
     gen = stored_case(MODES[place])
     gen.load_state_dict(stored["state"])
     assert pairs(gen()) == list(map(tuple, stored["rest"]))
+
+
+def own_order(permutation):
+    return type("Own", (RecordOrder,), {"name": "own", "permutation": lambda self, inputs, total: permutation(total)})
+
+
+def test_an_order_of_ones_own_shards_and_resumes():
+    def make(rank=1):
+        return counting([4, 0, 6], shuffle=own_order(lambda total: np.arange(total)[::-1])(), shard=Shard(rank, 2))
+
+    assert pairs(make(0)()) + pairs(make(1)()) == everything([4, 0, 6])[::-1]
+    check_resumes(make)
+
+
+@pytest.mark.parametrize("wrong", [[0, 1, 1], [0, 1], [0, 1, 2, 3], [1, 2, 3], [-1, 0, 1], [0.0, 1.0, 2.0], None])
+def test_an_order_that_would_lose_or_double_records_is_refused(wrong):
+    with pytest.raises(ValueError, match=r"Own\.permutation must return each number from 0 to 2 once"):
+        list(counting([3], shuffle=own_order(lambda total: wrong)())())
+    with pytest.raises(ValueError, match=r"Pass an instance of it: Own\(\)"):
+        counting([3], shuffle=own_order(None))

@@ -18,7 +18,7 @@ cache = Cache({root!r} + "/cache", version=1)
 
 def load_data(database, file):
     with open({root!r} + "/loads", "a") as loads:
-        print(os.getpid(), file=loads)
+        print(file.path, file=loads)
     for number, frame in enumerate(LoadVideo()(database, file)):
         if file.path == "id1/v002" and number == 20 and os.path.exists({root!r} + "/fatal"):
             os.remove({root!r} + "/fatal")
@@ -53,4 +53,4 @@ def test_a_cluster_fills_the_cache_although_a_worker_is_killed(cluster, tmp_path
     assert len(os.listdir(tmp_path / "cache")) <= 2 * 3
     (tmp_path / "loads").write_text("")
     assert exact(BioGenerator.from_config(config)()) == plain
-    assert len((tmp_path / "loads").read_text().split()) <= 2  # only the damaged file is tried again
+    assert len(set((tmp_path / "loads").read_text().split())) == 3 + 1, "three to compare, and the damaged one"

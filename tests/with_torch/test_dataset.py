@@ -3,15 +3,18 @@ import copy
 import itertools
 import os
 import pickle
+import shutil
+import tarfile
+import zipfile
 
 import numpy as np
 import pytest
 import torch
-from media import LENGTHS, cut_off, everything, make_images, make_videos
+from media import LENGTHS, cut_off, damage_frame, everything, make_images, make_videos
 from streams import MODES, check_resumes, exact, frames_of, python_command, resources, run, seen, unbatched
 from torch.utils.data import DataLoader
 
-from bob.bio.generator import LoadError, LoadVideo, Shard, StateError
+from bob.bio.generator import Balanced, LoadError, LoadImage, LoadVideo, Shard
 from bob.bio.generator.torch import BioIterableDataset
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
@@ -114,7 +117,7 @@ def test_loader_resumes_at_every_batch(videos, shuffle, workers):
     check_resumes(make, iter, through)
 
 
-def test_a_state_survives_a_break_and_set_epoch_and_checks_the_workers(videos):
+def test_a_state_survives_a_break_and_set_epoch_and_other_workers(videos):
     ds = dataset(videos, shuffle=True)
     loader = ds.loader(8, num_workers=2, persistent_workers=True)
     whole = through(loader)
@@ -123,9 +126,10 @@ def test_a_state_survives_a_break_and_set_epoch_and_checks_the_workers(videos):
     loader.load_state_dict(state := loader.state_dict())
     ds.set_epoch(0)
     assert through(loader) == whole[24:]
-    with pytest.raises(StateError, match="num_workers=2, but now num_workers=1"):
-        ds.loader(8).load_state_dict(state)
-    ds.loader(4).load_state_dict(loader.state_dict())  # between epochs, any loader will do
+    (other := ds.loader(5)).load_state_dict(state)
+    assert len(other) == 3 + 15
+    assert sorted(through(other)) == sorted(whole[24:])
+    assert len(other) == 19
 
 
 def test_len_stays_a_whole_epoch_after_a_resume(videos):
@@ -214,3 +218,52 @@ def test_workers_fill_one_cache(videos, tmp_path):
 def test_the_adapter_imports_only_torch():
     code = "import bob.bio.generator.torch; print({'tensorflow', 'bob.bio.base'} & set(sys.modules))"
     assert run(python_command(code)) == "set()\n"
+
+
+@pytest.mark.parametrize("shuffle", MODES)
+@pytest.mark.parametrize("multiple", [False, True])
+def test_the_same_records_stand_in_under_any_workers(tmp_path, shuffle, multiple):
+    database = make_videos(tmp_path) if multiple else make_images(tmp_path, 40)
+    for name in ("id0/v000.mp4", "id1/v002.mp4") if multiple else ("id0/i001.png", "id1/i018.png", "id2/i030.png"):
+        damage_frame(tmp_path / name, 9) if multiple else cut_off(tmp_path / name)
+    options = {"shuffle": shuffle, "multiple_samples": multiple, "on_error": "skip", "memory": 5_000_000}
+    options["transform"] = lambda data, rng: data ^ np.uint8(rng.integers(99))
+    for rank in range(2):
+        loaders = [dataset(database, shard=Shard(rank, 2), **options).loader(4, num_workers=n) for n in (0, 2)]
+        assert sorted(through(loaders[0])) == sorted(through(loaders[1]))
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+def test_forked_workers_do_not_share_the_position_in_an_open_archive(tmp_path, kind):
+    names = [file.make_path() for file in make_images(tmp_path / "images", 300, extension="bmp").objects()]
+    path = shutil.make_archive(tmp_path / "images", kind, tmp_path / "images")
+    with zipfile.ZipFile(path) if kind == "zip" else tarfile.open(path) as archive:
+        read = archive.read if kind == "zip" else lambda name: archive.extractfile(f"./{name}")
+        ds = BioIterableDataset(None, names, LoadImage(source=read), shuffle=True)
+        for _ in range(2):
+            records = unbatched(ds.loader(4, num_workers=3, multiprocessing_context="fork"))
+            assert seen(records) == [(names.index(key.decode()), 0) for *_, key in records]
+            assert len(records) == 300
+
+
+def test_a_tensor_that_is_drawn_again_is_a_copy():
+    options = {"shuffle": Balanced(records=4), "transform": lambda data, rng: data.add_(1)}
+    ds = BioIterableDataset(None, ["a"], lambda *_: [torch.zeros(1)], lambda _: 0, True, **options)
+    assert [(data.tolist(), labels.tolist()) for data, labels in ds.loader(4, keys=False)] == [([[1]] * 4, [0] * 4)]
+
+
+@pytest.mark.parametrize("shuffle", [False, True, "uniform"])
+def test_an_epoch_moves_between_real_workers_and_ranks(videos, shuffle):
+    state, found = None, []
+    for ranks, workers, batch_size, steps in ((1, 0, 5, 3), (2, 2, 4, 3), (2, 3, 3, 2), (1, 2, 7, None)):
+        states = []
+        for rank in range(ranks):
+            ds = dataset(videos, shuffle=shuffle, shard=Shard(rank, ranks))
+            loader = ds.loader(batch_size, num_workers=workers, persistent_workers=bool(workers))
+            if state:
+                loader.load_state_dict(state)
+            found += seen(unbatched(itertools.islice(loader, steps)))
+            states.append(loader.state_dict())
+        state = states[0]
+    assert sorted(found) == everything()
+    assert sorted(seen(unbatched(loader))) == everything()

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import operator
+import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, Self
 
@@ -179,6 +180,12 @@ class BioGenerator:
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last record or batch that was taken, as JSON."""
+        if self._stream.may_be_ahead():
+            warnings.warn(
+                "tf.distribute reads batches ahead of training, and this state stands after those. A run that resumes "
+                "from it would lose them. Save the epoch and the step instead, as the manual's recipe for Keras does.",
+                stacklevel=2,
+            )
         return self._stream.state_of(self._stream.progress())
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

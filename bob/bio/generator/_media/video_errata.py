@@ -9,6 +9,7 @@ from .._storage.blob import Blob
 from .bitstream import starts_without_idr, states_orientation
 from .container import format_name, packets
 from .handle import Handle
+from .packet_loss import check_none_lost
 from .packet_table import read_packets
 from .sequence import first_frame
 from .truncation import CHECKED_BY_PACKETS, check_complete, check_last_packet
@@ -20,19 +21,20 @@ def was_misread(blob: Blob) -> bool:
     - black or garbled frames, where the palette or the codec's parameters come with the first packet;
     - frames that are not turned, where only the H.264 or HEVC stream says how to turn them;
     - frames under wrong numbers, where an H.264 stream with intra refresh was cut;
-    - too few frames, of a file that is cut off;
+    - too few frames, of a file that is cut off or has lost packets;
     - one tile of a tiled photo.
 
-    Of an ordinary file, only the headers and the first packet are read. A file that cannot be opened at all, such as
+    Ordinary files are not decoded, and of an MP4 only the start is read. A file that cannot be opened at all, such as
     a missing one, raises `OSError`.
     """
     try:
         with contextlib.closing(Handle(blob)) as handle:
             name = format_name(handle.container)
             check_complete(blob, name)
-            if name in CHECKED_BY_PACKETS:
+            if name in (*CHECKED_BY_PACKETS, "matroska", "mpegts"):
                 table = read_packets(handle.container, handle.stream)
                 check_last_packet(blob, name, table.end)
+                check_none_lost(blob, handle.container, handle.stream, table)
                 first: av.Packet | None = table.first
             else:
                 first = next(packets(handle.container, handle.stream), None)

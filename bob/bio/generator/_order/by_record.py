@@ -23,12 +23,17 @@ class RecordOrder(Order):
     """
 
     def permutation(self, inputs: EpochInputs, total: int) -> Array:
-        """For each place, the record that stands there. Records are numbered file after file, as those are listed."""
-        return np.arange(total, dtype=np.min_scalar_type(total))
+        """Each number from 0 to `total - 1` once: the record at each place. Records are numbered file after file."""
+        raise NotImplementedError(f"{type(self).__name__} must override permutation(self, inputs, total).")
 
     def locator(self, inputs: EpochInputs) -> Locator:
         listed = Concatenation(np.arange(inputs.num_files), inputs.counts())
         permutation = np.asarray(self.permutation(inputs, listed.total))
+        if not _is_permutation(permutation, listed.total):
+            raise ValueError(
+                f"{type(self).__name__}.permutation must return each number from 0 to {listed.total - 1} once, in one "
+                f"flat array. It returned {permutation!r}, of shape {permutation.shape}."
+            )
 
         def locate(places: Ints) -> tuple[Ints, Ints, Ints]:
             draws, places = np.divmod(places, listed.total)
@@ -54,3 +59,21 @@ class ListedRecords(RecordOrder):
     """`shuffle=False`, where each file is one record."""
 
     name = False
+
+    def permutation(self, inputs: EpochInputs, total: int) -> Array:
+        return as_listed(total)
+
+
+def as_listed(total: int) -> Array:
+    """The numbers below `total`, in the smallest type that holds them, because there may be many millions."""
+    return np.arange(total, dtype=np.min_scalar_type(total))
+
+
+def _is_permutation(numbers: Array, total: int) -> bool:
+    if numbers.shape != (total,) or not total:
+        return numbers.shape == (total,)
+    if numbers.dtype.kind not in "iu" or numbers.min() < 0 or numbers.max() >= total:
+        return False
+    is_there = np.zeros(total, bool)
+    is_there[numbers] = True
+    return bool(is_there.all())

@@ -26,7 +26,11 @@ _ORDERS: dict[bool | str, tuple[Order, Order]] = {
 
 def order_for(shuffle: Any, one_record_per_file: bool) -> Order:
     """An `Order` stands for itself, so a new one can be tried before it has a name here."""
+    if isinstance(shuffle, type) and issubclass(shuffle, Order | Balanced):
+        raise ValueError(f"shuffle is the class {shuffle.__name__}. Pass an instance of it: {shuffle.__name__}().")
     if isinstance(shuffle, Order):
+        if not hasattr(shuffle, "name"):
+            raise ValueError(f"{type(shuffle).__name__} needs a name, by which a saved state tells it from others.")
         return shuffle
     if isinstance(shuffle, Balanced):
         return BalancedOrder(shuffle)

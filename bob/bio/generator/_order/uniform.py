@@ -2,7 +2,7 @@
 
 from .._base.nested import Array
 from .base import EpochInputs
-from .by_record import RecordOrder
+from .by_record import RecordOrder, as_listed
 
 
 class UniformOrder(RecordOrder):
@@ -11,6 +11,6 @@ class UniformOrder(RecordOrder):
     name = "uniform"
 
     def permutation(self, inputs: EpochInputs, total: int) -> Array:
-        permutation = super().permutation(inputs, total)
+        permutation = as_listed(total)
         inputs.random("uniform").shuffle(permutation)
         return permutation

@@ -11,6 +11,7 @@ from .._base.checks import one_of, optional_callable, whole_number
 from .._base.errors import Unreadable, blame
 from .._base.locks import ProcessLock
 from .._base.supervision import stop_if_cancelled
+from .._catalog.biofiles import key_text
 from .._catalog.fingerprint import annotations_need_loading, annotations_path, annotations_stamp, describe, item_stamp
 from .._catalog.origin import Item
 from .._media.geometry import Box, Rect, Region, Shape
@@ -148,7 +149,7 @@ class LoaderReader(Reader):
         if item.blob is None:
             with self._source_lock:
                 stop_if_cancelled()  # Many threads may have queued here, and a closed pass must not wait for them all.
-                item.blob = as_blob(self._loader.source(item.biofile))
+                item.blob = as_blob(self._loader.source(item.biofile), key_text(item.key))
         return item.blob
 
     @property

@@ -86,12 +86,12 @@ class FileBlob(Blob):
 class BytesBlob(Blob):
     """A file that is in memory."""
 
-    def __init__(self, content: bytes) -> None:
-        self._content = content
+    def __init__(self, content: bytes, name: str | None = None) -> None:
+        self._content, self._name = content, name
         self.held_bytes = len(content)
 
     def __str__(self) -> str:
-        return f"a file of {len(self._content):,} bytes in memory"
+        return self._name or f"a file of {len(self._content):,} bytes in memory"
 
     def open(self) -> io.BufferedIOBase:
         return io.BytesIO(self._content)

@@ -12,23 +12,23 @@ _LONGEST_PATH = 4096
 _SIGNATURES_WITHOUT_NUL = (b"YUV4MPEG2", *(b"P%d%c" % (kind, space) for kind in range(1, 7) for space in b" \n\r"))
 
 
-def as_blob(source: Any) -> Blob:
-    """`source` is a path, encoded bytes, a binary file object, or a `Blob`."""
+def as_blob(source: Any, name: str | None = None) -> Blob:
+    """`source` is a path, encoded bytes, a binary file object, or a `Blob`. Warnings call bytes by `name`."""
     if isinstance(source, str | os.PathLike):
         return FileBlob(os.fsdecode(source))
     if isinstance(source, Blob):
         return source
     if isinstance(source, np.ndarray):
-        return as_blob(source.tobytes() if source.dtype == np.uint8 else source.item())
+        return as_blob(source.tobytes() if source.dtype == np.uint8 else source.item(), name)
     if isinstance(source, bytes):
-        return FileBlob(os.fsdecode(source)) if _is_path(source) else BytesBlob(source)
+        return FileBlob(os.fsdecode(source)) if _is_path(source) else BytesBlob(source, name)
     if isinstance(source, bytearray | memoryview):
-        return BytesBlob(bytes(source))
+        return BytesBlob(bytes(source), name)
     if hasattr(source, "read"):
         if hasattr(source, "seekable") and source.seekable():
             source.seek(0)
         if isinstance(encoded := source.read(), bytes):
-            return BytesBlob(encoded)
+            return BytesBlob(encoded, name)
     raise Unreadable(f"its source is a {type(source).__name__}", "Give a path, encoded bytes or a binary file object.")
 
 

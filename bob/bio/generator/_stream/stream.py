@@ -11,7 +11,7 @@ from .._order.shard import Layout, Shard, WorkerShard
 from .batches import Batching
 from .epochs import EpochCounter
 from .job import Arguments, Job
-from .machine import distributed_rank, environment_rank
+from .machine import distributed_rank, environment_rank, has_several_tensorflow_devices
 from .options import Options
 from .passes import Pass
 from .pipeline import Pipeline
@@ -35,6 +35,7 @@ class Stream:
         self._loaded: Progress | None = None
         self._running: Pass | None = None
         self._loads = 0
+        self._may_be_prefetched = False
         self._described: tuple[Job, dict[str, Any]] | None = None
         self._parents_rank: tuple[int, int] | None = None
 
@@ -80,7 +81,9 @@ class Stream:
 
     def batches(self, batching: Batching, for_tensorflow: bool = False) -> Generator[Any, None, None]:
         """As `records`. Keras looks at a batch before it trains, and never asks for the one after the last."""
+        follows_a_look = self.running is not None
         run = self.begin(self.shard(), keep_loaded=for_tensorflow)
+        self._may_be_prefetched = for_tensorflow and (follows_a_look or self._may_be_prefetched)
         yield from run.follow(self.pipeline(run).batches(batching), self.finish, end_early=for_tensorflow)
 
     def pipeline(self, run: Pass) -> Pipeline:
@@ -118,6 +121,13 @@ class Stream:
     def progress(self) -> Progress:
         """Where the running pass stands, or else where the next one would start."""
         return self.running.progress() if self.running else self.start_of(self.epochs.first_untaken())
+
+    def may_be_ahead(self) -> bool:
+        """Whether `tf.distribute` may have taken more batches than were trained on.
+
+        We cannot see it. Its signs are several devices, and the look that Keras then takes at one batch.
+        """
+        return self._may_be_prefetched and self.running is not None and has_several_tensorflow_devices()
 
     def go_to(self, progress: Progress) -> None:
         """Make the next pass start from `progress`."""

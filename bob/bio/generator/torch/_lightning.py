@@ -1,8 +1,8 @@
 """Keeps `loader()` in step with Lightning's epochs, also across a resume.
 
-Lightning loads a loader's state only from a checkpoint in the middle of an epoch, and it never asks for the end of a
-pass whose length it knows. What it always does is to call `loader.sampler.set_epoch(n)` before each epoch. For the
-training loader, the first such call comes after `iter(loader)`, so it must be able to move a pass that has begun.
+Lightning loads a loader's state from only some checkpoints, and it never asks for the end of a pass whose length it
+knows. What it always does is to call `loader.sampler.set_epoch(n)` before each epoch. For the training loader, the
+first such call comes after `iter(loader)`, so it must be able to move a pass that has begun.
 """
 
 import dataclasses
@@ -15,6 +15,8 @@ from typing import Any
 from torch.utils.data import Sampler
 
 from .._order.progress import Progress
+from .._stream.passes import Pass
+from .._stream.stream import Stream
 
 
 @dataclasses.dataclass
@@ -27,13 +29,17 @@ class EpochOffset:
 class LightningSampler(Sampler):
     """Stands where a `DataLoader` has its sampler, to hear Lightning's epoch. It samples nothing."""
 
-    def __init__(self, offset: EpochOffset) -> None:
-        self._offset = offset
+    def __init__(self, stream: Stream, offset: EpochOffset) -> None:
+        self._stream, self._offset = stream, offset
         #: Lightning reads one batch ahead of training where a loader has no length.
         self.batches_ahead = 0
-        self._epoch: int | None = None  # Lightning's own number. It is `None` under any other trainer.
+        # Lightning's own numbers for the running epoch and for that of the loaded state. Other trainers give none.
+        self._epoch: int | None = None
         self._epoch_in_state: int | None = None
-        self._open_pass: Callable[[], Any] = _no_pass
+        self._steps_in_state = 0
+        self._first_pass_after_state: Pass | None = None
+        self._open_iterator: Callable[[], Any] = _no_iterator
+        # What `len` has said last, what it had said before the last pass, and the limit that Lightning has set by it.
         self._last_length: int | None = None
         self._length_before_pass: int | None = None
         self._most_batches: int | None = None
@@ -42,67 +48,80 @@ class LightningSampler(Sampler):
         return itertools.repeat(None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_open_pass": _no_pass}
+        return {**vars(self), "_open_iterator": _no_iterator}
 
     @property
     def set_epoch(self) -> Callable[[int], None]:
         """Only a training loader offers this. One for testing must not depend on how long the model has trained."""
-        if self._epoch is None and self._unused_pass() is None:
+        if self._epoch is None and self._unused_iterator() is None:
             raise AttributeError("This sampler has no set_epoch. Call that of the loader, or of the data set.")
         return self._on_epoch_start
 
     def state(self) -> dict[str, int]:
         return {} if self._epoch is None else {"trainer_epoch": self._epoch}
 
-    def load_state(self, state: dict[str, Any]) -> None:
-        self._epoch_in_state, self._open_pass = state.get("trainer_epoch"), _no_pass
+    def load_state(self, state: dict[str, Any], progress: Progress) -> None:
+        self._epoch_in_state, self._steps_in_state = state.get("trainer_epoch"), state.get("steps") or 0
+        if progress.has_begun:
+            self._offset.epochs = 0 if self._epoch_in_state is None else progress.epoch - self._epoch_in_state
 
     def note_length(self, length: int) -> None:
         self._last_length = length
 
     def before_pass(self) -> None:
-        """Lightning sometimes starts a pass and drops it unused. That must not use up an epoch or a state."""
-        if self._epoch is not None and (unused := self._unused_pass()):
-            unused.give_back()
+        """Make up for the passes that Lightning drops, so that they use up no epoch and no loaded state."""
         self._length_before_pass = self._last_length
+        if (run := self._stream.running) is None:
+            return
+        is_lightning = self._epoch is not None or self._epoch_in_state is not None
+        if (is_lightning and self._is_unused(run)) or (run.start.has_begun and not run.steps):
+            self._stream.go_to(run.start)
+        elif run is self._first_pass_after_state and run.steps == 1 < self._steps_in_state:
+            # Under `max_steps`, Lightning ends the first epoch after a checkpoint of an epoch's end after one step.
+            assert self._epoch is not None
+            self._epoch_in_state = self._epoch + 1
+            self._stream.go_to(run.progress())
 
-    def watch(self, batches: Any) -> None:
-        self._open_pass = weakref.ref(batches)
+    def watch(self, iterator: Any) -> None:
+        self._open_iterator = weakref.ref(iterator)
 
-    def _unused_pass(self) -> Any:
-        """The open `BatchIterator`, if no batch of it has been trained on."""
-        batches = self._open_pass()
-        if batches is None or batches.run.has_ended or batches.run.is_overruled():
-            return None
+    def _is_unused(self, run: Pass) -> bool:
+        """Whether no batch of the pass has been trained on."""
         has_length = self._last_length is not None
-        return batches if batches.run.steps <= (0 if has_length else 1) else None
+        return run.steps <= (0 if has_length else 1)
+
+    def _unused_iterator(self) -> Any:
+        iterator = self._open_iterator()
+        is_open = iterator is not None and iterator.run is self._stream.running
+        return iterator if is_open and self._is_unused(iterator.run) else None
 
     def _on_epoch_start(self, epoch: int) -> None:
-        if batches := self._unused_pass():
-            self.batches_ahead, self._most_batches = batches.run.steps, self._length_before_pass
-            start = self._start_for(batches, epoch)
+        if iterator := self._unused_iterator():
+            self.batches_ahead, self._most_batches = iterator.run.steps, self._length_before_pass
+            start, ends_a_state = self._start_for(iterator, epoch), iterator.run.start.has_begun
             self._offset.epochs = start.epoch - epoch
-            if start.epoch != batches.run.start.epoch:
-                batches.restart(start)
-            self._check_length(batches.loader, start)
-        elif batches := self._open_pass():
-            self._check_length(batches.loader, Progress(batches.run.start.epoch + 1))
+            if start.epoch != iterator.run.start.epoch:
+                iterator.restart(start)
+                self._first_pass_after_state = iterator.run if ends_a_state else None
+            self._warn_of_a_short_epoch(iterator.loader, start)
+        elif iterator := self._open_iterator():
+            self._warn_of_a_short_epoch(iterator.loader, Progress(iterator.run.start.epoch + 1))
         self._epoch = epoch
 
-    def _start_for(self, batches: Any, epoch: int) -> Progress:
-        start = batches.run.start
+    def _start_for(self, iterator: Any, epoch: int) -> Progress:
+        start = iterator.run.start
         if start.has_begun:
-            # After a checkpoint at an epoch's last batch, Lightning expects the next epoch, not the empty rest.
+            # After a checkpoint at an epoch's last batch, Lightning expects the next epoch, and not the empty rest.
             if self._epoch_in_state is None:
-                is_over = not batches.loader.batches_left(start)
+                is_over = not iterator.loader.batches_left(start)
             else:
                 is_over = epoch > self._epoch_in_state
             return Progress(start.epoch + 1) if is_over else start
-        if batches.is_chosen or not epoch:
+        if iterator.is_chosen or not epoch:
             return start
         return Progress(epoch + (start.epoch if self._offset.epochs is None else self._offset.epochs))
 
-    def _check_length(self, loader: Any, start: Progress) -> None:
+    def _warn_of_a_short_epoch(self, loader: Any, start: Progress) -> None:
         """Lightning takes no more batches in an epoch than `len` said when it set the loader up."""
         if self._most_batches is not None and (needed := loader.length_of(start)) > self._most_batches:
             warnings.warn(
@@ -113,5 +132,5 @@ class LightningSampler(Sampler):
             )
 
 
-def _no_pass() -> None:
+def _no_iterator() -> None:
     return None

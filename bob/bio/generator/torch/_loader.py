@@ -33,7 +33,7 @@ class BioLoader(DataLoader):
         generator = torch.Generator().manual_seed((torch.initial_seed() + 1) % (1 << 63))
         super().__init__(dataset, **{"generator": generator, **kwargs, "batch_size": None, "collate_fn": _unchanged})
         self._stream, self._batching = dataset.stream, dataset.batching
-        self._lightning = LightningSampler(dataset.lightning_offset)
+        self._lightning = LightningSampler(dataset.stream, dataset.lightning_offset)
         # `DataLoader` refuses a sampler for an iterable data set, and this one does not sample.
         object.__setattr__(self, "sampler", self._lightning)
         # The progress that was loaded, and how many batches had led to it, if its state told.
@@ -78,7 +78,7 @@ class BioLoader(DataLoader):
         progress = self._stream.progress_in(state)
         self._stream.go_to(progress)
         self._loaded = progress, state.get("steps")
-        self._lightning.load_state(state)
+        self._lightning.load_state(state, progress)
 
     # The rest is for `BatchIterator`, and is no part of the public interface.
 
@@ -139,10 +139,6 @@ class BatchIterator(Iterator[Any]):
         self._first_batch = None if self.run.steps else batch
         self.run.note(worker, position)
         return batch
-
-    def give_back(self) -> None:
-        """Let the next pass start where this one did."""
-        self._stream.go_to(self.run.start)
 
     def restart(self, start: Progress) -> None:
         """Go on as if the pass had begun at `start`. A first batch that the consumer holds is overwritten."""

@@ -1,0 +1,213 @@
+"""A cache never serves another's data, or data that has changed."""
+
+import itertools
+import os
+import struct
+import zlib
+
+import h5py
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from media import box, damage_frame, make_images, make_videos, picture, write_json
+from PIL import Image
+from streams import exact, frames_of, unbatched
+
+from bob.bio.generator import AnnotationCrop, BioGenerator, Cache, FolderDatabase, LoadVideo
+from bob.bio.generator._cache import store
+from bob.bio.generator._cli.main import generator
+from bob.bio.generator._media import image_errata
+
+NAMES = list("abcdefgh")
+
+
+def values(load, folder, database=None, **options):
+    return [int(data) for data, _, _ in BioGenerator(database, NAMES, load, cache=Cache(folder, "1"), **options)()]
+
+
+@pytest.mark.filterwarnings("error")
+def test_two_loaders_with_one_version_each_get_their_own_data(tmp_path):
+    assert values(lambda *_: 1, tmp_path) == [1] * 8
+    with pytest.warns(UserWarning, match="other data.*built again.*version="):
+        assert values(lambda *_: 9, tmp_path) == [9] * 8
+    files = os.listdir(tmp_path)
+    for value in (1, 9, 1):
+        assert values(lambda *_, value=value: value, tmp_path, shuffle=True) == [value] * 8
+    assert os.listdir(tmp_path) == files, "both find their entries again"
+
+
+@pytest.mark.filterwarnings("ignore:.*other data")
+def test_two_databases_with_the_same_keys_fill_one_cache_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "_REFRESH_SECONDS", 0)
+    options = {"load_data": lambda database, name: database, "cache": Cache(tmp_path, "1")}
+    train, test = BioGenerator(1, NAMES, **options), BioGenerator(9, NAMES[::-1], **options)
+    for _ in range(2):
+        assert [(one[0], other[0]) for one, other in zip(train(), test(), strict=True)] == [(1, 9)] * 8
+
+
+@pytest.mark.filterwarnings("error")
+def test_only_a_few_files_are_loaded_to_compare_and_only_in_the_first_epoch(tmp_path):
+    loaded = []
+    values(lambda *_: 1, tmp_path)
+    gen = BioGenerator(None, NAMES, lambda database, name: loaded.append(name) or 1, cache=Cache(tmp_path, "1"))
+    assert [len(list(gen())) for _ in range(3)] == [8] * 3
+    assert loaded == NAMES[:3]
+
+
+def test_a_cache_is_kept_with_a_warning_where_no_comparison_is_possible(tmp_path):
+    values(lambda *_: 1, tmp_path)
+    with pytest.warns(UserWarning, match="used unchecked.*ZeroDivisionError"):
+        assert values(lambda *_: 1 / 0, tmp_path) == [1] * 8
+    with pytest.warns(UserWarning, match="other data each time.*transform"):
+        assert values(lambda *_, numbers=itertools.count(5): next(numbers), tmp_path) == [1] * 8  # noqa: B008
+
+
+def test_a_random_loader_inside_a_load_data_gets_a_warning(videos, tmp_path):
+    random = LoadVideo(selection_style="random", max_number_of_frames=1)
+    streams = []
+    for epoch in (3, 0):
+        with pytest.warns(UserWarning, match="keeps the first draw"):
+            gen = frames_of(videos, load_data=lambda *arguments: random(*arguments), cache=Cache(tmp_path, "1"))
+            gen.set_epoch(epoch)
+            streams.append(exact(gen()))
+    assert streams[0] == streams[1]
+
+
+def test_dicts_whose_names_come_in_another_order_keep_their_values(tmp_path):
+    def load(database, name):
+        parts = {"color": np.full(2, 1, np.uint8), "depth": np.full(2, 9, np.uint8)}
+        return [parts if name == "a" else dict(reversed(parts.items()))] * 3
+
+    for _ in range(2):
+        data, _, _ = next(BioGenerator(None, ["a", "b"], load, None, True, cache=Cache(tmp_path, "1")).batches(6))
+        assert (data["color"].ravel().tolist(), data["depth"].ravel().tolist()) == ([1] * 12, [9] * 12)
+
+
+def arrays_in_own_segments(folder):
+    paths = [folder / f"{file}.npy" for file in range(4)]
+    for file, path in enumerate(paths):
+        np.save(path, np.full((50, 256), file, np.uint8))
+        list(BioGenerator(None, [path], None, None, True, cache=folder / "cache")())
+    return paths
+
+
+def check_own_values(records):
+    assert sorted((int(data.min()), int(data.max()), int(key[-5:-4])) for data, _, key in records) == [
+        (file, file, file) for file in range(4) for _ in range(50)
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:.*built again")
+@pytest.mark.parametrize("victim", range(4))
+@pytest.mark.parametrize("shuffle", [False, "uniform"])
+def test_a_segment_that_is_deleted_in_a_pass_is_built_again(tmp_path, shuffle, victim):
+    options = {"cache": tmp_path / "cache", "shuffle": shuffle, "memory": 64_000, "threads": 1}
+    gen = BioGenerator(None, arrays_in_own_segments(tmp_path), None, None, True, **options)
+    records = gen()
+    first = next(records)
+    for suffix in ("bgdata", "bgindex"):
+        sorted((tmp_path / "cache").glob(f"*.{suffix}"))[victim].unlink()
+    assert gen.num_records() == 200
+    check_own_values([first, *records])
+    check_own_values(gen())
+
+
+def overwrite(path, at, content, keep_time=False):
+    before = path.stat()
+    with open(path, "r+b") as file:
+        file.seek(at % before.st_size)
+        file.write(content)
+    if keep_time:
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns - 10**9))
+
+
+@pytest.mark.parametrize("keep_time", [False, True])
+@pytest.mark.parametrize(
+    ("at", "content"), [(-20, bytes(20)), (-8, b"9"), (700, b"\x07")], ids=["json", "shape", "data"]
+)
+@pytest.mark.filterwarnings("error")
+def test_changed_data_or_descriptions_are_built_again(tmp_path, monkeypatch, at, content, keep_time):
+    if not keep_time:
+        monkeypatch.setattr(store, "_SPOT_CHECK_BYTES", 0)
+    paths = arrays_in_own_segments(tmp_path)
+    for path in (tmp_path / "cache").glob("*.bgdata"):
+        overwrite(path, at, content, keep_time)
+    with pytest.warns(UserWarning, match="changed, cut off or missing.*built again"):
+        check_own_values(unbatched(BioGenerator(None, paths, None, None, True, cache=tmp_path / "cache").batches(9)))
+    check_own_values(BioGenerator(None, paths, None, None, True, cache=tmp_path / "cache")())
+
+
+@pytest.mark.filterwarnings("ignore:.*built again")
+def test_verify_finds_what_no_spot_check_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "_SPOT_CHECK_BYTES", 0)
+    database = make_images(tmp_path / "images", 6)
+    arguments = ["cache", str(tmp_path / "images"), "--cache", str(tmp_path / "cache"), "--threads", "1"]
+    assert "Cached 6 files" in CliRunner().invoke(generator, arguments).output
+    overwrite(next((tmp_path / "cache").glob("*.bgdata")), 50_000, b"\1\2\3", keep_time=True)
+    assert "Cached 0 files" in CliRunner().invoke(generator, arguments).output
+    verified = CliRunner().invoke(generator, [*arguments, "--verify"])
+    assert (verified.exit_code, "of 5 files" in verified.output, "Cached 1 file" in verified.output) == (0, True, True)
+    cached, plain = (frames_of(database, multiple_samples=False, cache=cache) for cache in (tmp_path / "cache", None))
+    assert exact(cached()) == exact(plain())
+
+
+def test_a_damaged_source_adds_no_files(tmp_path):
+    database = make_videos(tmp_path / "videos", [12, 12])
+    damage_frame(tmp_path / "videos/id1/v001.mp4", 5)
+    gen = frames_of(database, on_error="skip", cache=tmp_path / "cache", threads=1)
+    for _ in range(3):
+        list(gen())
+        assert len(os.listdir(tmp_path / "cache")) == 2
+
+
+def as_format_1(folder):
+    """Relabel a cache as format 1, and blank its records, so that they show where they are served."""
+    for index_path in folder.glob("*.bgindex"):
+        index, data = bytearray(index_path.read_bytes()), bytearray(index_path.with_suffix(".bgdata").read_bytes())
+        struct.pack_into("<I", index, 8, 1)
+        for at in range(16, len(index), 52):
+            start, stop, description = struct.unpack_from("<3Q", index, at + 16)
+            end = description if description >= start else stop
+            data[start:end] = bytes(end - start)
+            struct.pack_into("<I", index, at + 44, zlib.crc32(data[start:stop]))
+            struct.pack_into("<I", index, at + 48, zlib.crc32(index[at : at + 48]))
+        index_path.with_suffix(".bgdata").write_bytes(data)
+        index_path.write_bytes(index)
+
+
+def served_from_format_1(database, load_data, folder):
+    def blank():
+        gen = BioGenerator(database, database.objects(), load_data, cache=folder)
+        return [key.decode() for data, _, key in gen() if not data.any()]
+
+    assert blank() == []
+    as_format_1(folder)
+    assert blank() == blank()
+    return blank()
+
+
+@pytest.mark.filterwarnings("error")
+def test_of_format_1_only_the_entries_that_may_be_wrong_are_built_again(tmp_path, ffmpeg, monkeypatch):
+    (folder := tmp_path / "files/a").mkdir(parents=True)
+    Image.fromarray(picture(1)).save(folder / "plain_image.png")
+    ffmpeg("-i", folder / "plain_image.png", "-pix_fmt", "rgb48be", folder / "deep.png")
+    ffmpeg("-i", folder / "plain_image.png", "-c:v", "rawvideo", "-pix_fmt", "pal8", folder / "palette.avi")
+    ffmpeg("-i", folder / "plain_image.png", "-pix_fmt", "yuv420p", folder / "plain_video.mp4")
+    with h5py.File(folder / "plain_array.h5", "w") as file:
+        file["array"] = np.ones(3)
+    database = FolderDatabase(tmp_path / "files")
+    assert served_from_format_1(database, None, tmp_path / "cache") == [
+        "a/plain_array",
+        "a/plain_image",
+        "a/plain_video",
+    ]
+    monkeypatch.setattr(image_errata, "was_misread", None)
+    assert len(list(BioGenerator(database, database.objects(), cache=tmp_path / "cache")())) == 5, "it is examined once"
+
+
+def test_of_format_1_a_video_with_boxes_by_size_is_built_again(tmp_path):
+    make_videos(tmp_path / "videos", [2, 2], identities=1)
+    write_json(tmp_path / "notes/id0/v000.json", {"0": box(0, 0, 9, 9), "1": {"topleft": [0, 0], "size": [9, 9]}})
+    write_json(tmp_path / "notes/id0/v001.json", {"0": box(0, 0, 9, 9)})
+    database = FolderDatabase(tmp_path / "videos", tmp_path / "notes")
+    assert served_from_format_1(database, LoadVideo(crop=AnnotationCrop()), tmp_path / "cache") == ["id0/v001"]
