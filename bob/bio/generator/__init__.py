@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ._augment import Augment
     from ._base.errors import BioGeneratorError, LoadError, ShapeError, StateError
     from ._cache.options import Cache
     from ._catalog.folder import FolderDatabase
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AnnotationCrop",
+    "Augment",
     "Balanced",
     "BioGenerator",
     "BioGeneratorError",
@@ -42,6 +44,7 @@ __all__ = [
 
 # Names load on first use, because `bob` imports every subcommand's package each time it starts.
 _MODULES = {
+    "._augment": ("Augment",),
     "._base.errors": ("BioGeneratorError", "LoadError", "ShapeError", "StateError"),
     "._cache.options": ("Cache",),
     "._media.geometry": ("Box",),

@@ -1,0 +1,149 @@
+"""One adapter for each kind of transform. It seeds the transform, and converts one picture there and back."""
+
+import random
+import sys
+from typing import Any, Protocol
+
+import numpy as np
+from PIL import Image
+
+from .._base.nested import Array, map_leaves
+from .layouts import in_layout, interleaved, layout_of, require_picture
+from .seeding import ALL_GENERATORS, GlobalGenerators
+from .steps import all_steps, is_builtin, names_in
+
+_FROM_PILLOW = {"ToTensor", "PILToTensor", "to_tensor", "pil_to_tensor"}
+_TO_PILLOW = {"ToPILImage", "to_pil_image"}
+_CHOOSES_LAYOUT = _FROM_PILLOW | {"ToImage", "to_image"}
+_CHOOSES_TYPE = {"ConvertImageDtype", "LinearTransformation", "Normalize", "ToDtype"}
+_CHOOSES_TYPE |= {"convert_image_dtype", "normalize", "to_dtype"}
+_WHITE_16_BITS = 65535
+
+
+class Adapter(Protocol):
+    """What `Augment` needs of an adapter."""
+
+    transforms: Any
+    global_generators: GlobalGenerators
+
+    def apply(self, picture: Any, rng: np.random.Generator) -> Any: ...
+
+
+def adapter_for(transforms: Any) -> Adapter:
+    if names_in("albumentations", transforms) & {"BaseCompose", "BasicTransform"}:
+        return AlbumentationsAdapter(transforms)
+    if any(names_in("torchvision", step) for step in all_steps(transforms)):
+        return TorchvisionAdapter(transforms)
+    return FunctionAdapter(transforms)
+
+
+def _is_tensor(value: Any) -> bool:
+    return hasattr(value, "__torch_function__")
+
+
+def _to_numpy(result: Any, layout: str) -> Any:
+    """Convert a tensor or a Pillow image. Only the latter has no layout of its own, and gets the record's."""
+    if result is None:
+        raise TypeError("The transform inside Augment returned None. Make it return the picture.")
+    if _is_tensor(result):
+        return result.numpy(force=True)
+    if isinstance(result, Image.Image):
+        return in_layout(np.array(result), layout)
+    return result
+
+
+class FunctionAdapter:
+    """Runs any one-argument transform, on the data as it is."""
+
+    def __init__(self, transforms: Any) -> None:
+        self.transforms = transforms
+        self.global_generators = ALL_GENERATORS
+
+    def apply(self, picture: Any, rng: np.random.Generator) -> Any:
+        self.global_generators.seed(rng)
+        result = self.transforms(picture)
+        if type(result) is np.ndarray:
+            return result
+        layout = layout_of(picture.shape) if isinstance(picture, np.ndarray) else None
+        return map_leaves(lambda leaf: _to_numpy(leaf, layout or "HWC"), result)
+
+
+class AlbumentationsAdapter:
+    """Runs an Albumentations transform, which takes (H, W, C) or (H, W) and has random generators of its own."""
+
+    def __init__(self, transforms: Any) -> None:
+        if not hasattr(transforms, "set_random_state"):
+            raise TypeError("This Albumentations is too old for Augment to seed. Install albumentations>=2.")
+        self.transforms = transforms
+        only_builtins = all(is_builtin("albumentations", step) for step in all_steps(transforms))
+        self.global_generators = GlobalGenerators() if only_builtins else ALL_GENERATORS
+        self._python_random = random.Random()
+
+    def apply(self, picture: Any, rng: np.random.Generator) -> Any:
+        layout = require_picture(picture, "Albumentations")
+        self.global_generators.seed(rng)
+        self._python_random.seed(rng.bit_generator.random_raw())
+        self.transforms.set_random_state(rng, self._python_random)
+        result = self.transforms(image=interleaved(picture, layout))["image"]
+        return in_layout(result, layout) if isinstance(result, np.ndarray) else _to_numpy(result, layout)
+
+
+class TorchvisionAdapter:
+    """Runs a torchvision transform, v1 or v2, which takes a (C, H, W) tensor or a Pillow image."""
+
+    def __init__(self, transforms: Any) -> None:
+        self.transforms = transforms
+        steps = all_steps(transforms)
+        step_names = [names_in("torchvision", step) for step in steps]
+        names = set().union(*step_names)
+        only_builtins = all(is_builtin("torchvision", step) for step in steps)
+
+        # The first conversion tells what the pipeline starts from.
+        conversions = [found for found in step_names if found & (_FROM_PILLOW | _TO_PILLOW)]
+        self._takes_pillow = bool(conversions and conversions[0] & _FROM_PILLOW)
+        self._keeps_layout = not names & _CHOOSES_LAYOUT
+        self._keeps_type = only_builtins and not names & _CHOOSES_TYPE
+        self._casts_unscaled = any(
+            "ToDtype" in found and not step.scale for step, found in zip(steps, step_names, strict=True)
+        )
+
+        # These classes of v1 draw from Python's generator. All the others draw from torch's.
+        uses_python = bool(names & {"RandomTransforms", "RandomHorizontalFlipVideo"})
+        self.global_generators = GlobalGenerators(python=uses_python, torch=True) if only_builtins else ALL_GENERATORS
+
+    def apply(self, picture: Any, rng: np.random.Generator) -> Any:
+        layout = require_picture(picture, "torchvision")
+        pixels = interleaved(picture, layout)
+        image = self._as_pillow(pixels) if self._takes_pillow else self._as_tensor(pixels)
+        self.global_generators.seed(rng)
+        result = self.transforms(image)
+        if _is_tensor(result):
+            return self._as_record(result, layout, picture.dtype)
+        # FiveCrop, for one, gives a tuple.
+        return map_leaves(lambda leaf: self._as_record(leaf, layout, picture.dtype), result)
+
+    def _as_pillow(self, pixels: Array) -> Image.Image:
+        if pixels.dtype != np.uint8:
+            raise TypeError(
+                f"ToTensor and PILToTensor need an 8-bit picture, but the record is {pixels.dtype}. "
+                "Use v2.ToDtype(torch.float32, scale=True) in their place, or give the loader a color."
+            )
+        return Image.fromarray(pixels[:, :, 0] if pixels.shape[2:] == (1,) else pixels)
+
+    def _as_tensor(self, pixels: Array) -> Any:
+        if pixels.dtype == np.uint16:
+            if self._casts_unscaled:
+                raise TypeError("torchvision gets uint16 records as floats from 0 to 1. Give ToDtype scale=True.")
+            # Few of torch's operations take uint16. A float32 holds each of its values exactly enough to get it back.
+            pixels = pixels / np.float32(_WHITE_16_BITS)
+        return sys.modules["torch"].from_numpy(pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1))
+
+    def _as_record(self, result: Any, layout: str, record_type: np.dtype[Any]) -> Any:
+        if not _is_tensor(result):
+            return _to_numpy(result, layout)
+        array = result.numpy(force=True)
+        if self._keeps_type and record_type == np.uint16:
+            array = np.rint(array.clip(0, 1) * _WHITE_16_BITS).astype(np.uint16)
+        if self._keeps_layout and layout != "CHW" and array.ndim == 3:
+            return in_layout(array.transpose(1, 2, 0), layout)
+        return array

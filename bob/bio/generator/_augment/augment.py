@@ -1,0 +1,91 @@
+"""`Augment`: checks what the user gave, and runs it on each picture of a record."""
+
+import copy
+import inspect
+from typing import Any
+
+import numpy as np
+
+from .._base.locks import ProcessLock
+from .._base.nested import map_leaves
+from .._base.workers import is_our_worker
+from .adapters import adapter_for
+from .layouts import is_clip
+
+# All threads share the generators that we seed, so only one record is augmented at a time.
+_LOCK = ProcessLock()
+
+
+class Augment:
+    """Makes a ``transform`` from a torchvision, Albumentations or one-argument transform.
+
+    Each picture is converted to what the library wants, and the result back to a NumPy array in the record's layout.
+    The library is seeded for each record, so a resumed run gets the same pixels. A clip's frames share one draw. The
+    global random generators of your process are left as they were. See :doc:`augmenting`.
+
+    :param transforms: One transform, such as a ``Compose``, or a function that takes a picture and returns one.
+    """
+
+    def __init__(self, transforms: Any) -> None:
+        _check(transforms)
+        self._adapter = adapter_for(transforms)
+        self._records_are_gray = False
+
+    def __repr__(self) -> str:
+        return f"Augment({self._adapter.transforms!r})"
+
+    def __call__(self, data: Any, rng: np.random.Generator) -> Any:
+        generators = self._adapter.global_generators
+        with _LOCK:
+            # No training loop runs in our own workers, so nothing there depends on the generators' states.
+            if is_our_worker():
+                return self._apply(data, rng)
+            states = generators.get_states()
+            try:
+                return self._apply(data, rng)
+            finally:
+                generators.set_states(states)
+
+    def _apply(self, data: Any, rng: np.random.Generator) -> Any:
+        if not is_clip(data, self._records_are_gray):
+            return self._adapter.apply(data, rng)
+        start = rng.bit_generator.state
+        frames = []
+        for frame in data:
+            # Every frame starts from the same state, and so gets the same crop, flip and colours.
+            rng.bit_generator.state = start
+            frames.append(self._adapter.apply(frame, rng))
+        return map_leaves(lambda *same_place: np.stack(same_place), *frames) if frames else data
+
+
+def for_gray_records(augment: Augment) -> Augment:
+    """A copy that takes every array of three axes for a clip. By shape alone, three grey frames are a colour picture."""
+    duplicate = copy.copy(augment)
+    duplicate._records_are_gray = True
+    return duplicate
+
+
+def _check(transforms: Any) -> None:
+    if isinstance(transforms, type):
+        name = transforms.__name__
+        raise TypeError(f"Augment got the class {name}. Pass an instance of it: Augment({name}(...)).")
+    if isinstance(transforms, list | tuple):
+        raise TypeError(
+            f"Augment got a {type(transforms).__name__}, and takes one transform. "
+            "Join several with their library's Compose: Augment(Compose([...]))."
+        )
+    if not callable(transforms):
+        raise TypeError(
+            f"Augment({transforms!r}) is not valid. Pass a torchvision, Albumentations or one-argument transform."
+        )
+    try:
+        signature = inspect.signature(transforms)
+    except (TypeError, ValueError):
+        return  # Some compiled functions do not tell their arguments.
+    try:
+        signature.bind("picture")
+    except TypeError:
+        raise TypeError(
+            f"Augment calls its transform with one argument, the picture, but this one takes {signature}. "
+            "A function of (data, rng) needs no Augment: pass it as transform= itself."
+        ) from None
