@@ -134,7 +134,7 @@ class TorchvisionAdapter:
         if pixels.dtype == np.uint16:
             if self._casts_unscaled:
                 raise TypeError("torchvision gets uint16 records as floats from 0 to 1. Give ToDtype scale=True.")
-            # Few of torch's operations take uint16. A float32 holds each of its values exactly enough to get it back.
+            # Few of torch's operations take uint16. Every value survives the way to float32 and back.
             pixels = pixels / np.float32(_WHITE_16_BITS)
         return sys.modules["torch"].from_numpy(pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1))
 
@@ -142,7 +142,7 @@ class TorchvisionAdapter:
         if not _is_tensor(result):
             return _to_numpy(result, layout)
         array = result.numpy(force=True)
-        if self._keeps_type and record_type == np.uint16:
+        if self._keeps_type and record_type == np.uint16 and array.dtype == np.float32:
             array = np.rint(array.clip(0, 1) * _WHITE_16_BITS).astype(np.uint16)
         if self._keeps_layout and layout != "CHW" and array.ndim == 3:
             return in_layout(array.transpose(1, 2, 0), layout)

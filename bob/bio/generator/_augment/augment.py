@@ -11,6 +11,7 @@ from .._base.nested import map_leaves
 from .._base.workers import is_our_worker
 from .adapters import adapter_for
 from .layouts import is_clip
+from .seeding import imported_torch
 
 # All threads share the generators that we seed, so only one record is augmented at a time.
 _LOCK = ProcessLock()
@@ -38,13 +39,19 @@ class Augment:
         generators = self._adapter.global_generators
         with _LOCK:
             # No training loop runs in our own workers, so nothing there depends on the generators' states.
-            if is_our_worker():
-                return self._apply(data, rng)
-            states = generators.get_states()
+            states = None if is_our_worker() else generators.get_states()
+            # How torch rounds a sum depends on its number of threads, which differs from process to process.
+            torch = imported_torch() if generators.torch else None
+            threads = torch.get_num_threads() if torch else 1
             try:
+                if torch and threads > 1:
+                    torch.set_num_threads(1)
                 return self._apply(data, rng)
             finally:
-                generators.set_states(states)
+                if torch and threads > 1:
+                    torch.set_num_threads(threads)
+                if states is not None:
+                    generators.set_states(states)
 
     def _apply(self, data: Any, rng: np.random.Generator) -> Any:
         if not is_clip(data, self._records_are_gray):
@@ -59,7 +66,7 @@ class Augment:
 
 
 def for_gray_records(augment: Augment) -> Augment:
-    """A copy that takes every array of three axes for a clip. By shape alone, three grey frames are a colour picture."""
+    """A copy that takes every array of three axes for a clip: three grey frames have a colour picture's shape."""
     duplicate = copy.copy(augment)
     duplicate._records_are_gray = True
     return duplicate

@@ -10,14 +10,20 @@ import numpy as np
 _LOW_32_BITS = 0xFFFFFFFF
 
 
+def imported_torch() -> Any:
+    """The module, or None if nobody has imported it or another thread is still at it."""
+    torch = sys.modules.get("torch")
+    return torch if hasattr(torch, "default_generator") and hasattr(torch, "set_num_threads") else None
+
+
 def _torch_generator() -> Any:
     """The generator for the CPU, if torch is imported. `torch.manual_seed` would seed every GPU as well."""
-    return getattr(sys.modules.get("torch"), "default_generator", None)
+    return getattr(imported_torch(), "default_generator", None)
 
 
 @dataclass(frozen=True)
 class GlobalGenerators:
-    """The global generators that a transform may draw from. Each costs time for every record, so no other is touched."""
+    """The global generators that a transform may draw from. Each costs time, so the others are left alone."""
 
     python: bool = False
     numpy: bool = False

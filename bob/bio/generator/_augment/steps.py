@@ -17,7 +17,7 @@ def _definitions(step: Any) -> tuple[Any, ...]:
 
 
 def names_in(package: str, step: Any) -> set[str]:
-    """The names of the classes of `package` that `step` is an instance of, or its own name if it is a function there."""
+    """The names of `package`'s classes that `step` is an instance of, or its own name if it is a function there."""
     return {definition.__name__ for definition in _definitions(step) if _package(definition) == package}
 
 
