@@ -1,7 +1,9 @@
 """The files that the benchmarks read, made once in a working folder."""
 
 import itertools
-import os
+import json
+import math
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,10 +15,13 @@ from bob.bio.generator import Box, decode_video
 
 CROP = Box(120, 200, 224, 224)
 SIZE = 112, 112
+EYES = (52, 38), (52, 74)  # Where an aligned crop has the right and the left eye, as (y, x).
 
 
 @dataclass(frozen=True)
 class Material:
+    """Makes each file when it is first asked for, and finds it again in later runs."""
+
     folder: Path
     source: Path | None
     scale: float  # shrinks every workload, for a quick look
@@ -39,7 +44,21 @@ class Material:
 
     def videos(self, count: int, height: int = 480, frames: int = 300) -> list[str]:
         video = self.video(height, frames)
-        return _linked([video], self.folder / video.stem, self.scaled(count))
+        return _copies([video], self.folder / video.stem, self.scaled(count))
+
+    def videos_for_cores(self, count: int, cores: int) -> list[str]:
+        """At least that many, and equally many for each core, so that no peer's worker stands idle."""
+        video = self.video(480, 300)
+        return _copies([video], self.folder / video.stem, math.ceil(self.scaled(count) / cores) * cores)
+
+    def annotated_videos(self, count: int, cores: int) -> list[str]:
+        """As `videos_for_cores`, in a folder of their own, each beside a file with the eyes of every frame."""
+        originals = list(map(Path, self.videos_for_cores(count, cores)))
+        paths = _copies(originals, self.folder / f"annotated-{len(originals)}" / "person", len(originals))
+        for path in paths:
+            if not annotation_file(path).exists():
+                annotation_file(path).write_text(json.dumps({frame: _eyes(frame) for frame in range(300)}))
+        return paths
 
     def jpegs(self, count: int) -> list[str]:
         originals = [self.folder / f"face{number}.jpg" for number in range(100)]
@@ -47,7 +66,7 @@ class Material:
             faces = decode_video(self.video(480, 300), slice(100), crop=Box(40, 120, 400, 400), size=SIZE, layout="HWC")
             for path, face in zip(originals, faces, strict=True):
                 Image.fromarray(face).save(path, quality=90)
-        return _linked(originals, self.folder / "jpegs", self.scaled(count))
+        return _copies(originals, self.folder / "jpegs", self.scaled(count))
 
     def crops(self, videos: int) -> np.ndarray:
         """What a cache of that many videos holds, as one memory map."""
@@ -68,10 +87,22 @@ class Material:
         return [np.clip(view + random.normal(0, 3, (480, 640, 1)), 0, 255).astype(np.uint8) for view in views]
 
 
-def _linked(originals: list[Path], folder: Path, count: int) -> list[str]:
-    folder.mkdir(exist_ok=True)
+def annotation_file(video: str) -> Path:
+    return Path(video).with_suffix(".json")
+
+
+def _eyes(frame: int) -> dict[str, tuple[float, float]]:
+    """A head that sways and tilts. The aligned crop covers about as much of the picture as `CROP` does."""
+    sway, tilt = 10 * math.sin(frame / 20), 6 * math.sin(frame / 13)
+    return {"reye": (224 - tilt, 276 + sway), "leye": (224 + tilt, 348 + sway)}
+
+
+def _copies(originals: list[Path], folder: Path, count: int) -> list[str]:
+    """Hard links would share their pages in memory, and so be quicker to read than a real data set is."""
+    folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"{number}{originals[0].suffix}" for number in range(count)]
     for original, path in zip(itertools.cycle(originals), paths):
-        if not path.exists():
-            os.link(original, path)
+        if not path.exists() or path.stat().st_nlink > 1:
+            shutil.copyfile(original, draft := path.with_suffix(".draft"))
+            draft.replace(path)
     return list(map(str, paths))

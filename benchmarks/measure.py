@@ -2,6 +2,7 @@
 
 import contextlib
 import multiprocessing
+import signal
 import statistics
 import time
 import warnings
@@ -49,6 +50,35 @@ def _memory(process: psutil.Process) -> int:
     return total
 
 
+def _cpu_seconds(process: psutil.Process) -> tuple[float, float]:
+    """Of the process with all its threads, and of it with all its workers, whether they still run or have ended."""
+    total = 0.0
+    for one in (process, *process.children(recursive=True)):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            times = one.cpu_times()
+            total += times.user + times.system + times.children_user + times.children_system
+    own = process.cpu_times()
+    return own.user + own.system, total
+
+
+def _signal_all(process: psutil.Process, number: signal.Signals) -> None:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for one in (process, *process.children(recursive=True)):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                one.send_signal(number)
+
+
+def _take_turn(connection: Connection, process: psutil.Process) -> dict[str, float]:
+    """A contender is stopped between its turns. Else it could read ahead off the clock, and slow the next one down."""
+    own_before, total_before = _cpu_seconds(process)
+    _signal_all(process, signal.SIGCONT)
+    connection.send(True)
+    figures = connection.recv()
+    _signal_all(process, signal.SIGSTOP)
+    own, total = _cpu_seconds(process)
+    return {**figures, "own_cpu": own - own_before, "total_cpu": total - total_before}
+
+
 def _serve(connection: Connection, workload: str, name: str, material: Material) -> None:
     warnings.simplefilter("ignore")
     multiprocessing.set_start_method("fork", force=True)  # a DataLoader's default on Linux
@@ -78,17 +108,25 @@ def measure(workload: str, material: Material, rounds: int, only: str = "") -> d
     names = [name for name in WORKLOADS[workload].contenders(material) if any(part in name for part in only.split("|"))]
     with contextlib.ExitStack() as stack:
         children = {name: stack.enter_context(child(_serve, workload, name, material)) for name in names}
-        memory = {name: watched(*children[name], True)[1] for name in names}
+        memory = {}
+        for name, (connection, process) in children.items():
+            memory[name] = watched(connection, process, True)[1]
+            stack.callback(_signal_all, process, signal.SIGCONT)
+            _signal_all(process, signal.SIGSTOP)
         passes: dict[str, list[dict[str, float]]] = {name: [] for name in names}
         for _ in range(rounds):
-            for name, (connection, _) in children.items():
-                connection.send(True)
-                passes[name].append(connection.recv())
+            for name in names:
+                passes[name].append(_take_turn(*children[name]))
     results = {}
     for name, timed in passes.items():
-        medians = {figure: statistics.median(one[figure] for one in timed) for figure in timed[0]}
+        medians = {
+            figure: statistics.median(one[figure] for one in timed) for figure in ("rate", "first_batch", "files")
+        }
         rates = [one["rate"] for one in timed]
         results[name] = {**medians, "slowest": min(rates), "fastest": max(rates), "memory": memory[name]}
+        # The system counts CPU time in hundredths of a second, so a tiny pass may show none.
+        if total_cpu := sum(one["total_cpu"] for one in timed):
+            results[name]["serial_share"] = sum(one["own_cpu"] for one in timed) / total_cpu
         if files_to_mix := WORKLOADS[workload].files_to_mix:
             files = files_to_mix(material)
             uniform = files * (1 - (1 - 1 / files) ** _VARIETY_RECORDS)  # what independent draws meet

@@ -1,19 +1,48 @@
 """Our contenders, with every option that is not named at its default."""
 
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
-from material import CROP, SIZE
+from material import CROP, EYES, SIZE
 
-from bob.bio.generator import BioGenerator, LoadVideo
+from bob.bio.generator import AnnotationCrop, BioGenerator, FolderDatabase, LoadImage, LoadVideo
 
 LOADERS = {"all": LoadVideo(), "crop": LoadVideo(SIZE, crop=CROP), "spread": LoadVideo(selection_style="spread")}
 
 
-def to_torch(paths: list[str], load_data: Callable, batch_size: int, multiple: bool = True, **options) -> Callable:
+def to_torch(
+    files: list, load_data: Callable, batch_size: int, multiple: bool = True, database: Any = None, **options
+) -> Callable:
     from bob.bio.generator.torch import BioIterableDataset
 
-    loader = BioIterableDataset(None, paths, load_data, None, multiple, **options).loader(batch_size)
+    loader = BioIterableDataset(database, files, load_data, None, multiple, **options).loader(batch_size)
     return lambda: (keys for _, _, keys in loader)
+
+
+def jpegs(paths: list[str], layout: str = "CHW", **options) -> Callable:
+    return to_torch(paths, LoadImage(layout=layout), 64, multiple=False, shuffle=True, **options)
+
+
+def augmented(paths: list[str]) -> Callable:
+    from augmentation import augment
+
+    from bob.bio.generator import Augment
+
+    return jpegs(paths, "HWC", transform=Augment(augment))
+
+
+def transformed(paths: list[str]) -> Callable:
+    from augmentation import augment_with
+
+    return jpegs(paths, "HWC", transform=augment_with, processes="auto")
+
+
+def aligned(paths: list[str], batch_size: int) -> Callable:
+    root = Path(paths[0]).parents[1]
+    database = FolderDatabase(root, annotations=root, extensions="mp4")
+    load_data = LoadVideo(SIZE, crop=AnnotationCrop(eyes=EYES))
+    return to_torch(database.objects(), load_data, batch_size, database=database)
 
 
 def to_tensorflow(paths: list[str], load_data: Callable, batch_size: int, **options) -> Callable:

@@ -1,11 +1,14 @@
 """Results as tables, which the terminal and the manual share, and as a chart."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 
 from scale import CASES
-from workloads import WORKLOADS, Comparison
+from targets import MOST_SERIAL_SHARE, OURS, ratios
+from workloads import WORKLOADS
+
+_VERDICTS = {"met": "", "level": ", level", "missed": ", **missed**"}
+_COLORS = {"met": "#2a7f62", "level": "#8a8f98", "missed": "#c8553d"}
 
 
 def table(rows: list[list[str]]) -> str:
@@ -18,35 +21,35 @@ def table(rows: list[list[str]]) -> str:
 
 def rates_table(workload: str, results: dict) -> str:
     mixes = WORKLOADS[workload].files_to_mix is not None
-    rows = [["Loader", "Records/s", "Range", "Peak MiB", *["Videos in 64", "First batch, s"] * mixes]]
+    rows = [["Loader", "Records/s", "Range", "Peak MiB", "Serial share", *["Videos in 64", "First batch, s"] * mixes]]
     for name, one in results.items():
         rows.append(
             [name, f"{one['rate']:,.0f}", f"{one['slowest']:,.0f} to {one['fastest']:,.0f}", f"{one['memory'] >> 20:,}"]
         )
+        rows[-1].append(_serial_share(one))
         rows[-1] += [f"{one['files']:.1f}", f"{one['first_batch']:.1f}"] * mixes
     return f"**{workload}. {WORKLOADS[workload].title}**\n\n{table(rows)}"
 
 
-def _ratios(workloads: dict) -> Iterator[tuple[str, Comparison, str, float]]:
-    for workload, results in workloads.items():
-        for comparison in WORKLOADS[workload].comparisons:
-            rivals = [name for name in results if comparison.rival in name]
-            if rivals and comparison.contender in results:
-                best = max(rivals, key=lambda name: results[name]["rate"])
-                yield workload, comparison, best, results[comparison.contender]["rate"] / results[best]["rate"]
-
-
 def ratios_table(workloads: dict) -> str:
-    found = [(w, c.contender, rival, ratio, c.target) for w, c, rival, ratio in _ratios(workloads)]
-    for workload, results in workloads.items():
-        if variety := results.get("ours", {}).get("variety"):
-            target = 0.9 if workload == "D" else None
-            found.append((workload, "ours, videos in 64 records", "a uniform shuffle", variety, target))
     rows = [["Workload", "Loader", "Against", "Ratio", "Target"]]
-    for workload, name, rival, ratio, target in sorted(found, key=lambda row: row[0]):
-        verdict = "none" if target is None else f"{target:g}" if ratio >= target else f"{target:g}, **missed**"
-        rows.append([workload, name, rival, f"{ratio:.2f}", verdict])
+    for workload, results in workloads.items():
+        for ratio in ratios(results, WORKLOADS[workload].comparisons):
+            contender, target = ratio.comparison.contender, ratio.comparison.target
+            verdict = "none" if target is None else f"{target:g}{_VERDICTS[ratio.verdict]}"
+            rows.append([workload, contender, ratio.rival, f"{ratio.value:.2f}", verdict])
+        ours = results.get(OURS, {})
+        if "variety" in ours:
+            rows.append([workload, "ours, videos in 64 records", "a uniform shuffle", f"{ours['variety']:.2f}", "none"])
+        if WORKLOADS[workload].limits_serial_share and "serial_share" in ours:
+            missed = _VERDICTS["missed"] if ours["serial_share"] > MOST_SERIAL_SHARE else ""
+            verdict = f"at most {MOST_SERIAL_SHARE:.0%}{missed}"
+            rows.append([workload, "ours, serial share", "all our CPU time", _serial_share(ours), verdict])
     return table(rows)
+
+
+def _serial_share(figures: dict) -> str:
+    return f"{figures['serial_share']:.1%}" if "serial_share" in figures else "n/a"
 
 
 def scale_table(scale: dict) -> str:
@@ -70,24 +73,31 @@ def scale_table(scale: dict) -> str:
 def draw_chart(workloads: dict, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    bars = [bar for bar in _ratios(workloads) if bar[1].contender == "ours" and bar[1].target]
+    bars = {
+        f"{workload}: {ratio.rival}": ratio
+        for workload, results in workloads.items()
+        for ratio in ratios(results, WORKLOADS[workload].comparisons)
+        if ratio.comparison.contender == OURS and ratio.comparison.target
+    }
     figure = Figure((8, 0.27 * len(bars) + 1), layout="constrained")
     axes = figure.subplots()
-    colors = ["#2a7f62" if ratio >= comparison.target else "#c8553d" for _, comparison, _, ratio in bars]
-    labels = [f"{workload}: {rival}" for workload, _, rival, _ in bars]
-    axes.barh(labels, [ratio - 1 for *_, ratio in bars], left=1, color=colors)
-    axes.plot([bar[1].target for bar in bars], labels, "k|", markersize=13, label="target (a red bar misses it)")
+    colors = [_COLORS[ratio.verdict] for ratio in bars.values()]
+    targets = [ratio.comparison.target for ratio in bars.values()]
+    axes.barh(list(bars), [ratio.value - 1 for ratio in bars.values()], left=1, color=colors)
+    axes.plot(targets, list(bars), "k|", markersize=13, label="target (red misses it; gray is level)")
     axes.axvline(1, color="gray", linewidth=0.8)
     axes.set(xscale="log", xlabel="Our rate, as a multiple of the other's", ylim=(len(bars) - 0.4, -0.6))
-    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50, 100], map(str, ticks))
+    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10], map(str, ticks))
+    axes.minorticks_off()
     axes.legend(loc="upper right")
     figure.savefig(path, dpi=100)
 
 
 def publish(folder: Path, measured: dict) -> None:
-    """Replace these workloads' figures, and keep the others."""
+    """Replace these workloads' figures, and keep those of the other workloads that still exist."""
     stored = folder / "results.json"
     results = {**(json.loads(stored.read_text()) if stored.exists() else {}), **measured}
+    results = {name: results[name] for name in (*WORKLOADS, "scale") if name in results}
     stored.write_text(json.dumps(results, indent=1) + "\n")
     if "scale" in results:
         (folder / "scale.txt").write_text(scale_table(results["scale"]))

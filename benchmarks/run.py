@@ -1,4 +1,4 @@
-"""Measure every workload beside its peers, on two cores. Linux only; doc/speed.rst has the method."""
+"""Measure every workload beside its peers. Linux only; doc/speed.rst has the method."""
 
 import argparse
 import os
@@ -7,7 +7,6 @@ from pathlib import Path
 
 from material import Material
 from measure import measure
-from peers import CORES
 from report import publish, rates_table, ratios_table, scale_table
 from scale import measure_scale
 from workloads import WORKLOADS
@@ -19,18 +18,23 @@ def main() -> None:
     parser.add_argument("--video", type=Path, help="the source of all material; default: a generated video")
     parser.add_argument("--rounds", type=int, default=5, help="timed passes of each loader; default: 5")
     parser.add_argument("--scale", type=float, default=1.0, help="shrink the workloads by this factor")
+    parser.add_argument("--cores", type=int, metavar="N", help="use only this many cores; default: all")
     parser.add_argument("--only", default="", help="only the loaders whose name has one of these: 'ours|bare'")
-    parser.add_argument("--keep", type=Path, help="keep the material, about 4 GB, in this folder for later runs")
+    parser.add_argument("--keep", type=Path, help="keep the material, about 3 GB, in this folder for later runs")
     parser.add_argument("--publish", type=Path, metavar="FOLDER", help="update the figures there: doc/figures")
     arguments = parser.parse_args()
     chosen = arguments.workloads or [*WORKLOADS, "scale"]
     if unknown := set(chosen) - {*WORKLOADS, "scale"}:
         parser.error(f"there is no workload {', '.join(unknown)}")
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
+    available = sorted(os.sched_getaffinity(0))
+    if arguments.cores is not None and not 1 <= arguments.cores <= len(available):
+        parser.error(f"--cores must be from 1 to {len(available)}, which is how many this process may use")
+    os.sched_setaffinity(0, available[: arguments.cores])
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     with tempfile.TemporaryDirectory() as temporary:
         folder = (arguments.keep or Path(temporary)).resolve() / (arguments.video or Path("generated")).stem
         folder.mkdir(parents=True, exist_ok=True)
+        os.environ["BOB_GENERATOR_INDEX"] = str(folder / "index")  # The user's own index stays as it is.
         run(chosen, Material(folder, arguments.video, arguments.scale), arguments)
 
 

@@ -5,60 +5,74 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import cached_peers
+import jpeg_peers
 import ours
-import peers
+import video_peers
+from feeding import beside_steps, cores
 from material import Material
+from targets import BEST, FLOOR, GATHER, OURS, Comparison
+from video_peers import BATCH
 
 from bob.bio.generator import LoadImage
 
-OURS = "ours"
-FLOOR = "bare decoding"
-GATHER = "bare NumPy gather"
-_READERS = {"torchcodec": peers.torchcodec, "decord": peers.decord, "OpenCV": peers.opencv}
-
-
-class Comparison(NamedTuple):
-    """Of our rate with that of the fastest contender whose name contains `rival`."""
-
-    rival: str
-    target: float | None = None
-    contender: str = OURS
+_THREADS = "ours, threads"
+_TRANSFORM = "ours, transform(data, rng)"
+_FILE_A_RECORD = "ours, a source file a record"
+_READERS = {"torchcodec": video_peers.torchcodec, "OpenCV": video_peers.opencv}
 
 
 class Workload(NamedTuple):
+    """`contenders` names functions that each set up a loader, and return a function that starts a pass."""
+
     title: str
     contenders: Callable[[Material], dict[str, Callable[[], Callable]]]
     comparisons: list[Comparison]
     files_to_mix: Callable[[Material], int] | None = None
+    limits_serial_share: bool = False
 
 
-def _video(task: str, count: int, height: int, material: Material, **readers: Callable) -> dict:
-    paths = material.videos(count, height)
-    contenders = {OURS: partial(ours.to_torch, paths, ours.LOADERS[task], 20 if task == "spread" else peers.BATCH)}
-    for name, read in {**_READERS, **readers}.items():
-        contenders[f"{name}, workers"] = partial(peers.in_workers, read, paths, task)
-        contenders[f"{name}, threads"] = partial(peers.on_threads, read, paths, task)
-    return contenders if task == "spread" else {**contenders, FLOOR: partial(peers.floor, paths)}
+def _in_workers_and_on_threads(readers: dict[str, Callable], paths: list[str], task: str) -> dict:
+    contenders = {}
+    for name, read in readers.items():
+        contenders[f"{name}, workers"] = partial(video_peers.in_workers, read, paths, task)
+        contenders[f"{name}, threads"] = partial(video_peers.on_threads, read, paths, task)
+    return contenders
+
+
+def _every_frame(task: str, readers: dict[str, Callable], material: Material) -> dict:
+    paths = material.videos_for_cores(12, cores())
+    our_loader = partial(ours.to_torch, paths, ours.LOADERS[task], BATCH)
+    return {
+        OURS: our_loader,
+        _THREADS: partial(our_loader, threads=cores()),
+        **_in_workers_and_on_threads(readers, paths, task),
+        FLOOR: partial(video_peers.floor, paths),
+    }
+
+
+def _spread(material: Material) -> dict:
+    paths = material.videos_for_cores(8, cores())
+    return {
+        OURS: partial(ours.to_torch, paths, ours.LOADERS["spread"], 20),
+        **_in_workers_and_on_threads({**_READERS, "decord": video_peers.decord}, paths, "spread"),
+    }
 
 
 def _mixed(material: Material) -> dict:
-    paths, loader = material.videos(64), ours.LOADERS["crop"]
+    paths = material.videos(64)
     return {
-        OURS: partial(ours.to_torch, paths, loader, 64, shuffle=True),
-        "ours, unshuffled": partial(ours.to_torch, paths, loader, 64),
-        "ours in 256 MiB": partial(ours.to_torch, paths, loader, 64, shuffle=True, memory=1 << 28),
-        "torchcodec, a seek a frame": partial(peers.seeking, paths, 128),
-        "shuffle buffer of 1 GiB": partial(peers.shuffle_buffer, paths, "crop", 1 << 30, 64),
-        "shuffle buffer of 256 MiB": partial(peers.shuffle_buffer, paths, "crop", 1 << 28, 64),
+        OURS: partial(ours.to_torch, paths, ours.LOADERS["crop"], 64, shuffle=True),
+        "torchcodec, a seek a frame": partial(video_peers.seeking, paths, 64 * cores()),
+        "shuffle buffer of 1 GiB": partial(video_peers.shuffle_buffer, paths, "crop", 1 << 30, 64),
     }
 
 
 def _mixed_1080p(material: Material) -> dict:
-    paths, loader = material.videos(32, 1080, 60), ours.LOADERS["all"]
+    paths = material.videos(32, 1080, 60)
     return {
-        OURS: partial(ours.to_torch, paths, loader, 16, shuffle=True),
-        "ours, unshuffled": partial(ours.to_torch, paths, loader, 16),
-        "shuffle buffer of 1 GiB": partial(peers.shuffle_buffer, paths, "all", 1 << 30, 16),
+        OURS: partial(ours.to_torch, paths, ours.LOADERS["all"], 16, shuffle=True),
+        "shuffle buffer of 1 GiB": partial(video_peers.shuffle_buffer, paths, "all", 1 << 30, 16),
     }
 
 
@@ -73,8 +87,8 @@ def _in_both_layouts(paths: list[str], task: str, batch_size: int, **options) ->
 def _tensorflow(material: Material) -> dict:
     paths = material.videos(4)
     return {
-        **_in_both_layouts(paths, "all", peers.BATCH),
-        "Bob, from_generator": partial(peers.bob_to_tensorflow, paths),
+        **_in_both_layouts(paths, "all", BATCH),
+        "Bob, from_generator": partial(video_peers.bob_to_tensorflow, paths),
     }
 
 
@@ -82,9 +96,9 @@ def _cached_tensorflow(material: Material) -> dict:
     crops = material.crops(64)
     return {
         **_in_both_layouts(material.videos(64), "crop", 64, shuffle="uniform", cache=material.folder / "cache"),
-        "memory map, from_generator": partial(peers.map_to_tensorflow, crops),
-        "gathered batches into tf.data": partial(peers.gather_to_tensorflow, crops),
-        GATHER: partial(peers.gather, crops),
+        "memory map, from_generator": partial(cached_peers.map_to_tensorflow, crops),
+        "gathered batches into tf.data": partial(cached_peers.gather_to_tensorflow, crops),
+        GATHER: partial(cached_peers.gather, crops),
     }
 
 
@@ -92,65 +106,126 @@ def _cached_torch(material: Material) -> dict:
     crops, options = material.crops(64), {"shuffle": "uniform", "cache": material.folder / "cache"}
     return {
         OURS: partial(ours.to_torch, material.videos(64), ours.LOADERS["crop"], 64, **options),
-        "ours, a source file a record": partial(
-            ours.to_torch, material.jpegs(19200), LoadImage(), 64, False, **options
-        ),
-        "memory map, DataLoader": partial(peers.map_to_torch, crops, 0),
-        "memory map, DataLoader with workers": partial(peers.map_to_torch, crops, peers.CORES),
-        GATHER: partial(peers.gather, crops),
+        _FILE_A_RECORD: partial(ours.to_torch, material.jpegs(19200), LoadImage(), 64, False, **options),
+        "memory map, DataLoader": partial(cached_peers.map_to_torch, crops, 0),
+        "memory map, DataLoader with workers": partial(cached_peers.map_to_torch, crops, cores()),
+        GATHER: partial(cached_peers.gather, crops),
+    }
+
+
+def _jpeg_peers(paths: list[str], augmented: bool) -> dict:
+    return {
+        "OpenCV, workers": partial(jpeg_peers.in_workers, jpeg_peers.opencv, paths, augmented),
+        "simplejpeg, workers": partial(jpeg_peers.in_workers, jpeg_peers.simplejpeg, paths, augmented),
+        "SPDL, threads": partial(jpeg_peers.spdl, paths, augmented, processes=False),
+        "SPDL, processes": partial(jpeg_peers.spdl, paths, augmented, processes=True),
+        "Grain": partial(jpeg_peers.grain, paths, augmented),
     }
 
 
 def _jpegs(material: Material) -> dict:
-    paths = material.jpegs(19200)
+    paths = material.jpegs(32000)
     return {
-        OURS: partial(ours.to_torch, paths, LoadImage(), 64, False, shuffle=True),
-        "Pillow, workers": partial(peers.pillow_in_workers, paths),
-        "Pillow, threads": partial(peers.pillow_on_threads, paths),
+        OURS: partial(ours.jpegs, paths),
+        _THREADS: partial(ours.jpegs, paths, threads=cores()),
+        "Pillow, workers": partial(jpeg_peers.in_workers, jpeg_peers.pillow, paths, augmented=False),
+        **_jpeg_peers(paths, augmented=False),
     }
 
 
-_A = [Comparison("workers", 1.5), Comparison("threads", 1.0), Comparison(FLOOR, 0.7)]
-_B = [Comparison("workers", 1.2), Comparison("threads", 1.2), Comparison(FLOOR, 0.8)]
-_OWN_CROP = {"torchcodec's own crop": peers.torchcodec_transforms}
+def _augmented(material: Material) -> dict:
+    paths = material.jpegs(19200)
+    return {
+        OURS: partial(ours.augmented, paths),
+        _TRANSFORM: partial(ours.transformed, paths),
+        **_jpeg_peers(paths, augmented=True),
+    }
+
+
+def _aligned(material: Material) -> dict:
+    paths = material.annotated_videos(12, cores())
+    return {
+        OURS: partial(ours.aligned, paths, BATCH),
+        **_in_workers_and_on_threads({"OpenCV": video_peers.opencv_aligned}, paths, "align"),
+    }
+
+
+def _long_video(material: Material) -> dict:
+    path = str(material.video(480, material.scaled(3000)))
+    return {
+        OURS: partial(ours.to_torch, [path], ours.LOADERS["all"], BATCH),
+        "OpenCV, its own threads": partial(video_peers.with_own_threads, video_peers.opencv, path),
+        "torchcodec, its own threads": partial(video_peers.with_own_threads, video_peers.torchcodec, path),
+        "torchcodec, a part a thread": partial(video_peers.in_parts, path),
+    }
+
+
+def _jpegs_beside_steps(material: Material) -> dict:
+    paths = material.jpegs(4096)
+    peers = _jpeg_peers(paths, augmented=False)
+    loaders = {OURS: partial(ours.jpegs, paths), **{name: peers[name] for name in peers if "workers" in name}}
+    return {name: partial(beside_steps, loader) for name, loader in loaders.items()}
+
+
 WORKLOADS = {
-    "A": Workload("All frames, 640 by 480, to torch", partial(_video, "all", 16, 480), _A),
-    "A720": Workload("All frames, 720p, to torch", partial(_video, "all", 8, 720), _A),
-    "B": Workload("A box of 224 pixels to 112, to torch", partial(_video, "crop", 16, 480, **_OWN_CROP), _B),
-    "B720": Workload("The same box of 720p", partial(_video, "crop", 8, 720, **_OWN_CROP), _B),
-    "C": Workload(
-        "20 spread frames a video",
-        partial(_video, "spread", 8, 480, Bob=peers.bob),
-        [Comparison("workers", 1.3), Comparison("threads", 1.3)],
+    "A": Workload(
+        "All frames, 640 by 480, to torch",
+        partial(_every_frame, "all", _READERS),
+        [Comparison("workers", 1.5), Comparison("threads", 1), Comparison(FLOOR), Comparison(_THREADS)],
     ),
+    "B": Workload(
+        "A box of 224 pixels to 112, to torch",
+        partial(_every_frame, "crop", {**_READERS, "torchcodec's own crop": video_peers.torchcodec_transforms}),
+        [Comparison(BEST, 1.05), Comparison(FLOOR, 0.85), Comparison(_THREADS)],
+        limits_serial_share=True,
+    ),
+    "C": Workload("20 spread frames a video", _spread, [Comparison(BEST, 1.3)]),
     "D": Workload(
         "B, shuffled over 64 videos, no cache",
         _mixed,
-        [Comparison("a seek a frame", 50), Comparison("unshuffled", 0.8), Comparison("buffer")],
-        lambda material: material.scaled(64),
+        [Comparison("buffer", 1), Comparison("a seek a frame")],
+        files_to_mix=lambda material: material.scaled(64),
+        limits_serial_share=True,
     ),
     "D1080": Workload(
         "Whole 1080p frames, shuffled over 32 videos",
         _mixed_1080p,
-        [Comparison("unshuffled"), Comparison("buffer")],
-        lambda material: material.scaled(32),
+        [Comparison("buffer")],
+        files_to_mix=lambda material: material.scaled(32),
     ),
     "E": Workload(
-        "All frames, 640 by 480, to tf.data", _tensorflow, [Comparison("Bob", 5), Comparison("Bob", 5, "ours, HWC")]
+        "All frames, 640 by 480, to tf.data", _tensorflow, [Comparison("Bob", 6), Comparison("Bob", None, "ours, HWC")]
     ),
     "F": Workload(
         "Cached 112 by 112, shuffled, to tf.data",
         _cached_tensorflow,
         [
-            Comparison(rival, target, name)
-            for name in (OURS, "ours, HWC")
-            for rival, target in (("from_", 8), ("gathered", None), (GATHER, 0.6))
+            Comparison("gathered", 1),
+            Comparison("from_generator"),
+            Comparison(GATHER),
+            Comparison("gathered", None, "ours, HWC"),
         ],
     ),
     "G": Workload(
         "Cached 112 by 112, shuffled, to torch",
         _cached_torch,
-        [Comparison(GATHER, 0.8), Comparison("DataLoader"), Comparison(GATHER, 0.8, "ours, a source file a record")],
+        [Comparison(GATHER, 0.8), Comparison(BEST), Comparison(GATHER, 0.5, _FILE_A_RECORD)],
     ),
-    "H": Workload("JPEGs of 112 by 112, shuffled, to torch", _jpegs, [Comparison("workers", 2), Comparison("threads")]),
+    "H": Workload(
+        "JPEGs of 112 by 112, shuffled, to torch",
+        _jpegs,
+        [Comparison("OpenCV", 1.5), Comparison("simplejpeg", 1.1), Comparison(BEST), Comparison(_THREADS)],
+        limits_serial_share=True,
+    ),
+    "I": Workload(
+        "H, with a random crop, a flip and a gain",
+        _augmented,
+        [Comparison("workers", 1.05), Comparison(BEST), Comparison("workers", 1.05, _TRANSFORM)],
+        limits_serial_share=True,
+    ),
+    "J": Workload(
+        "Video frames aligned by the eyes, to 112 by 112", _aligned, [Comparison("workers", 1), Comparison(BEST)]
+    ),
+    "K": Workload("All frames of one long video, to torch", _long_video, [Comparison("OpenCV", 1.1), Comparison(BEST)]),
+    "L": Workload("H, beside a step of 25,000 tiny torch operations", _jpegs_beside_steps, [Comparison("workers", 1)]),
 }

@@ -8,16 +8,51 @@ from streams import run
 BENCHMARK = Path(__file__).parents[2] / "benchmarks/run.py"
 
 
-def test_a_named_video_is_measured_and_published_beside_earlier_figures(tmp_path):
-    video = write_numbered(tmp_path / "mine.mp4", 10)
-    quick = "--scale", 0.01, "--rounds", 1, "--only", "ours|bare", "--keep", tmp_path / "kept"
-    for workload in ("B", "A"):
-        run([sys.executable, BENCHMARK, workload, "--video", video, "--publish", tmp_path, *quick])
-    results = json.loads((tmp_path / "results.json").read_text())
-    assert {name: list(loaders) for name, loaders in results.items()} == {
-        "A": ["ours", "bare decoding"],
-        "B": ["ours", "bare decoding"],
-    }
-    assert (tmp_path / "ratios.txt").read_text().count("bare decoding") == 2
+def benchmark(folder, workload, only):
+    """Runs a tiny workload, and returns all that is published in `folder`."""
+    video = write_numbered(folder / "mine.mp4", 10)
+    quick = "--scale", 0.01, "--rounds", 1, "--cores", 1, "--only", only, "--keep", folder / "kept"
+    run([sys.executable, BENCHMARK, workload, "--video", video, "--publish", folder, *quick])
+    return json.loads((folder / "results.json").read_text())
+
+
+def rows(path):
+    return [" ".join(line.split()) for line in path.read_text().splitlines()]
+
+
+def stored(rate, spread=0, **more):
+    return {"rate": rate, "slowest": rate - spread, "fastest": rate + spread, "memory": 0, **more}
+
+
+def test_a_named_video_is_measured_on_real_copies_with_an_index_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("BOB_GENERATOR_INDEX", str(tmp_path / "users_index"))
+    results = benchmark(tmp_path, "B", "ours|bare")
+    assert list(results["B"]) == ["ours", "ours, threads", "bare decoding"]
+    assert results["B"]["bare decoding"]["serial_share"] == 1
+    assert any(row.startswith("B ours, serial share") and "at most 3%" in row for row in rows(tmp_path / "ratios.txt"))
     assert (tmp_path / "speed.png").exists()
-    assert list((tmp_path / "kept/mine").glob("*.mp4"))
+    assert [path.stat().st_nlink for path in (tmp_path / "kept/mine/480p-300").iterdir()] == [1, 1]
+    assert not (tmp_path / "users_index").exists()
+
+
+def test_publishing_judges_earlier_figures_by_the_strongest_peer_and_drops_unknown_workloads(tmp_path):
+    earlier = {
+        "A": {"ours": stored(90, 10), "ours, threads": stored(300), "OpenCV, threads": stored(100, 10)},
+        "B": {
+            "ours": stored(120, serial_share=0.04),
+            "OpenCV, workers": stored(50),
+            "OpenCV, threads": stored(100),
+            "bare decoding": stored(200),
+        },
+        "retired": {"ours": stored(1)},
+    }
+    (tmp_path / "results.json").write_text(json.dumps(earlier))
+    assert list(benchmark(tmp_path, "J", "ours|threads")) == ["A", "B", "J"]
+    assert rows(tmp_path / "ratios.txt")[3:8] == [
+        "A ours OpenCV, threads 0.90 1, level",
+        "A ours ours, threads 0.30 none",
+        "B ours OpenCV, threads 1.20 1.05",
+        "B ours bare decoding 0.60 0.85, **missed**",
+        "B ours, serial share all our CPU time 4.0% at most 3%, **missed**",
+    ]
+    assert "ours 90 80 to 100 0 n/a" in rows(tmp_path / "rates.txt")

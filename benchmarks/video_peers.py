@@ -1,16 +1,15 @@
-"""Other loaders, each set up as its best user would: whole batches at a time, and one decoder thread a core.
+"""Other video loaders, each set up as its best user would: whole batches at a time, and one decoder thread a core.
 
 A contender returns a function that starts a pass. A pass yields the keys of each batch.
 """
 
-import queue
-import threading
+import json
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from material import CROP, SIZE
+from feeding import cores, from_generator, threaded
+from material import CROP, EYES, SIZE, annotation_file
 
-CORES = 2
 BATCH = 32
 _ROWS, _COLUMNS = slice(CROP.top, CROP.top + CROP.height), slice(CROP.left, CROP.left + CROP.width)
 
@@ -31,14 +30,14 @@ def _cropped(frames: np.ndarray) -> np.ndarray:
     return np.stack([cv2.resize(frame[_ROWS, _COLUMNS], SIZE, interpolation=cv2.INTER_AREA) for frame in frames])
 
 
-def _torchcodec_decoder(path: str, **options):
+def _torchcodec_decoder(path: str, threads: int = 1, **options):
     from torchcodec.decoders import VideoDecoder
 
-    return VideoDecoder(path, num_ffmpeg_threads=1, dimension_order="NHWC", **options)
+    return VideoDecoder(path, num_ffmpeg_threads=threads, dimension_order="NHWC", **options)
 
 
-def torchcodec(path: str, task: str) -> Iterator[np.ndarray]:
-    decoder = _torchcodec_decoder(path)
+def torchcodec(path: str, task: str, threads: int = 1) -> Iterator[np.ndarray]:
+    decoder = _torchcodec_decoder(path, threads)
     for group in _groups(len(decoder), task):
         frames = decoder.get_frames_at(group).data.numpy()
         yield _cropped(frames) if task == "crop" else frames
@@ -62,10 +61,10 @@ def decord(path: str, task: str) -> Iterator[np.ndarray]:
         yield _cropped(frames) if task == "crop" else frames
 
 
-def opencv(path: str, task: str) -> Iterator[np.ndarray]:
+def opencv(path: str, task: str, threads: int = 1) -> Iterator[np.ndarray]:
     import cv2
 
-    capture = cv2.VideoCapture(path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+    capture = cv2.VideoCapture(path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, threads])
     shape = (
         SIZE if task == "crop" else [int(capture.get(n)) for n in (cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FRAME_WIDTH)]
     )
@@ -80,9 +79,29 @@ def opencv(path: str, task: str) -> Iterator[np.ndarray]:
         yield batch
 
 
-def bob(path: str, task: str) -> Iterator[np.ndarray]:
-    video = _video_as_array()(path, selection_style="spread")
-    yield np.stack([video[place] for place in range(len(video))]).transpose(0, 2, 3, 1)
+def opencv_aligned(path: str, task: str) -> Iterator[np.ndarray]:
+    """One `warpAffine` a frame. Unlike ours, it does not filter as it shrinks, which is less work."""
+    import cv2
+
+    annotations = json.loads(annotation_file(path).read_text())
+    capture = cv2.VideoCapture(path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+    frame = None
+    for group in _groups(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), task):
+        batch = np.empty((len(group), *SIZE, 3), np.uint8)
+        for number, row in zip(group, batch, strict=True):
+            _, frame = capture.read(frame)
+            face = cv2.warpAffine(frame, _eyes_to_targets(annotations[str(number)]), SIZE)
+            cv2.cvtColor(face, cv2.COLOR_BGR2RGB, row)
+        yield batch
+
+
+def _eyes_to_targets(annotation: dict) -> np.ndarray:
+    """With points as complex numbers, one factor both turns and scales."""
+    right, left = (complex(x, y) for y, x in (annotation["reye"], annotation["leye"]))
+    right_target, left_target = (complex(x, y) for y, x in EYES)
+    factor = (left_target - right_target) / (left - right)
+    shift = right_target - factor * right
+    return np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag]])
 
 
 def _video_as_array() -> type:
@@ -119,34 +138,40 @@ def in_workers(read: Callable, paths: list[str], task: str) -> Callable:
     from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
     class Videos(IterableDataset):
+        """Each worker reads its own videos from start to end."""
+
         def __iter__(self):
-            return _tensors(read, paths[get_worker_info().id :: CORES], task)
+            return _tensors(read, paths[get_worker_info().id :: cores()], task)
 
     _one_thread_each(read, paths[0], task)
-    loader = DataLoader(Videos(), None, num_workers=CORES, persistent_workers=True)
+    loader = DataLoader(Videos(), None, num_workers=cores(), persistent_workers=True)
     return lambda: (keys for _, keys in loader)
-
-
-def threaded(produce: Callable[[int], Iterator]) -> Iterator:
-    results: queue.Queue = queue.Queue(2 * CORES)
-
-    def work(thread: int) -> None:
-        try:
-            for result in produce(thread):
-                results.put(result)
-        finally:
-            results.put(None)
-
-    for thread in range(CORES):
-        threading.Thread(target=work, args=[thread], daemon=True).start()
-    for _ in range(CORES):
-        while (result := results.get()) is not None:
-            yield result
 
 
 def on_threads(read: Callable, paths: list[str], task: str) -> Callable:
     _one_thread_each(read, paths[0], task)
-    return lambda: (keys for _, keys in threaded(lambda thread: _tensors(read, paths[thread::CORES], task)))
+    return lambda: (keys for _, keys in threaded(lambda thread: _tensors(read, paths[thread :: cores()], task)))
+
+
+def with_own_threads(read: Callable, path: str) -> Callable:
+    """One decoder, whose own threads use every core."""
+    import cv2
+
+    cv2.setNumThreads(cores())
+    return lambda: read(path, "all", threads=cores())
+
+
+def in_parts(path: str) -> Callable:
+    """Each thread seeks once, and decodes its own part of one video."""
+
+    def decode(thread: int) -> Iterator:
+        decoder = _torchcodec_decoder(path)
+        start, stop = (len(decoder) * part // cores() for part in (thread, thread + 1))
+        for first in range(start, stop, BATCH):
+            yield decoder.get_frames_in_range(first, min(first + BATCH, stop)).data
+
+    _one_thread_each(torchcodec, path, "all")
+    return lambda: threaded(decode)
 
 
 def floor(paths: list[str]) -> Callable:
@@ -154,7 +179,7 @@ def floor(paths: list[str]) -> Callable:
     import av
 
     def decode(thread: int) -> Iterator[list[str]]:
-        for path in paths[thread::CORES]:
+        for path in paths[thread :: cores()]:
             with av.open(path) as container:
                 container.streams.video[0].codec_context.thread_count = 1
                 yield [path for _ in container.decode(video=0)]
@@ -167,6 +192,8 @@ def seeking(paths: list[str], records: int) -> Callable:
     from torch.utils.data import DataLoader, Dataset, RandomSampler
 
     class Frames(Dataset):
+        """Every frame of every video, by its place."""
+
         def __init__(self) -> None:
             self.decoders: dict = {}
 
@@ -181,7 +208,7 @@ def seeking(paths: list[str], records: int) -> Callable:
 
     _one_thread_each(torchcodec, paths[0], "crop")
     sampler = RandomSampler(frames := Frames(), num_samples=records)
-    loader = DataLoader(frames, 64, sampler=sampler, num_workers=CORES, persistent_workers=True)
+    loader = DataLoader(frames, 64, sampler=sampler, num_workers=cores(), persistent_workers=True)
     return lambda: (keys for _, keys in loader)
 
 
@@ -191,7 +218,7 @@ def shuffle_buffer(paths: list[str], task: str, memory: int, batch_size: int) ->
 
     def records() -> Iterator[tuple]:
         order, buffer = random.permutation(paths).tolist(), []
-        for frames, keys in threaded(lambda thread: _tensors(opencv, order[thread::CORES], task)):
+        for frames, keys in threaded(lambda thread: _tensors(opencv, order[thread :: cores()], task)):
             for frame, key in zip(frames.permute(0, 2, 3, 1).numpy(), keys, strict=True):
                 buffer.append((frame.copy(), key))
                 if len(buffer) * frame.nbytes > memory:
@@ -211,77 +238,10 @@ def shuffle_buffer(paths: list[str], task: str, memory: int, batch_size: int) ->
     return batches
 
 
-def _from_generator(records: Callable, shape: tuple[int, ...], batch_size: int) -> Callable:
-    import tensorflow as tf
-
-    signature = tf.TensorSpec(shape, tf.uint8), tf.TensorSpec((), tf.int64), tf.TensorSpec((), tf.string)
-    dataset = tf.data.Dataset.from_generator(records, output_signature=signature).batch(batch_size).prefetch(2)
-    return lambda: (keys for _, _, keys in dataset)
-
-
 def bob_to_tensorflow(paths: list[str]) -> Callable:
     video_as_array = _video_as_array()
 
     def records() -> Iterator[tuple]:
         return ((frame, 0, path) for path in paths for frame in video_as_array(path, selection_style="all"))
 
-    return _from_generator(records, (3, 480, 640), BATCH)
-
-
-def map_to_tensorflow(crops: np.ndarray) -> Callable:
-    return _from_generator(lambda: ((crops[n], 0, b"") for n in np.random.permutation(len(crops))), crops.shape[1:], 64)
-
-
-def gather(crops: np.ndarray) -> Callable:
-    return lambda: (
-        crops[places] for places in np.random.permutation(len(crops))[: len(crops) // 64 * 64].reshape(-1, 64)
-    )
-
-
-def gather_to_tensorflow(crops: np.ndarray) -> Callable:
-    """What tf.data costs by itself: the bare gather, with one Python call a batch."""
-    import tensorflow as tf
-
-    def fetch(places: np.ndarray) -> tuple:
-        return crops[places], places, np.full(len(places), b"", object)
-
-    places = tf.data.Dataset.range(len(crops)).shuffle(len(crops)).batch(64)
-    dataset = places.map(lambda some: tf.numpy_function(fetch, [some], [tf.uint8, tf.int64, tf.string])).prefetch(2)
-    return lambda: (keys for _, _, keys in dataset)
-
-
-def _map_style(count: int, load: Callable, workers: int) -> Callable:
-    from torch.utils.data import DataLoader, Dataset
-
-    class Records(Dataset):
-        def __len__(self) -> int:
-            return count
-
-        def __getitem__(self, place: int):
-            return load(place), 0
-
-    loader = DataLoader(Records(), 64, shuffle=True, num_workers=workers, persistent_workers=workers > 0)
-    return lambda: (labels for _, labels in loader)
-
-
-def map_to_torch(crops: np.ndarray, workers: int) -> Callable:
-    return _map_style(len(crops), crops.__getitem__, workers)
-
-
-def _pillow(path: str) -> np.ndarray:
-    from PIL import Image
-
-    with Image.open(path) as image:
-        return np.asarray(image)
-
-
-def pillow_in_workers(paths: list[str]) -> Callable:
-    return _map_style(len(paths), lambda place: _pillow(paths[place]), CORES)
-
-
-def pillow_on_threads(paths: list[str]) -> Callable:
-    def batches(thread: int) -> Iterator[np.ndarray]:
-        share = np.random.permutation(paths[thread::CORES]).tolist()
-        return (np.stack(list(map(_pillow, share[first : first + 64]))) for first in range(0, len(share), 64))
-
-    return lambda: threaded(batches)
+    return from_generator(records, (3, 480, 640), BATCH)
