@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -31,6 +32,8 @@ def main() -> None:
         parser.error(f"--cores must be from 1 to {len(available)}, which is how many this process may use")
     os.sched_setaffinity(0, available[: arguments.cores])
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # End as on Ctrl-C, which wakes and ends the contenders that are stopped between their turns.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as temporary:
         folder = (arguments.keep or Path(temporary)).resolve() / (arguments.video or Path("generated")).stem
         folder.mkdir(parents=True, exist_ok=True)

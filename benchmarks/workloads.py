@@ -124,7 +124,7 @@ def _jpeg_peers(paths: list[str], augmented: bool) -> dict:
 
 
 def _jpegs(material: Material) -> dict:
-    paths = material.jpegs(32000)
+    paths = material.jpegs(19200)
     return {
         OURS: partial(ours.jpegs, paths),
         _THREADS: partial(ours.jpegs, paths, threads=cores()),
@@ -134,7 +134,7 @@ def _jpegs(material: Material) -> dict:
 
 
 def _augmented(material: Material) -> dict:
-    paths = material.jpegs(19200)
+    paths = material.jpegs(12800)
     return {
         OURS: partial(ours.augmented, paths),
         _TRANSFORM: partial(ours.transformed, paths),
@@ -161,7 +161,7 @@ def _long_video(material: Material) -> dict:
 
 
 def _jpegs_beside_steps(material: Material) -> dict:
-    paths = material.jpegs(4096)
+    paths = material.jpegs(2048)
     peers = _jpeg_peers(paths, augmented=False)
     loaders = {OURS: partial(ours.jpegs, paths), **{name: peers[name] for name in peers if "workers" in name}}
     return {name: partial(beside_steps, loader) for name, loader in loaders.items()}
