@@ -27,7 +27,8 @@ def rates_table(workload: str, results: dict) -> str:
             [name, f"{one['rate']:,.0f}", f"{one['slowest']:,.0f} to {one['fastest']:,.0f}", f"{one['memory'] >> 20:,}"]
         )
         rows[-1].append(_serial_share(one))
-        rows[-1] += [f"{one['files']:.1f}", f"{one['first_batch']:.1f}"] * mixes
+        if mixes:
+            rows[-1] += [f"{one['files']:.1f}", f"{one['first_batch']:.1f}"]
     return f"**{workload}. {WORKLOADS[workload].title}**\n\n{table(rows)}"
 
 
