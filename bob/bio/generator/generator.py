@@ -49,10 +49,13 @@ class BioGenerator:
     :param shard: A :class:`Shard`: this process's share of each epoch.
     :param threads: How many read files. Default: this process's part of the cores for our loaders, and one for a
         ``load_data`` of your own, which may not be thread-safe.
-    :param memory: The bytes that this process may hold for decoders, reading ahead and shuffling. Fewer threads run
-        where it does not suffice for all. Default: 1 GiB.
+    :param memory: The bytes that this rank may hold for decoders, reading ahead and shuffling. Fewer threads or
+        processes run where it does not suffice for all. Default: 1 GiB.
     :param on_error: ``"raise"``, or ``"skip"`` to log a file that does not load, list it in :attr:`skipped` and go on.
     :param cache: A folder, or a :class:`Cache`, that keeps what ``load_data`` returned.
+    :param processes: How many worker processes read and transform, in place of threads. ``0`` is none, and ``"auto"``
+        takes this rank's part of the cores. By default they are used for large data, if all the code that they would
+        run is ours or inside an :class:`Augment`, and ``threads`` is not given. The stream never depends on it.
     """
 
     def __init__(
@@ -73,12 +76,15 @@ class BioGenerator:
         memory: int = DEFAULT_MEMORY,
         on_error: str = "raise",
         cache: PathLike | Cache | None = None,
+        processes: int | str | None = None,
         **kwargs: Any,
     ) -> None:
         if type(self).__mro__[-2] is BioGenerator:  # No other base class could take them.
             known_options(kwargs, OPTION_NAMES)
         super().__init__(**kwargs)
-        options = Options(shuffle, seed, transform, shape, frame_keys, shard, threads, memory, on_error, cache)
+        options = Options(
+            shuffle, seed, transform, shape, frame_keys, shard, threads, memory, on_error, cache, processes
+        )
         arguments = Arguments.checked(database, biofiles, load_data, biofile_to_label, multiple_samples)
         self.database, self.biofiles, self.load_data, self.biofile_to_label, _ = arguments
         self.multiple_samples = multiple_samples

@@ -13,8 +13,8 @@ class Rows(abc.ABC):
     def __getitem__(self, row: int) -> Any:
         """One record's data, which the caller may keep and change."""
 
-    def as_batch(self) -> Array | None:
-        """All rows as one array, if they are stacked already."""
+    def as_batch(self) -> Any:
+        """All rows as one array, or as dicts and tuples of arrays. `None` unless they are stacked already."""
         return None
 
     def example(self) -> Any:

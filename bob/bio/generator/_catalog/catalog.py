@@ -47,6 +47,11 @@ class Catalog:
             return self.labeller.as_int(self.labels[file], self.biofiles[file])
         return self.labeller.label(self.biofile_to_label, self.biofiles[file])
 
+    def labels_of(self, files: Sequence[int]) -> list[int]:
+        if self.labels is None and self.biofile_to_label is no_label:
+            return [no_label(None)] * len(files)
+        return [self.label(file) for file in files]
+
     def key(self, file: int) -> bytes:
         return key_of(self.biofiles[file]) if self.keys is None else as_key(self.keys[file])
 

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +71,12 @@ class Entry:
 
 def full_path(entry: Entry) -> str:
     return os.path.join(entry._root.folder, entry.path + entry._extension)
+
+
+def common_root(entries: Sequence[Entry]) -> DatabaseRoot | None:
+    """The root of all `entries`, if they have only one, and its annotations are plain files."""
+    root = entries[0]._root
+    return root if root.annotator is None and all(entry._root is root for entry in entries) else None
 
 
 def columns(entry: Entry) -> dict[str, str]:

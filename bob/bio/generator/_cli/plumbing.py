@@ -34,6 +34,7 @@ from bob.bio.generator import *
 # frame_keys = False  # True makes keys <key>_<frame number>
 # shard = None  # Shard(rank, world_size)
 # threads = None  # automatic
+# processes = None  # where they pay and are safe; or "auto", or a number
 # memory = 2**30  # bytes
 # on_error = "raise"  # or "skip"
 # cache = None  # a folder, or Cache(folder, version="1")

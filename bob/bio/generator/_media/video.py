@@ -8,6 +8,7 @@ import numpy as np
 
 from .._base.errors import Unreadable, closed_on_failure
 from .._base.memo import Memo
+from .._base.nested import Ints
 from .._storage.blob import Blob, FileBlob
 from .frame import Converter, FramePicture, warn_of_lost_depth
 from .geometry import Orientation
@@ -82,6 +83,12 @@ class Video:
             if frame is None:
                 return
             yield FramePicture(frame, self._converter)
+
+    def key_frames(self) -> Ints:
+        """The numbers of the frames at which a seek can land."""
+        if self._index is None or self._seeker is None:
+            return np.zeros(0, np.int64)
+        return np.unique(np.maximum(0, self._index.numbers[self._index.keys]))
 
     def keeps_steady_time(self) -> bool:
         """Whether resampling to its nominal rate, as the ffmpeg program does, leaves each frame at its number."""

@@ -127,6 +127,11 @@ class Clips(_Around):
         if len(records) and records[-1] + 1 < len(self._table):
             self._forget_before(self._table.members(records[-1] + 1)[0])
 
+    def cheap_starts(self) -> Ints:
+        table = self._table
+        first_members = table.starts if table.renumbered is None else table.renumbered[table.starts]
+        return np.searchsorted(first_members, self._inner.cheap_starts())
+
     def _forget_before(self, member: int) -> None:
         self._held = {place: record for place, record in self._held.items() if place >= member}
 

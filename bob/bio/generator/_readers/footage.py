@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base.errors import Unreadable, closed_on_failure
 from .._base.memo import Memo
-from .._base.nested import channels_first
+from .._base.nested import Ints, channels_first
 from .._base.supervision import stop_if_cancelled
 from .._catalog.containers import Frame, Listed, listed, samples_in
 from .._media.arrays import Stored
@@ -40,6 +40,10 @@ class Footage(abc.ABC):
     def count(self) -> int:
         assert self.known_count is not None
         return self.known_count
+
+    def key_frames(self) -> Ints:
+        """The places at which a seek can land."""
+        return np.zeros(0, np.int64)
 
     def select(self, places: Sequence[int]) -> None:  # noqa: B027 (only Bob's reader cares)
         """Learn which places the selection took."""
@@ -74,6 +78,9 @@ class DecodedFootage(Footage):
                 yield picture
             else:
                 yield ArrayPicture.from_bob(self._transform(channels_first(picture.pixels())[None])[0], self._color)
+
+    def key_frames(self) -> Ints:
+        return self.video.key_frames()
 
     def equals_bobs(self) -> bool:
         """Whether Bob's reader, which is the ffmpeg program, gives these very pixels under these numbers."""

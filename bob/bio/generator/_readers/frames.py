@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.nested import Array
+from .._base.nested import Array, Ints
 from .._base.spec import Size
 from .._media.geometry import Rect, Region
 from .._media.picture import Picture
@@ -41,6 +41,10 @@ class _Frames(Cursor):
         if self.count is None:
             self.count = self._footage.count()
         return Size(self.count, self._record_bytes, self._footage.planned_bytes)
+
+    def cheap_starts(self) -> Ints:
+        key_frames = self._footage.key_frames()
+        return key_frames if self._places is None else np.searchsorted(self._places, key_frames)
 
     def close(self) -> None:
         self._footage.close()

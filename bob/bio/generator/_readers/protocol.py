@@ -9,6 +9,8 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from .._base.nested import Ints, num_bytes
 from .._base.rows import Rows
 from .._base.spec import Size
@@ -58,6 +60,10 @@ class Cursor(abc.ABC):
     @abc.abstractmethod
     def size(self) -> Size:
         """Counts the records, by reading them if it must."""
+
+    def cheap_starts(self) -> Ints:
+        """The records from which reading can start without decoding many before them. It may leave some out."""
+        return np.zeros(0, np.int64)
 
     def close(self) -> None:  # noqa: B027 (most cursors hold nothing)
         pass

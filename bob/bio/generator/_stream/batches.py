@@ -137,9 +137,10 @@ class _StackedBatch(_Batch):
     _arrays: Any = None
 
     def _add_data(self, records: Records, rows: range) -> None:
-        whole = records.data.as_batch()
-        if whole is not None and len(rows) == len(whole) == self._batching.size:
-            self._admit(whole[0, ...], records.files[0])
+        is_one_batch = len(rows) == len(records) == self._batching.size
+        if is_one_batch and (whole := records.data.as_batch()) is not None:
+            if self._batching.specs is not None:
+                self._admit(map_leaves(lambda array: array[0, ...], whole), records.files[0])
             self._arrays = whole
             return
         if (example := records.data.example()) is not None:

@@ -5,7 +5,7 @@ import functools
 import logging
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -33,7 +33,7 @@ _SECONDS_BEFORE_PROGRESS = 3.0
 _NO_FINGERPRINT = bytes(16)
 
 
-class _Counted(NamedTuple):
+class Counted(NamedTuple):
     """What counting one file gave."""
 
     file: int
@@ -55,6 +55,8 @@ class RecordCounter:
         num_files = 0 if job.one_record_per_file else len(job.catalog)
         self._sizes = np.zeros((num_files, len(Size._fields)), np.int64)
         self._is_settled = np.zeros(num_files, bool)
+        #: Set while worker processes do the counting.
+        self.count_elsewhere: Callable[[list[int]], Generator[Counted, None, None]] | None = None
 
     def sizes(self, files: Ints) -> Sizes:
         if self._job.one_record_per_file:
@@ -65,6 +67,14 @@ class RecordCounter:
             self._count_all(missing)
         self._is_settled[files] = True
         return Sizes(*self._sizes[files].T)
+
+    def counts_where_sound(self, files: list[int]) -> list[int]:
+        """The counts of some files. It is 0 for a file that fails, which is not reported: reading it will do that."""
+        for counted in self._counted([file for file in files if not self._take_from_stats(file)]):
+            self._sizes[counted.file] = counted.size
+            if counted.size.records:
+                self._note(counted)
+        return self._sizes[files, 0].tolist()
 
     def count_of(self, file: int) -> int:
         """Of a file that `sizes` was asked about."""
@@ -90,12 +100,16 @@ class RecordCounter:
         # Each rank and worker starts elsewhere in the list, and finds the rest counted when it gets there.
         layout, rank, worker = self._shard
         first = len(files) * (rank * layout.workers + worker) // (layout.ranks * layout.workers)
-        budget = MemoryBudget.for_whole_files(self._job, layout.workers)
-        with contextlib.closing(run_all(budget, self._count, files[first:] + files[:first])) as results:
+        with contextlib.closing(self._counted(files[first:] + files[:first])) as results:
             for counted in results if rank or worker else _with_progress_when_slow(results, len(files)):
                 self._note(counted)
 
-    def _note(self, counted: _Counted) -> None:
+    def _counted(self, files: list[int]) -> Generator[Counted, None, None]:
+        if self.count_elsewhere is not None:
+            return self.count_elsewhere(files)
+        return run_all(MemoryBudget.for_whole_files(self._job, self._shard.layout.workers), self.count_file, files)
+
+    def _note(self, counted: Counted) -> None:
         job, (file, fingerprint, size, error, is_known) = self._job, counted
         self._sizes[file] = size
         if is_known:
@@ -106,22 +120,22 @@ class RecordCounter:
             job.report_empty(file)
         job.catalog.stats.note_size(file, fingerprint, size, None if error is None else self._epoch.number)
 
-    def _count(self, file: int) -> _Counted:
-        """Runs on the pool's threads."""
+    def count_file(self, file: int) -> Counted:
+        """This runs on a thread of the pool, or in a worker process. It reports nothing."""
         job = self._job
         item = job.catalog.item(file)
         fingerprint = self._fingerprint(item)
         if (size := job.catalog.stats.size(file, fingerprint, self._epoch.number)) is not None:
-            return _Counted(file, fingerprint, size, is_known=True)
+            return Counted(file, fingerprint, size, is_known=True)
         with contextlib.suppress(Exception):
-            return _Counted(file, fingerprint, self._size_of(item, fingerprint))
+            return Counted(file, fingerprint, self._size_of(item, fingerprint))
         # A failure may be a passing one. If only this rank left the file out, the ranks would be unequally long.
         item = job.catalog.item(file)
         fingerprint = self._fingerprint(item)
         try:
-            return _Counted(file, fingerprint, self._size_of(item, fingerprint))
+            return Counted(file, fingerprint, self._size_of(item, fingerprint))
         except Exception as error:
-            return _Counted(file, fingerprint, Size(0, 0, 0), job.failure(error, item))
+            return Counted(file, fingerprint, Size(0, 0, 0), job.failure(error, item))
 
     def _size_of(self, item: Item, fingerprint: bytes) -> Size:
         key = self._index_key(item, fingerprint)

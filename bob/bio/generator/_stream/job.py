@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
+from .._augment import Augment, for_gray_records
 from .._base.checks import flag, optional_callable
 from .._base.errors import LoadError, blame
 from .._cache.reader import CachedReader
@@ -72,6 +73,10 @@ class Probe(NamedTuple):
     record_bytes: int = 0
     #: The memory that its file held while it was open.
     open_bytes: int = 0
+    #: The number of records of its file, or 1 if that is unknown.
+    records: int = 1
+    #: Nested `Spec`s of the record before the transform, if it was made of arrays.
+    loaded_specs: Any = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,6 +103,8 @@ class Job:
         if not biofiles:
             raise ValueError("biofiles is empty. Check the database's query: its groups, protocol and folder.")
         key_of(biofiles[0])  # This refuses things that are no files, before anything else stumbles over them.
+        if type(options.transform) is Augment and getattr(load_data, "color", None) == "gray":
+            options = dataclasses.replace(options, transform=for_gray_records(options.transform))
         uncached = reader or reader_for(load_data, multiple_samples, database, biofiles)
         caches: list[CachedReader] = []
 

@@ -36,10 +36,10 @@ def has_several_tensorflow_devices() -> bool:
 
 
 def auto_threads(workers: int) -> int:
-    return max(1, min(_cores_of_rank() // workers, _MOST_AUTO_THREADS))
+    return max(1, min(cores_of_rank() // workers, _MOST_AUTO_THREADS))
 
 
-def _cores_of_rank() -> int:
+def cores_of_rank() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     cores = min([allowed, *_cgroup_quotas()])
     if ranks := _number_in("LOCAL_WORLD_SIZE"):  # torchrun and Accelerate

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ from .._order.shard import Shard
 logger = logging.getLogger(__name__)
 
 DEFAULT_MEMORY = 1 << 30
-_MOST_THREADS = 1024
+_MOST_THREADS = _MOST_PROCESSES = 1024
 _SUSPICIOUSLY_LITTLE_MEMORY = 1 << 14
 
 
@@ -33,6 +34,7 @@ class Options:
     memory: int = DEFAULT_MEMORY
     on_error: str = "raise"
     cache: Any = None
+    processes: Any = None
 
     def __post_init__(self) -> None:
         order_for(self.shuffle, one_record_per_file=False)
@@ -45,6 +47,7 @@ class Options:
             "seed": whole_number("seed", self.seed, None),
             "frame_keys": flag("frame_keys", self.frame_keys),
             "threads": None if self.threads == "auto" else optional_number("threads", self.threads),
+            "processes": _checked_processes(self.processes),
             "memory": whole_number("memory", memory, unit="bytes"),
             "cache": self.cache if isinstance(self.cache, Cache | None) else Cache(self.cache),
         }
@@ -54,6 +57,16 @@ class Options:
             raise ValueError(f"threads={self.threads} is over the limit of {_MOST_THREADS}.")
         if self.memory < _SUSPICIOUSLY_LITTLE_MEMORY:
             logger.warning("memory=%d is in bytes, so there is no room to shuffle. 1 GiB is memory=2**30.", self.memory)
+
+
+def _checked_processes(processes: Any) -> int | str | None:
+    if processes is None or (isinstance(processes, str) and processes == "auto"):
+        return processes
+    if isinstance(processes, bool) or not isinstance(processes, numbers.Integral) or int(processes) < 0:
+        raise ValueError(f"processes={processes!r} is not valid. Use a whole number, 0 for none, or 'auto'.")
+    if int(processes) > _MOST_PROCESSES:
+        raise ValueError(f"processes={processes} is over the limit of {_MOST_PROCESSES}.")
+    return int(processes)
 
 
 OPTION_NAMES = [field.name for field in dataclasses.fields(Options)]

@@ -2,8 +2,9 @@
 
 import contextlib
 import logging
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 
+from .._base.errors import closed_on_failure
 from .._order.base import EpochInputs
 from .._order.plan import Plan
 from .._order.progress import Progress
@@ -13,25 +14,35 @@ from .batches import Batching, Delivery, batches
 from .budget import MemoryBudget
 from .counting import RecordCounter
 from .failures import FailurePolicy
-from .finishing import KnownFiles, finish
+from .finishing import KnownFiles, TransformClock, finish
 from .job import Job
-from .pool import make_pool
+from .machine import cores_of_rank
+from .pool import Pool, make_pool
+from .processes.budget import ProcessBudget
+from .processes.choice import can_start_processes, wanted_processes
+from .processes.pool import PoolKeeper, WorkerFailed
+from .processes.schedule import ProcessSchedule
 from .reading import FileReader
 from .records import Records
 from .schedule import Schedule
 
 logger = logging.getLogger(__name__)
 
+#: A reader for the records that stand in for damaged ones, and the records of the pass.
+_Reading = tuple[FileReader, Iterator[Records]]
+
 
 class Pipeline:
     """Reads what `progress` leaves for `shard`. While it runs, it owns the threads and the open files.
 
-    It keeps no position and no epoch, so it runs alike in the trainer's process and in a `DataLoader` worker.
+    It keeps no position and no epoch, so it runs alike in the trainer's process and in a `DataLoader` worker. It uses
+    worker processes only if it has a `keeper` for them.
     """
 
-    def __init__(self, job: Job, shard: WorkerShard, progress: Progress) -> None:
+    def __init__(self, job: Job, shard: WorkerShard, progress: Progress, keeper: PoolKeeper | None = None) -> None:
         *earlier, stage = progress.under(shard.layout).stages
         self._job, self._shard, self._start = job, shard, stage.positions[shard.worker]
+        self._keeper = keeper
         self._epoch = Epoch(job.options.seed, progress.epoch)
         job.leave_parents_archives()
         self._counter = RecordCounter(job, self._epoch, shard)
@@ -60,18 +71,67 @@ class Pipeline:
 
     def records(self, may_borrow: bool = False, batch_size: int | None = None) -> Generator[Records, None, None]:
         job = self._job
+        known: KnownFiles = {}
+        with job.reader.in_use(), contextlib.ExitStack() as resources:
+            reader, read = self._on_processes(resources, batch_size) or self._on_threads(
+                resources, batch_size, may_borrow
+            )
+            self._log_remainder()
+            clock = TransformClock(self._suggest_processes)
+            for records in FailurePolicy(job, self.plan, self._counter, reader).without_failures(read):
+                yield finish(records, job, self._epoch, known, clock)
+
+    def _on_threads(self, resources: contextlib.ExitStack, batch_size: int | None, may_borrow: bool) -> _Reading:
+        job = self._job
         budget = MemoryBudget.for_reading(job, self._shard.layout.workers, batch_size)
         may_borrow = may_borrow and budget.reads_on_demand and job.options.transform is None
-        known: KnownFiles = {}
-        with (
-            job.reader.in_use(),
-            contextlib.closing(FileReader(job, self._epoch, self._counter, may_borrow, budget.memo_bytes)) as reader,
-            contextlib.closing(make_pool(budget)) as pool,
-        ):
-            self._log_remainder()
-            read = Schedule(job, reader, pool, budget, batch_size).records(self.plan.windows(self._start))
-            for records in FailurePolicy(job, self.plan, self._counter, reader).without_failures(read):
-                yield finish(records, job, self._epoch, known)
+        reader = FileReader(job, self._epoch, self._counter, may_borrow, budget.memo_bytes)
+        resources.callback(reader.close)
+        pool = resources.enter_context(contextlib.closing(make_pool(budget)))
+        return reader, Schedule(job, reader, pool, budget, batch_size).records(self.plan.windows(self._start))
+
+    def _on_processes(self, resources: contextlib.ExitStack, batch_size: int | None) -> _Reading | None:
+        """`None` if this pass is to run on threads."""
+        job, keeper = self._job, self._keeper
+        if keeper is None or keeper.has_given_up or not (wanted := wanted_processes(job)):
+            return None
+        budget = ProcessBudget.of(job, wanted, batch_size)
+        try:
+            pool = keeper.take(budget.processes)
+            with closed_on_failure(pool):
+                pool.begin_pass(
+                    job,
+                    epoch=self._epoch,
+                    finished=budget.finished,
+                    untransformed=budget.untransformed,
+                    makes_batches=batch_size is not None,
+                    memo_bytes=budget.memo_bytes,
+                )
+        except (WorkerFailed, OSError) as error:
+            if job.options.processes is not None:
+                raise
+            logger.warning("Reading on threads, which is slower, because worker processes did not start: %s", error)
+            keeper.has_given_up = True
+            return None
+        resources.callback(keeper.give_back, pool)
+        reader = FileReader(job, self._epoch, self._counter)
+        resources.callback(reader.close)
+        here = Schedule(job, reader, Pool(), MemoryBudget(threads=0, pool_bytes=0, task_bytes=0), None)
+        schedule = ProcessSchedule(job, self._counter, pool, budget, here, not self._shard.layout.has_equal_ranks)
+        self._counter.count_elsewhere = schedule.count
+        resources.callback(setattr, self._counter, "count_elsewhere", None)
+        return reader, schedule.records(self.plan.windows(self._start))
+
+    def _suggest_processes(self, share: float) -> None:
+        keeper = self._keeper
+        is_undecided = self._job.options.processes is None and can_start_processes() and cores_of_rank() > 1
+        if keeper is not None and is_undecided and not keeper.has_suggested:
+            keeper.has_suggested = True
+            logger.warning(
+                "Your transform takes %.0f%% of this pass's time, on one core. If it keeps no state from one record to "
+                "the next, pass processes='auto' to run it on all cores. processes=0 turns this hint off.",
+                100 * share,
+            )
 
     def _log_remainder(self) -> None:
         layout = self._shard.layout

@@ -3,8 +3,10 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from .._base.errors import LoadError, blame
-from .._base.nested import copy_arrays, map_leaves, num_bytes
+from .._base.nested import copy_arrays, leaves, map_leaves, num_bytes
 from .._base.rows import ListedRows
 from .._base.spec import Spec, declare
 from .._readers.protocol import Epoch, Record
@@ -39,10 +41,15 @@ def _probe(job: Job, file: int) -> Probe | None:
     try:
         with (job.reader if is_cached else job.uncached_reader).open(item, Epoch(job.options.seed)) as cursor:
             record = next(cursor.read(cursor.all_records()[:1]), None)
-            open_bytes = cursor.open_bytes
+            open_bytes, count = cursor.open_bytes, cursor.count or 1
     except Exception as error:
         raise blame(error, str(item))  # noqa: B904 (`blame` sets the cause)
-    return None if record is None else Probe(_specs(job, file, record), num_bytes(record[1]), open_bytes)
+    if record is None:
+        return None
+    loaded = record[1]
+    is_arrays = all(type(part) is np.ndarray for part in leaves(loaded))
+    loaded_specs = map_leaves(Spec.of, loaded) if is_arrays else None
+    return Probe(_specs(job, file, record), num_bytes(loaded), open_bytes, count, loaded_specs)
 
 
 def _specs(job: Job, file: int, record: Record) -> Any:

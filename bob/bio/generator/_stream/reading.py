@@ -1,7 +1,7 @@
 """What the pool's threads do: read files, and put an error in the place of each record that cannot be had."""
 
 from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from .._base.descriptors import OPEN_FILES
 from .._base.errors import StateError, Unreadable
@@ -10,7 +10,6 @@ from .._base.nested import copy_arrays
 from .._base.supervision import Promise, reserved, stop_if_cancelled
 from .._catalog.origin import Item
 from .._readers.protocol import Cursor, Epoch, Record
-from .counting import RecordCounter
 from .job import Job
 from .records import NoRecords
 
@@ -19,6 +18,14 @@ Outcome = tuple[Any, Any, Exception | None]
 Outcomes = Generator[Outcome, None, None]
 #: Carries an open file from one window's task to the next window's.
 Handover = Promise[Cursor]
+
+
+class Counts(Protocol):
+    """What reading needs of a `RecordCounter`."""
+
+    def count_of(self, file: int) -> int: ...
+
+    def distrust(self, file: int) -> None: ...
 
 
 class _Miscounted(Unreadable):
@@ -38,9 +45,7 @@ class FileReader:
     the next is read.
     """
 
-    def __init__(
-        self, job: Job, epoch: Epoch, counter: RecordCounter, may_borrow: bool = False, memo_bytes: int = 0
-    ) -> None:
+    def __init__(self, job: Job, epoch: Epoch, counter: Counts, may_borrow: bool = False, memo_bytes: int = 0) -> None:
         self._job, self._epoch, self._counter, self._may_borrow = job, epoch, counter, may_borrow
         self._open_cursors: set[Cursor] = set()
         self._memo = Memo(memo_bytes) if memo_bytes else None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._base.rows import ListedRows, Rows
-from .._order.window import Position
+from .._order.window import Position, Window
 
 
 class NoRecords(Exception):
@@ -28,12 +28,22 @@ class Records:
     draws: Sequence[int] = ()
     start: Position = dataclasses.field(default_factory=Position)
 
+    #: Whether a worker process has applied the transform already.
+    is_transformed: bool = False
+
     # `attach_labels` fills in these.
     labels: Sequence[int] = ()
     keys: Sequence[bytes] = ()
 
     def __len__(self) -> int:
         return len(self.frames)
+
+    def placed(self, window: Window, begin: int) -> "Records":
+        """Note that these records are those of `window` from `begin` on."""
+        rows = slice(begin, begin + len(self))
+        self.files, self.draws = window.files[rows].tolist(), window.draws[rows].tolist()
+        self.numbers, self.start = window.numbers[rows].tolist(), window.start.after(begin)
+        return self
 
     def only(self, row: int) -> "Records":
         """One of the records, without its error, label and key."""
@@ -44,4 +54,5 @@ class Records:
             numbers=[self.numbers[row]],
             draws=[self.draws[row]],
             start=self.start.after(row),
+            is_transformed=self.is_transformed,
         )

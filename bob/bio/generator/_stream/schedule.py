@@ -54,7 +54,7 @@ class Schedule:
             for window in windows:
                 if isinstance(window, WholeFiles):
                     yield from self._submit_whole_files(window)
-                elif (gathered := self._gather(window)) is not None:
+                elif (gathered := self.gather(window)) is not None:
                     # It is ready at once, so it counts as enough work ahead.
                     yield _Submitted([gathered], max(1, self._pool.lookahead))
                 elif self._job.one_record_per_file:
@@ -67,9 +67,10 @@ class Schedule:
             # However far ahead an error was met, the consumer gets the records before it first.
             yield _Submitted(_raising(error))
 
-    def _gather(self, window: Window) -> Records | None:
+    def gather(self, window: Window) -> Records | None:
+        """The window's records, if the cache can hand them over at once."""
         gathered = None if self._gatherer is None else self._gatherer.gather(window.files, window.numbers)
-        return None if gathered is None else _placed(Records(*gathered), window, 0)
+        return None if gathered is None else Records(*gathered).placed(window, 0)
 
     def _submit(self, read: Callable[..., Outcomes], *arguments: Any) -> Task:
         return self._pool.submit(lambda: in_chunks(read(*arguments), self._chunk_bytes))
@@ -88,7 +89,7 @@ class Schedule:
             count = None if self._gatherer is None else self._gatherer.count(file)
             numbers = np.arange(start.offset, count or 0)
             window = Window(np.full_like(numbers, file), numbers, np.zeros_like(numbers), start=start)
-            if len(window) and (gathered := self._gather(window)) is not None:
+            if len(window) and (gathered := self.gather(window)) is not None:
                 yield _Submitted([gathered])
             else:
                 task = self._submit_in_file_order(functools.partial(self._reader.read_file, file, start.offset))
@@ -124,7 +125,7 @@ class Schedule:
 
     def _results_in_order(self, task: Task, window: Window, begin: int) -> Iterator[Records]:
         for records, _ in self._pool.results(task):
-            yield _placed(records, window, begin)
+            yield records.placed(window, begin)
             begin += len(records)
 
     def _submit_shuffled(self, window: Window) -> _Submitted:
@@ -158,7 +159,7 @@ class Schedule:
         step = max(1, min(_MOST_SHUFFLED_ROWS, self._chunk_bytes // (row_bytes + 1)))
         for begin in range(0, len(sources), step):
             records = held.take(sources[begin : begin + step])
-            yield _placed(records, window, begin)
+            yield records.placed(window, begin)
             self._pool.release(row_bytes * len(records))
 
 
@@ -187,14 +188,6 @@ class _HeldRecords:
             frames.append(frame)
             rows.append(data)
         return Records(frames, ListedRows(rows), errors)
-
-
-def _placed(records: Records, window: Window, begin: int) -> Records:
-    """Note that `records` are those of `window` from `begin` on."""
-    rows = slice(begin, begin + len(records))
-    records.files, records.draws = window.files[rows].tolist(), window.draws[rows].tolist()
-    records.numbers, records.start = window.numbers[rows].tolist(), window.start.after(begin)
-    return records
 
 
 def _raising(error: Exception) -> Iterator[Records]:

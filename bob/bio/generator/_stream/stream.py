@@ -16,6 +16,7 @@ from .options import Options
 from .passes import Pass
 from .pipeline import Pipeline
 from .probe import probed
+from .processes.pool import PoolKeeper
 from .state import check_can_move, describe_stream, load_state, save_state
 
 logger = logging.getLogger(__name__)
@@ -28,10 +29,13 @@ class Stream:
     workers. Several streams may have one `EpochCounter`, as the loaders of one data set do. Each has its own position.
     """
 
-    def __init__(self, job: Job, epochs: EpochCounter | None = None, for_torch: bool = False) -> None:
+    def __init__(
+        self, job: Job, epochs: EpochCounter | None = None, for_torch: bool = False, keeper: PoolKeeper | None = None
+    ) -> None:
         self.job = job
         self.epochs = epochs or EpochCounter(shared=for_torch)
         self._for_torch = for_torch
+        self._keeper = keeper or PoolKeeper()
         self._loaded: Progress | None = None
         self._running: Pass | None = None
         self._loads = 0
@@ -47,7 +51,7 @@ class Stream:
         return cls(job, for_torch=for_torch)
 
     def with_own_position(self) -> "Stream":
-        return Stream(self.job, self.epochs, self._for_torch)
+        return Stream(self.job, self.epochs, self._for_torch, self._keeper)
 
     def __getstate__(self) -> dict[str, Any]:
         # torch.distributed does not run in a spawned worker, so that is told its rank here.
@@ -77,17 +81,19 @@ class Stream:
     def records(self) -> Generator[Any, None, None]:
         """A pass in this process. It begins when its first record is asked for."""
         run = self.begin(self.shard())
-        yield from run.follow(self.pipeline(run).single_records(may_borrow=True), self.finish)
+        yield from run.follow(self.pipeline(run.shard, run.start).single_records(may_borrow=True), self.finish)
 
     def batches(self, batching: Batching, for_tensorflow: bool = False) -> Generator[Any, None, None]:
         """As `records`. Keras looks at a batch before it trains, and never asks for the one after the last."""
         follows_a_look = self.running is not None
         run = self.begin(self.shard(), keep_loaded=for_tensorflow)
         self._may_be_prefetched = for_tensorflow and (follows_a_look or self._may_be_prefetched)
-        yield from run.follow(self.pipeline(run).batches(batching), self.finish, end_early=for_tensorflow)
+        yield from run.follow(
+            self.pipeline(run.shard, run.start).batches(batching), self.finish, end_early=for_tensorflow
+        )
 
-    def pipeline(self, run: Pass) -> Pipeline:
-        return Pipeline(self.job, run.shard, run.start)
+    def pipeline(self, shard: WorkerShard, start: Progress) -> Pipeline:
+        return Pipeline(self.job, shard, start, self._keeper)
 
     def begin(self, shard: WorkerShard, new_epoch_after_break: bool = False, keep_loaded: bool = False) -> Pass:
         """Start a pass. With `keep_loaded`, a loaded state stays in force until a pass from it has run to its end."""
@@ -162,7 +168,7 @@ class Stream:
         shard = self.shard()
         if self.job.has_certain_length(shard.layout):
             return self.planned_records()
-        return sum(map(len, Pipeline(self.job, shard, Progress(self.epoch)).records()))
+        return sum(map(len, self.pipeline(shard, Progress(self.epoch)).records()))
 
     def _description(self) -> dict[str, Any]:
         """It looks at every file, and some trainers ask for the state after each step."""

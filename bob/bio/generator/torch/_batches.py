@@ -54,7 +54,7 @@ class BatchDataset(IterableDataset):
             shard, start = WorkerShard(layout, rank), Progress(epoch).under(layout)
         # A DataLoader always asks its first worker first, so that one takes the share whose turn it is.
         worker = ((info.id if info else 0) + start.stages[-1].turn) % shard.layout.workers
-        deliveries = Pipeline(self.stream.job, shard._replace(worker=worker), start).batches(self.batching)
+        deliveries = self.stream.pipeline(shard._replace(worker=worker), start).batches(self.batching)
         return ((_as_tensors(batch), worker, tuple(position)) for batch, position in deliveries)
 
     def _for_another_loader(self, is_in_worker: bool) -> Iterator[Any]:
@@ -69,7 +69,7 @@ class BatchDataset(IterableDataset):
             read = functools.partial(Pipeline.batches, batching=self.batching)
             return ForeignPass(stream, self._passes_in_worker, read, _as_tensors, self.batching.size)
         run = stream.begin(stream.shard(), new_epoch_after_break=True)
-        return map(_as_tensors, run.follow(stream.pipeline(run).batches(self.batching), stream.finish))
+        return map(_as_tensors, run.follow(stream.pipeline(run.shard, run.start).batches(self.batching), stream.finish))
 
 
 def _as_tensors(batch: tuple[Any, ...]) -> tuple[Any, ...]:

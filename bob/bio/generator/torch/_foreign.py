@@ -62,7 +62,7 @@ class ForeignPass(Iterator[Any]):
     def _start(self, progress: Progress) -> None:
         self._pass = Pass(self.shard, progress, self._stream.epochs, self.mark)
         self._ending = _Ending(self._stream, self._serial, self._is_restored)
-        deliveries = self._read(self._stream.pipeline(self._pass))
+        deliveries = self._read(self._stream.pipeline(self.shard, self._pass.start))
         self._items = self._pass.follow(deliveries, self._ending, end_early=True)
 
 

@@ -1,0 +1,157 @@
+"""What the trainer's process asks of a worker, and what the worker answers."""
+
+import contextlib
+import pickle
+import traceback
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from ..._readers.protocol import Epoch
+from .arena import BlockLayout
+
+
+class BeginPass(NamedTuple):
+    """All that the tasks of one pass have in common."""
+
+    #: The job without its files, and the files, both pickled. `None` stands for those of the last pass.
+    job: bytes | None
+    files: bytes | None
+    epoch: Epoch
+    directory: str
+    environment: dict[str, str]
+    #: The blocks of finished records, and those of records that wait for a `TransformBlock`.
+    finished: BlockLayout | None
+    untransformed: BlockLayout | None
+    #: Whether the records go into batches, so that tensors and numbers may become arrays at once.
+    makes_batches: bool
+    memo_bytes: int
+
+
+class EndPass(NamedTuple):
+    """Close all files."""
+
+
+class Count(NamedTuple):
+    """The answer is a `Counted` for each file."""
+
+    files: list[int]
+
+
+class FindCheapStarts(NamedTuple):
+    """The answer is the file's `Cursor.cheap_starts`."""
+
+    file: int
+
+
+class Targets(NamedTuple):
+    """Record i of a task goes into row `rows[i]` of the block that starts at `slots[i]`."""
+
+    slots: list[int]
+    rows: list[int]
+
+
+class ReadFiles(NamedTuple):
+    """Read and transform files that are one record each. The answer is `Written`."""
+
+    files: list[int]
+    draws: list[int]
+    targets: Targets
+
+
+class ReadRecords(NamedTuple):
+    """Read some records of one file. Their numbers ascend, and may repeat. The answer is `Written`."""
+
+    file: int
+    #: The number of records that the file was counted to have.
+    counted: int
+    numbers: list[int]
+    draws: list[int]
+    targets: Targets
+    keep_open: bool
+    transform: bool = True
+
+
+class TransformBlock(NamedTuple):
+    """Transform records that were read into the block at `slot`. The answer is `Written`."""
+
+    slot: int
+    files: list[int]
+    frames: list[Any]
+    draws: list[int]
+    #: By record, the data that is not in that block. It is `None` for a record that did not load.
+    loose: dict[int, Any]
+    targets: Targets
+
+
+class Written(NamedTuple):
+    """What became of a task's records. The dicts go by a record's place in the task."""
+
+    frames: list[Any]
+    #: Only for files that are one record.
+    keys: list[bytes]
+    #: The data that did not fit its block.
+    loose: dict[int, Any]
+    load_errors: "dict[int, PackedError]"
+    transform_errors: "dict[int, PackedError]"
+    is_miscounted: bool = False
+
+
+class Reply(NamedTuple):
+    """Wraps each answer."""
+
+    number: int
+    answer: Any
+    #: Set in place of the answer, if the task itself failed.
+    error: "PackedError | None"
+    #: What the worker would have shown: a warning's category or a logger's name, and the message.
+    notices: list[tuple[Any, str]]
+
+
+class PackedError(NamedTuple):
+    """An exception on its way to the trainer's process. Pickle alone would lose its cause and its traceback."""
+
+    error: bytes
+    cause: bytes | None
+    trace: str | None
+
+    @classmethod
+    def of(cls, error: BaseException) -> "PackedError":
+        has_trace = error.__traceback__ is not None or error.__cause__ is not None
+        trace = "".join(traceback.format_exception(error)) if has_trace else None
+        return cls(_pickled(error), None if error.__cause__ is None else _pickled(error.__cause__), trace)
+
+    def unpacked(self) -> Any:
+        error = pickle.loads(self.error)
+        if self.cause is not None:
+            error.__cause__ = pickle.loads(self.cause)
+        if self.trace is not None:
+            error.add_note(f"In a worker process:\n{self.trace}")
+        return error
+
+
+def _pickled(error: BaseException) -> bytes:
+    # Pickle calls the class with `args`, which fails where a class has a constructor of its own.
+    for candidate in (error, _WithoutConstructor(error)):
+        with contextlib.suppress(Exception):
+            pickled = cloudpickle.dumps(candidate)
+            if str(pickle.loads(pickled)) == str(error):
+                return pickled
+    return pickle.dumps(RuntimeError(f"{type(error).__name__}: {error}"))
+
+
+class _WithoutConstructor:
+    """Unpickles as a copy of `error`."""
+
+    def __init__(self, error: BaseException) -> None:
+        self._error = error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuilt, (type(self._error), self._error.args, vars(self._error))
+
+
+def _rebuilt(kind: type[BaseException], arguments: tuple[Any, ...], attributes: dict[str, Any]) -> BaseException:
+    error = kind.__new__(kind)
+    error.args = arguments
+    vars(error).update(attributes)
+    return error

@@ -1,0 +1,300 @@
+"""Turns an order's windows into tasks for the workers, and their blocks into `Records` in the windows' order."""
+
+import collections
+import functools
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._order.window import Position, WholeFiles, Window
+from ..counting import Counted, RecordCounter
+from ..job import Job
+from ..records import Records
+from ..schedule import Schedule
+from .arena import BlockLayout
+from .budget import ProcessBudget
+from .messages import Count, FindCheapStarts, ReadFiles, ReadRecords, Targets, TransformBlock
+from .parcel import Parcel, cut_points, within
+from .pool import Ticket, WorkerPool
+
+# Each worker has about this many tasks waiting, so that it has work while the trainer is in a step.
+_TASKS_FOR_WORKER = 4
+_FILES_IN_COUNT = 4
+# A part of a video costs another opening, so it has at least this many records.
+_LEAST_PART_RECORDS = 96
+# Where there are files enough for all workers, only a video of more records is split.
+_LONG_FILE_RECORDS = 2048
+
+
+class _Step(NamedTuple):
+    """The next records of the pass. `start` submits their tasks, and gives what waits for them when it is iterated."""
+
+    start: Callable[[], Iterable[Records]]
+    #: The memory of its blocks.
+    num_bytes: int = 0
+    #: How many tasks it adds that a worker can do without waiting for another.
+    independent_tasks: int = 1
+
+
+class ProcessSchedule:
+    """Keeps the workers busy, as far ahead of the consumer as the budget allows.
+
+    `here` reads in this process. It serves what is cached, and the files that no worker could count.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        counter: RecordCounter,
+        pool: WorkerPool,
+        budget: ProcessBudget,
+        here: Schedule,
+        may_shorten: bool,
+    ) -> None:
+        self._job, self._counter, self._pool, self._budget, self._here = job, counter, pool, budget, here
+        #: The records that the pass will have had before the next step. It decides where blocks are cut.
+        self._before = 0
+        self._held_bytes = 0
+        self._owners: dict[int, int] = {}  # the worker of each file that is open, or is being cached
+        self._open_files: set[int] = set()
+        self._may_shorten = may_shorten  # Whether skipped records are left out, with nothing in their place.
+
+    def records(self, windows: Iterator[Window | WholeFiles]) -> Iterator[Records]:
+        steps = self._steps(windows)
+        started: collections.deque[tuple[Iterator[Records], _Step]] = collections.deque()
+        most_tasks, tasks = _TASKS_FOR_WORKER * len(self._pool), 0
+        upcoming = next(steps, None)
+        while started or upcoming:
+            while upcoming and (not started or self._has_room(upcoming, tasks, most_tasks, len(started))):
+                self._held_bytes += upcoming.num_bytes
+                tasks += upcoming.independent_tasks
+                started.append((iter(upcoming.start()), upcoming))
+                upcoming = next(steps, None)
+            arriving, step = started[0]
+            if (records := next(arriving, None)) is None:
+                started.popleft()
+                tasks -= step.independent_tasks
+            else:
+                yield records
+
+    def _has_room(self, step: _Step, tasks: int, most_tasks: int, steps_started: int) -> bool:
+        wants_more = tasks < most_tasks or steps_started < 2
+        return wants_more and self._held_bytes + step.num_bytes <= self._budget.block_bytes
+
+    def count(self, files: list[int]) -> Generator[Counted, None, None]:
+        """For the `RecordCounter`. Counting goes before reading, because the next windows wait for it."""
+        pool = self._pool
+        step = max(1, min(_FILES_IN_COUNT, len(files) // len(pool)))
+        tickets: collections.deque[Ticket] = collections.deque()
+        for number, begin in enumerate(range(0, len(files), step)):
+            tickets.append(pool.submit(number % len(pool), Count(files[begin : begin + step]), is_urgent=True))
+            is_last = begin + step >= len(files)
+            while len(tickets) > (0 if is_last else _TASKS_FOR_WORKER * len(pool)):
+                for counted in pool.answer(tickets.popleft()):
+                    yield counted._replace(error=counted.error and counted.error.unpacked())
+
+    def _steps(self, windows: Iterator[Window | WholeFiles]) -> Iterator[_Step]:
+        try:
+            for window in windows:
+                yield from self._whole_files(window) if isinstance(window, WholeFiles) else self._window(window)
+        except Exception as error:
+            # However far ahead an error was met, the consumer gets the records before it first.
+            yield _Step(_raising(error))
+
+    def _whole_files(self, whole: WholeFiles) -> Iterator[_Step]:
+        """A record's row must be known before it is read, so these files are counted after all."""
+        start, group = whole.start, _TASKS_FOR_WORKER * len(self._pool)
+        for begin in range(0, len(whole.files), group):
+            files = whole.files[begin : begin + group]
+            for place, count in enumerate(self._counter.counts_where_sound(files.tolist())):
+                if start.offset < count:
+                    numbers = np.arange(start.offset, count)
+                    owners, draws = np.full_like(numbers, files[place]), np.zeros_like(numbers)
+                    yield from self._window(Window(owners, numbers, draws, sequential=True, start=start))
+                else:
+                    yield self._read_here(WholeFiles(files[place : place + 1], start))
+                start = Position(start.section + 1, 0)
+
+    def _read_here(self, whole: WholeFiles) -> _Step:
+        return _Step(lambda: self._here.records(iter([whole])))
+
+    def _window(self, window: Window) -> Iterator[_Step]:
+        if self._job.options.transform is None and (gathered := self._here.gather(window)) is not None:
+            self._before += len(window)
+            yield _Step(lambda: [gathered], independent_tasks=_TASKS_FOR_WORKER * len(self._pool))
+        elif self._job.one_record_per_file:
+            yield from self._one_record_files(window)
+        elif window.sequential:
+            yield from self._stretch(window)
+        else:
+            yield self._shuffled(window)
+
+    def _blocks(self, window: Window) -> Iterator[tuple[int, Window, int]]:
+        """Each block of a sequential window: where it begins, its records, and how many the pass has before it."""
+        before, self._before = self._before, self._before + len(window)
+        for begin, end in itertools.pairwise(cut_points(len(window), before, self._budget.block_rows)):
+            yield begin, window.select(slice(begin, end), window.start.after(begin)), before + begin
+
+    def _parcel(self, window: Window, before: int, layout: BlockLayout | None) -> Parcel:
+        return Parcel(window, before, self._budget.block_rows, layout, self._pool.arena)
+
+    def _one_record_files(self, window: Window) -> Iterator[_Step]:
+        def start(block: Window, before: int, parts: list[range]) -> Iterator[Records]:
+            parcel = self._parcel(block, before, self._budget.finished)
+            files, draws = block.files.tolist(), block.draws.tolist()
+            for part in parts:
+                chosen = slice(part.start, part.stop)
+                task = ReadFiles(files[chosen], draws[chosen], parcel.targets_in_only_block(part))
+                parcel.expect(self._pool.submit(self._pool.least_busy(), task, len(part)), part)
+            return self._delivered(parcel)
+
+        for _, block, before in self._blocks(window):
+            parts = self._task_ranges(len(block))
+            yield _Step(functools.partial(start, block, before, parts), self._budget.finished_bytes, len(parts))
+
+    def _task_ranges(self, length: int) -> list[range]:
+        step = self._budget.task_records
+        return [range(begin, min(begin + step, length)) for begin in range(0, length, step)]
+
+    def _stretch(self, window: Window) -> Iterator[_Step]:
+        """One worker reads a part of a video from start to end, block by block."""
+        file = int(window.files[0])
+        part_bounds = self._split(file, window.numbers)
+        workers: dict[int, int] = {}
+
+        def start(begin: int, block: Window, before: int) -> Iterator[Records]:
+            parcel = self._parcel(block, before, self._budget.finished)
+            for part, (first, stop) in enumerate(itertools.pairwise(part_bounds)):
+                if rows := range(max(first - begin, 0), min(stop - begin, len(block))):
+                    if part not in workers:
+                        workers[part] = self._worker_for(file)
+                    task = ReadRecords(
+                        file,
+                        self._counter.count_of(file),
+                        block.numbers[rows.start : rows.stop].tolist(),
+                        block.draws[rows.start : rows.stop].tolist(),
+                        parcel.targets_in_only_block(rows),
+                        keep_open=begin + rows.stop < stop,
+                    )
+                    parcel.expect(self._pool.submit(workers[part], task, len(rows)), rows)
+            return self._delivered(parcel)
+
+        for begin, block, before in self._blocks(window):
+            # Each worker should have two parts waiting. A part is counted in its last block, so it stays counted until
+            # the consumer is through with it.
+            ends = sum(begin < stop <= begin + len(block) for stop in part_bounds)
+            tasks = ends * (_TASKS_FOR_WORKER // 2)
+            yield _Step(functools.partial(start, begin, block, before), self._budget.finished_bytes, tasks)
+
+    def _split(self, file: int, numbers: np.ndarray) -> list[int]:
+        """Where to cut a stretch so that several workers can decode it, each from a key frame."""
+        lacks_files = len(self._job.catalog) < 2 * len(self._pool)
+        is_worth_it = len(numbers) >= (2 * _LEAST_PART_RECORDS if lacks_files else _LONG_FILE_RECORDS)
+        bounds = [0]
+        # A cache stores a whole file at once, so each worker that got a part would store all of it.
+        if is_worth_it and len(self._pool) > 1 and self._job.cache is None:
+            ticket = self._pool.submit(self._pool.least_busy(), FindCheapStarts(file), is_urgent=True)
+            for place in np.searchsorted(numbers, self._pool.answer(ticket)).tolist():
+                if bounds[-1] + _LEAST_PART_RECORDS <= place <= len(numbers) - _LEAST_PART_RECORDS // 2:
+                    bounds.append(place)
+        return [*bounds, len(numbers)]
+
+    def _worker_for(self, file: int) -> int:
+        if file in self._owners:
+            return self._owners[file]
+        worker = self._pool.least_busy()
+        if self._job.cache is not None:
+            self._owners[file] = worker  # No other worker will then store the file a second time.
+        return worker
+
+    def _shuffled(self, window: Window) -> _Step:
+        """Each file's records are read in ascending order, and written to their places all over the window."""
+        budget = self._budget
+        before, self._before = self._before, self._before + len(window)
+
+        def start() -> Iterator[Records]:
+            parcel = self._parcel(window, before, budget.untransformed if budget.transforms_late else budget.finished)
+            by_file = np.lexsort((window.numbers, window.files))
+            files, firsts = np.unique(window.files[by_file], return_index=True)
+            for file in self._open_files.difference(files.tolist(), window.continuing):
+                self._read_scattered(parcel, file, by_file[:0], Targets([], []))  # This only closes it.
+            slots, rows = parcel.targets(by_file)
+            for file, first, stop in zip(files.tolist(), firsts, [*firsts[1:], len(window)], strict=True):
+                self._read_scattered(parcel, file, by_file[first:stop], Targets(slots[first:stop], rows[first:stop]))
+            return self._transformed_late(parcel) if budget.transforms_late else self._delivered(parcel)
+
+        blocks = len(cut_points(len(window), before, budget.block_rows)) - 1
+        block_bytes = budget.untransformed_bytes if budget.transforms_late else budget.finished_bytes
+        return _Step(start, blocks * block_bytes, len(np.unique(window.files)))
+
+    def _read_scattered(self, parcel: Parcel, file: int, places: np.ndarray, targets: Targets) -> None:
+        window, worker = parcel.window, self._worker_for(file)
+        keep_open = file in window.continuing
+        if keep_open:
+            self._open_files.add(file)
+            self._owners[file] = worker
+        else:
+            self._open_files.discard(file)
+            if self._job.cache is None:
+                self._owners.pop(file, None)
+        numbers, draws = window.numbers[places].tolist(), window.draws[places].tolist()
+        transform = not self._budget.transforms_late
+        task = ReadRecords(file, self._counter.count_of(file), numbers, draws, targets, keep_open, transform)
+        parcel.expect(self._pool.submit(worker, task, len(places)), places.tolist())
+
+    def _delivered(self, parcel: Parcel) -> Iterator[Records]:
+        self._wait_for(parcel)
+        for block in range(len(parcel.blocks)):
+            self._held_bytes -= self._budget.finished_bytes
+            yield from parcel.records_of_block(block, self._budget.batch_rows)
+
+    def _wait_for(self, parcel: Parcel) -> None:
+        for file in parcel.wait(self._pool):
+            self._counter.distrust(file)
+        if self._may_shorten:
+            # Skipped records pull the later ones forward. Later blocks are cut so that they match the batches again.
+            self._before -= len(parcel.load_errors)
+
+    def _transformed_late(self, read: Parcel) -> Iterator[Records]:
+        """Have each block of a window transformed into a new one, a few blocks ahead of the consumer."""
+        self._wait_for(read)
+        pending: collections.deque[Parcel] = collections.deque()
+        ahead = max(1, min(2 * len(self._pool), self._budget.block_bytes // (4 * self._budget.finished_bytes)))
+        for block in range(len(read.blocks) + ahead):
+            if block < len(read.blocks):
+                pending.append(self._start_transform(read, block))
+            if block >= ahead:
+                parcel = pending.popleft()
+                parcel.wait(self._pool)
+                read.blocks[block - ahead] = 0, None
+                self._held_bytes -= self._budget.untransformed_bytes + self._budget.finished_bytes
+                yield from parcel.records_of_block(0, self._budget.batch_rows)
+
+    def _start_transform(self, read: Parcel, block: int) -> Parcel:
+        places = range(*read.bounds[block : block + 2])
+        window = read.window.select(slice(places.start, places.stop), read.window.start.after(places.start))
+        parcel = self._parcel(window, read.before + places.start, self._budget.finished)
+        self._held_bytes += self._budget.finished_bytes
+        parcel.load_errors = within(read.load_errors, places)
+        parcel.loose = dict.fromkeys(parcel.load_errors)
+        task = TransformBlock(
+            read.blocks[block][0],
+            window.files.tolist(),
+            read.frames[places.start : places.stop],
+            window.draws.tolist(),
+            within(read.loose, places),
+            parcel.targets_in_only_block(range(len(places))),
+        )
+        worker = block % len(self._pool)
+        parcel.expect(self._pool.submit(worker, task, len(places), is_urgent=True), range(len(places)))
+        return parcel
+
+
+def _raising(error: Exception) -> Callable[[], Iterator[Records]]:
+    def raise_when_iterated() -> Iterator[Records]:
+        yield from ()
+        raise error
+
+    return raise_when_iterated
