@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 import struct
 import zlib
 
@@ -13,7 +14,7 @@ from media import box, damage_frame, make_images, make_videos, picture, write_js
 from PIL import Image
 from streams import exact, frames_of, unbatched
 
-from bob.bio.generator import AnnotationCrop, BioGenerator, Cache, FolderDatabase, LoadVideo
+from bob.bio.generator import AnnotationCrop, BioGenerator, Cache, FolderDatabase, LoadImage, LoadVideo
 from bob.bio.generator._cache import store
 from bob.bio.generator._cli.main import generator
 from bob.bio.generator._media import image_errata
@@ -211,3 +212,21 @@ def test_of_format_1_a_video_with_boxes_by_size_is_built_again(tmp_path):
     write_json(tmp_path / "notes/id0/v001.json", {"0": box(0, 0, 9, 9)})
     database = FolderDatabase(tmp_path / "videos", tmp_path / "notes")
     assert served_from_format_1(database, LoadVideo(crop=AnnotationCrop()), tmp_path / "cache") == ["id0/v001"]
+
+
+def test_one_generator_notices_a_replaced_file_and_a_deleted_cache_between_epochs(tmp_path):
+    paths = [str(tmp_path / f"{name}.npy") for name in "abc"]
+    for value, path in enumerate(paths):
+        np.save(path, np.full((4, 4), value, np.uint8))
+    gen = BioGenerator(None, paths, LoadImage(), cache=tmp_path / "cache")
+
+    def epoch():
+        return [int(data.max()) for data, _, _ in unbatched(gen.batches(2))]
+
+    assert epoch() == epoch() == epoch() == [0, 1, 2]
+    os.replace(paths[2], paths[0])
+    np.save(paths[2], np.full((4, 4), 9, np.uint8))
+    assert epoch() == epoch() == [2, 1, 9]
+    shutil.rmtree(tmp_path / "cache")
+    assert epoch() == [2, 1, 9]
+    assert os.listdir(tmp_path / "cache")

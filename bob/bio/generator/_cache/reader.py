@@ -11,7 +11,7 @@ from typing import Any
 
 from .._base.errors import closed_on_failure
 from .._base.spec import Size
-from .._catalog.origin import Item
+from .._catalog.origin import Item, plain_path
 from .._readers.protocol import Cursor, Epoch, Gatherer, Reader, Record, digest
 from .cursors import CacheGatherer, StoredCursor
 from .layout import NotStorable
@@ -42,13 +42,18 @@ class CachedReader(Reader):
         self._trust = Trust(inner, folder, recipe, run)
         self._unstorable: set[bytes] = set()
         self._filling: weakref.WeakValueDictionary[bytes, Any] = weakref.WeakValueDictionary()
+        # For each path, the file's status when its entry was last found, and that entry.
+        self._found: dict[str, tuple[tuple[int, ...], Entry]] = {}
+        self._pid = os.getpid()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_filling": None}
+        return {**vars(self), "_filling": None, "_found": {}}
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
         self._unstorable, self._filling = set(), weakref.WeakValueDictionary()
+        if self._pid != os.getpid():  # The store starts afresh in a forked process.
+            self._pid, self._found = os.getpid(), {}
         self.store.begin()
         is_complete = False
         try:
@@ -63,7 +68,24 @@ class CachedReader(Reader):
         return self._open_stored(fingerprint, item) or _FillingCursor(self, fingerprint, item, epoch)
 
     def gatherer(self, item_of: Callable[[int], Item]) -> Gatherer:
-        return CacheGatherer(lambda file: self.entry(item_of(file)), remembers_entries=not self.one_record_per_file)
+        entry_of = self._entry_by_status if self.inner.reads_only_the_file() else self.entry
+        return CacheGatherer(lambda file: entry_of(item_of(file)), remembers_entries=not self.one_record_per_file)
+
+    def _entry_by_status(self, item: Item) -> Entry | None:
+        """As `entry`, but an unchanged file needs no new fingerprint, which costs more than copying a small record."""
+        if (path := plain_path(item.database, item.biofile)) is None:
+            return self.entry(item)
+        try:
+            status = os.stat(path)
+        except (OSError, ValueError):
+            return self.entry(item)
+        now = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+        found = self._found.get(path)
+        if found is not None and found[0] == now and found[1].is_approved:
+            return found[1]
+        if (entry := self.entry(item)) is not None:
+            self._found[path] = now, entry
+        return entry
 
     def entry(self, item: Item) -> Entry | None:
         try:

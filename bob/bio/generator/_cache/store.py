@@ -133,6 +133,7 @@ class Store:
         self.drop(entry)
 
     def drop(self, entry: Entry) -> None:
+        entry.is_approved = False
         with self._lock:
             others = tuple(other for other in self._entries.pop(entry.row.digest, ()) if other is not entry)
             if others:

@@ -15,12 +15,14 @@ _IDENTITIES = ("subject_id", "client_id", "subject")
 
 
 def is_path(biofile: Any) -> bool:
-    return isinstance(biofile, str | bytes | os.PathLike)
+    return type(biofile) is str or isinstance(biofile, str | bytes | os.PathLike)
 
 
 def key_of(biofile: Any) -> bytes:
     key: Any
-    if type(biofile) is Entry:
+    if type(biofile) is str:
+        key = biofile
+    elif type(biofile) is Entry:
         key = biofile.path
     elif hasattr(biofile, "make_path"):
         key = biofile.make_path("", "")

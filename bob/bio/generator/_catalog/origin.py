@@ -29,8 +29,6 @@ class BobVideo(NamedTuple):
 class Origin(NamedTuple):
     """Where a file lies, and how its own class would read it."""
 
-    """A file's path, and how its own class would load it."""
-
     path: str | None
     #: Whether we may read `path` ourselves, because the file's class adds nothing to it except `video`.
     direct: bool = False
@@ -85,6 +83,17 @@ class Item:
         return self.origin.path
 
 
+def plain_path(database: Any, biofile: Any) -> str | None:
+    """The path of a file that is nothing but a name, as a folder's or a manifest's is. `None` for any other."""
+    if type(biofile) is Entry:
+        return full_path(biofile)
+    if not is_path(biofile):
+        return None
+    path = biofile if type(biofile) is str else os.fsdecode(biofile)
+    directory = getattr(database, "original_directory", None)
+    return os.path.join(directory, path) if directory else path
+
+
 def _takes_two(load: Callable[..., Any]) -> bool:
     try:
         inspect.signature(load).bind(None, None)
@@ -94,10 +103,8 @@ def _takes_two(load: Callable[..., Any]) -> bool:
 
 
 def _locate(database: Any, biofile: Any) -> Origin:
-    if type(biofile) is Entry:
-        return Origin(full_path(biofile), direct=True)
-    if is_path(biofile):
-        return Origin(os.path.join(_setting("original_directory", database) or "", os.fsdecode(biofile)), direct=True)
+    if (path := plain_path(database, biofile)) is not None:
+        return Origin(path, direct=True)
     if hasattr(biofile, "make_path"):
         return _locate_file(database, biofile)
     return _locate_sample(biofile)

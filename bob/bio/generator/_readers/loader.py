@@ -117,6 +117,9 @@ class LoaderReader(Reader):
             stamp = (*stamp, blob.stamp())
         return (*stamp, annotations_stamp(item)) if self._follows_annotations else stamp
 
+    def reads_only_the_file(self) -> bool:
+        return self._loader.source is None and not self._follows_annotations
+
     def quick_stamp(self, item: Item) -> Any:
         if self._follows_annotations and annotations_need_loading(item):
             return item_stamp(item)

@@ -123,6 +123,10 @@ class Reader(abc.ABC):
         """JSON that changes when `item`'s records may have. Caches store its digest."""
         return item_stamp(item)
 
+    def reads_only_the_file(self) -> bool:
+        """Whether the records of a plain path depend on nothing but the bytes at that path."""
+        return False
+
     def quick_stamp(self, item: Item) -> Any:
         """The part of `stamp` that calls no code of the user's. `None` if that is all of it."""
         return None
