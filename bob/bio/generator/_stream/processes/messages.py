@@ -19,6 +19,7 @@ class BeginPass(NamedTuple):
     files: bytes | None
     epoch: Epoch
     directory: str
+    import_path: list[str]
     environment: dict[str, str]
     #: The blocks of finished records, and those of records that wait for a `TransformBlock`.
     finished: BlockLayout | None

@@ -37,6 +37,10 @@ _ONE_THREAD = dict.fromkeys(
 _PASSED_ON = ("BOB_GENERATOR_INDEX",)
 
 
+def _import_path() -> list[str]:
+    return list(map(os.fspath, sys.path))
+
+
 class WorkerFailed(BioGeneratorError):
     """A worker died, or could not be given its job. That is no fault of a file, so it is never skipped."""
 
@@ -57,7 +61,7 @@ class _Worker:
         with theirs:
             descriptors = theirs.fileno(), arena_descriptor
             self.process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, json.dumps(list(map(os.fspath, sys.path))), *map(str, descriptors)],
+                [sys.executable, "-c", _PROGRAM, json.dumps(_import_path()), *map(str, descriptors)],
                 stdin=subprocess.DEVNULL,
                 env={**os.environ, **_ONE_THREAD},
                 pass_fds=descriptors,
@@ -127,6 +131,7 @@ class WorkerPool:
                 None if is_known else job_pickle,
                 files_pickle,
                 directory=os.getcwd(),
+                import_path=_import_path(),
                 environment=environment,
                 **settings,
             )
@@ -134,9 +139,13 @@ class WorkerPool:
         except WorkerFailed:
             raise
         except Exception as error:
+            if isinstance(error, ImportError):
+                remedy = "Each worker imports your modules anew, so they must be on sys.path. Put them there"
+            else:
+                remedy = "Open files and connections inside the function that uses them"
             raise WorkerFailed(
                 f"The worker processes cannot be given load_data, transform or the files ({type(error).__name__}: "
-                f"{error}). Open files and connections inside the function that uses them, or pass processes=0."
+                f"{error}). {remedy}, or pass processes=0."
             ) from error
         self._sent_job, self._sent_files = job_pickle, files
 

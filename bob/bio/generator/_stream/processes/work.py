@@ -1,8 +1,10 @@
 """What a worker does for each kind of task."""
 
 import contextlib
+import importlib
 import itertools
 import os
+import sys
 from typing import Any
 
 import numpy as np
@@ -56,6 +58,9 @@ class Work:
     def _begin(self, task: BeginPass) -> None:
         os.chdir(task.directory)
         os.environ.update(task.environment)
+        # A notebook may add a folder, or write a module, between two passes.
+        sys.path[:] = dict.fromkeys([*task.import_path, *sys.path])
+        importlib.invalidate_caches()
         if task.files is not None:
             self._catalog = unpickled_catalog(task.files, self._shared)
         if task.job is not None:

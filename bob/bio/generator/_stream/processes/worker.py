@@ -14,7 +14,7 @@ import cloudpickle
 from ..._base.workers import become_our_worker
 from .arena import SharedFile
 from .channel import Channel
-from .messages import PackedError, Reply, Written
+from .messages import BeginPass, PackedError, Reply, Written
 from .work import Work
 
 
@@ -32,7 +32,10 @@ def main(socket_descriptor: int, arena_descriptor: int) -> None:
     while True:
         _, number, task = tasks.get()
         try:
-            replies.put(_pickled(Reply(number, work.run(task), None, notices.take())))
+            answer = work.run(task)
+            if isinstance(task, BeginPass):
+                notices.take()  # These come from importing modules, which the trainer's process has imported before.
+            replies.put(_pickled(Reply(number, answer, None, notices.take())))
         except BaseException as error:
             replies.put(_pickled(Reply(number, None, PackedError.of(error), notices.take())))
 

@@ -1,0 +1,51 @@
+"""Worker processes import the user's modules anew."""
+
+import importlib
+import sys
+import warnings
+
+import pytest
+
+from bob.bio.generator import BioGenerator, BioGeneratorError
+
+
+@pytest.fixture
+def import_new(tmp_path, monkeypatch):
+    """Writes a module with a function `double` into a folder that was not on the path, and imports it."""
+
+    def write_and_import(first_lines=""):
+        (tmp_path / "users_module.py").write_text(f"{first_lines}\ndef double(data): return 2 * data\n")
+        monkeypatch.syspath_prepend(tmp_path)
+        return importlib.import_module("users_module")
+
+    yield write_and_import
+    sys.modules.pop("users_module", None)
+
+
+def through(steps):
+    def load(database, name):
+        return [step(int(name)) for step in steps]
+
+    return BioGenerator(None, ["1", "2"], load, processes=1)
+
+
+def test_running_workers_find_a_folder_that_was_added_since_they_started(import_new):
+    gen = through(steps := [abs])
+    assert [data for data, _, _ in gen()] == [[1], [2]]
+    steps[0] = import_new().double
+    assert [data for data, _, _ in gen()] == [[2], [4]]
+
+
+def test_a_module_that_the_workers_cannot_import_is_named_with_the_remedy(import_new, tmp_path):
+    gen = through([import_new().double])
+    sys.path.remove(str(tmp_path))
+    with pytest.raises(BioGeneratorError, match=r"No module named 'users_module'.*must be on sys\.path"):
+        list(gen())
+
+
+def test_a_warning_of_an_import_is_not_given_again(import_new):
+    with pytest.warns(UserWarning, match="Old module"):
+        module = import_new("import warnings; warnings.warn('Old module')")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        assert [data for data, _, _ in through([module.double])()] == [[2], [4]]
