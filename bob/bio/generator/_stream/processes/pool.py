@@ -72,6 +72,12 @@ class _Worker:
         self.early_replies: dict[int, Reply] = {}
         #: The records of its tasks whose answers have not been taken.
         self.load = 0
+        self.replies_due = 0
+
+    def receive_reply(self) -> None:
+        reply = pickle.loads(self.channel.receive(self.is_alive))
+        self.early_replies[reply.number] = reply
+        self.replies_due -= 1
 
     def is_alive(self) -> bool:
         return self.process.poll() is None
@@ -100,6 +106,8 @@ class WorkerPool:
             self._workers.append(_Worker(self.arena.file.descriptor))
         self._numbers = itertools.count()
         self._open_tickets = 0
+        #: Whether the open tickets may be dropped, because `wait_until_idle` has received all their answers.
+        self._is_idle = False
         self._shown: set[tuple[Any, str]] = set()
         self._sent_job: bytes | None = None
         self._sent_files: tuple[Any, ...] = ()
@@ -110,7 +118,8 @@ class WorkerPool:
         return len(self._workers)
 
     def is_usable(self) -> bool:
-        return self.close.alive and not self._open_tickets and all(worker.is_alive() for worker in self._workers)
+        has_no_work = self._is_idle or not self._open_tickets
+        return self.close.alive and has_no_work and all(worker.is_alive() for worker in self._workers)
 
     def begin_pass(self, job: Job, **settings: Any) -> None:
         """`settings` are those of `BeginPass` that the schedule decides."""
@@ -149,7 +158,19 @@ class WorkerPool:
             ) from error
         self._sent_job, self._sent_files = job_pickle, files
 
+    def wait_until_idle(self) -> None:
+        """Receive all answers. They can still be taken, but the workers stay usable even if they never are."""
+        with contextlib.suppress(EOFError):  # A death is reported in its turn.
+            for worker in self._workers:
+                while worker.replies_due:
+                    worker.receive_reply()
+            self._is_idle = True
+
     def end_pass(self) -> None:
+        self._open_tickets = 0
+        for worker in self._workers:
+            worker.early_replies.clear()
+            worker.load = 0
         self._ask_all(EndPass())
 
     def least_busy(self) -> int:
@@ -160,7 +181,9 @@ class WorkerPool:
         """A worker runs its tasks in order, but the urgent ones first."""
         ticket, receiver = Ticket(worker, next(self._numbers), records), self._workers[worker]
         self._open_tickets += 1
+        self._is_idle = False
         receiver.load += records
+        receiver.replies_due += 1
         # The layouts of a `BeginPass` may hold a user's named tuples.
         dumps = cloudpickle.dumps if isinstance(task, BeginPass) or getattr(task, "loose", None) else pickle.dumps
         with contextlib.suppress(EOFError):  # The death is reported in its turn, after the records that came before.
@@ -171,14 +194,14 @@ class WorkerPool:
         worker = self._workers[ticket.worker]
         while ticket.number not in worker.early_replies:
             try:
-                reply = pickle.loads(worker.channel.receive(worker.is_alive))
+                worker.receive_reply()
             except EOFError:
                 raise worker.death() from None
-            worker.early_replies[reply.number] = reply
         reply = worker.early_replies.pop(ticket.number)
         for notice in reply.notices:
             self._show(*notice)
         if reply.error is not None:
+            self._is_idle = False
             raise reply.error.unpacked()
         self._open_tickets -= 1
         worker.load -= ticket.records

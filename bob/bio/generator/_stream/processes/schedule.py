@@ -65,7 +65,7 @@ class ProcessSchedule:
         steps = self._steps(windows)
         started: collections.deque[tuple[Iterator[Records], _Step]] = collections.deque()
         most_tasks, tasks = _TASKS_FOR_WORKER * len(self._pool), 0
-        upcoming = next(steps, None)
+        upcoming, delivered = next(steps, None), 0
         while started or upcoming:
             while upcoming and (not started or self._has_room(upcoming, tasks, most_tasks, len(started))):
                 self._held_bytes += upcoming.num_bytes
@@ -77,6 +77,11 @@ class ProcessSchedule:
                 started.popleft()
                 tasks -= step.independent_tasks
             else:
+                delivered += len(records)
+                if upcoming is None and self._before - delivered < self._budget.batch_rows:
+                    # Under drop_last, a trainer that counts its steps never asks for the rest. If workers were still
+                    # reading it, they would be stopped, and each epoch would wait for new ones.
+                    self._pool.wait_until_idle()
                 yield records
 
     def _has_room(self, step: _Step, tasks: int, most_tasks: int, steps_started: int) -> bool:
