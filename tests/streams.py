@@ -1,5 +1,6 @@
 """Helpers that compare streams."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -72,6 +73,16 @@ def check_resumes(make, read=lambda source: source(), view=exact, step=1):
 
 def resources():
     return sum(thread.name == "bob.bio.generator" for thread in threading.enumerate()), len(os.listdir("/dev/fd"))
+
+
+def workers(parent=None):
+    """The ids of a process's workers. Its threads' own lists of children would not do, as threads come and go."""
+    found, line = [], f"\nPPid:\t{parent or os.getpid()}\n".encode()
+    for folder in (Path("/proc", name) for name in os.listdir("/proc") if name.isdigit()):
+        with contextlib.suppress(OSError):  # The process has ended meanwhile.
+            if line in (folder / "status").read_bytes() and b"processes.worker" in (folder / "cmdline").read_bytes():
+                found.append(int(folder.name))
+    return sorted(found)
 
 
 def python_command(code, *arguments):

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from media import box, cut_off, damage_frame, make_images, make_videos, write_json, write_numbered
-from streams import MODES, exact, frames_of, python_command, run, unbatched
+from streams import MODES, exact, frames_of, python_command, run, unbatched, workers
 
 from bob.bio.generator import (
     AnnotationCrop,
@@ -32,16 +32,6 @@ from bob.bio.generator import (
 from bob.bio.generator._stream.processes import choice
 
 pytestmark = pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="finds processes through /proc")
-
-
-def children(pid="self"):
-    return [
-        int(child) for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
-    ]
-
-
-def workers(pid="self"):
-    return [child for child in children(pid) if b"processes.worker" in Path(f"/proc/{child}/cmdline").read_bytes()]
 
 
 def arena_bytes():
