@@ -4,9 +4,11 @@ import importlib
 import sys
 import warnings
 
+import numpy as np
 import pytest
 
-from bob.bio.generator import BioGenerator, BioGeneratorError
+from bob.bio.generator import Augment, BioGenerator, BioGeneratorError, LoadImage
+from bob.bio.generator._stream.processes import choice
 
 
 @pytest.fixture
@@ -49,3 +51,21 @@ def test_a_warning_of_an_import_is_not_given_again(import_new):
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         assert [data for data, _, _ in through([module.double])()] == [[2], [4]]
+
+
+def test_an_augment_that_would_miss_a_modules_setting_stays_out_of_workers(import_new, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(choice, "cores_of_rank", lambda: 2)
+    monkeypatch.setattr(choice, "_LEAST_AUGMENTED_RECORDS", 1)
+    module = import_new("GAIN = 1\ndef brighten(data): return GAIN * data")
+    np.save(tmp_path / "a.npy", np.ones((4, 4), np.uint8))
+
+    def brightness(**options):
+        gen = BioGenerator(None, [tmp_path / "a.npy"], LoadImage(), transform=Augment(module.brighten), **options)
+        return [data.max() for data, _, _ in gen()]
+
+    assert (brightness(), caplog.text) == ([1], "")
+    module.GAIN = 5
+    assert brightness() == [5]
+    assert "other pixels in a worker" in caplog.text
+    with pytest.raises(BioGeneratorError, match="other pixels in a worker"):
+        brightness(processes=1)

@@ -33,6 +33,10 @@ class EndPass(NamedTuple):
     """Close all files."""
 
 
+class Rehearse(NamedTuple):
+    """The answer is that of `rehearse`."""
+
+
 class Count(NamedTuple):
     """The answer is a `Counted` for each file."""
 

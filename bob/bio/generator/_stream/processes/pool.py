@@ -21,7 +21,8 @@ from ..._base.locks import ProcessLock
 from ..job import Job
 from .arena import Arena
 from .channel import Channel
-from .messages import BeginPass, EndPass, Reply
+from .messages import BeginPass, EndPass, Rehearse, Reply
+from .rehearsal import has_augment, rehearse
 from .shipping import pickled_files, pickled_job
 
 # A worker is a new interpreter that imports only us. Unlike a fork, it is safe after CUDA or TensorFlow has started.
@@ -157,6 +158,17 @@ class WorkerPool:
                 f"{error}). {remedy}, or pass processes=0."
             ) from error
         self._sent_job, self._sent_files = job_pickle, files
+        if has_augment(job):
+            self._compare_augment(job)
+
+    def _compare_augment(self, job: Job) -> None:
+        ticket, here = self.submit(0, Rehearse()), rehearse(job)
+        # One that does not even repeat itself here has random numbers of its own, and cannot be compared.
+        if self.answer(ticket) != here and rehearse(job) == here:
+            raise WorkerFailed(
+                "Your Augment gives other pixels in a worker process. Workers import modules anew, so they miss what "
+                "was set in one at run time. Pass such settings to the function as arguments, or pass processes=0."
+            )
 
     def wait_until_idle(self) -> None:
         """Receive all answers. They can still be taken, but the workers stay usable even if they never are."""

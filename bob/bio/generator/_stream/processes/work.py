@@ -24,10 +24,12 @@ from .messages import (
     PackedError,
     ReadFiles,
     ReadRecords,
+    Rehearse,
     Targets,
     TransformBlock,
     Written,
 )
+from .rehearsal import rehearse
 from .shipping import unpickled_catalog, unpickled_job
 
 
@@ -52,6 +54,8 @@ class Work:
                 return self._cheap_starts(task.file)
             case BeginPass():
                 return self._begin(task)
+            case Rehearse():
+                return rehearse(self._job)
             case EndPass():
                 return self._pass_resources.close()
 
