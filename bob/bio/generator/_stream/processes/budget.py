@@ -8,8 +8,11 @@ from ..job import Job
 from .arena import BlockLayout
 
 # Each task costs the trainer's process a fixed time, so a task should have this many records, or this many bytes.
-_TASK_RECORDS = 64
-_TASK_BYTES = 4 << 20
+_TASK_RECORDS = 256
+_TASK_BYTES = 16 << 20
+# A short epoch has smaller tasks, so that the workers end together.
+_LEAST_TASKS_FOR_WORKER = 16
+_SMALL_TASK_RECORDS = 32
 # A worker holds the record that it has read, the transformed one, and what it takes to get from one to the other.
 _RECORDS_IN_HAND = 3
 # The consumer's last batch is alive while it takes the next.
@@ -40,7 +43,9 @@ class ProcessBudget:
     def of(cls, job: Job, wanted: int, batch_size: int | None) -> "ProcessBudget":
         memory, probe = job.options.memory, job.probe
         finished_bytes = _record_bytes(job)
-        task_records = max(1, min(_TASK_RECORDS, min(_TASK_BYTES, memory // (8 * wanted)) // finished_bytes))
+        records_that_fit = min(_TASK_BYTES, memory // (8 * wanted)) // finished_bytes
+        share_of_epoch = len(job.catalog) * probe.records // (_LEAST_TASKS_FOR_WORKER * wanted)
+        task_records = max(1, min(_TASK_RECORDS, records_that_fit, max(_SMALL_TASK_RECORDS, share_of_epoch)))
         # A batch that is too large for a block is put together from several.
         fits_in_block = batch_size is not None and batch_size * finished_bytes <= memory // 4
         batch_rows = batch_size if batch_size and fits_in_block else task_records

@@ -156,11 +156,14 @@ class ProcessSchedule:
             return self._delivered(parcel)
 
         for _, block, before in self._blocks(window):
-            parts = self._task_ranges(len(block))
+            parts = self._task_ranges(len(block), is_first=not before)
             yield _Step(functools.partial(start, block, before, parts), self._budget.finished_bytes, len(parts))
 
-    def _task_ranges(self, length: int) -> list[range]:
+    def _task_ranges(self, length: int, is_first: bool = False) -> list[range]:
+        """All workers share a pass's first block, because the consumer has nothing else to take meanwhile."""
         step = self._budget.task_records
+        if is_first:
+            step = min(step, -(-length // len(self._pool)))
         return [range(begin, min(begin + step, length)) for begin in range(0, length, step)]
 
     def _stretch(self, window: Window) -> Iterator[_Step]:
