@@ -8,6 +8,7 @@ import lightning
 import pytest
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning_model import QUIET, Model
 from torch.utils.data import DataLoader
 from trainers import BATCH_SIZE, EPOCHS, EVERY_RECORD, check_each_epoch, make, numbers_in, of_all_ranks, run_ranks
 from with_lightning import Data, make_trainer
@@ -17,30 +18,6 @@ from bob.bio.generator.torch import BioIterableDataset
 
 logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning", "ignore:This DataLoader will create")
-
-QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
-
-
-class Model(lightning.LightningModule):
-    def __init__(self):
-        super().__init__()
-        torch.manual_seed(0)
-        self.linear = torch.nn.Linear(2, 2)
-        self.trained, self.tested = [], []
-
-    def training_step(self, batch, _):
-        self.trained.append(batch[0].tolist())
-        assert [b"%d_%d" % divmod(number, 100) for number in numbers_in([batch[0]])] == list(batch[2])
-        return torch.nn.functional.cross_entropy(self.linear(batch[0] / 500), batch[1])
-
-    def test_step(self, batch, _):
-        self.tested.append(batch[0].tolist())
-
-    def predict_step(self, batch, _):
-        return batch[0].tolist()
-
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters(), 0.1)
 
 
 class Validating(Model):

@@ -5,33 +5,26 @@ import pytest
 import torch
 from in_processes import NewWorkers, needs_proc
 from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning_model import QUIET, Model
 from trainers import BATCH_SIZE, EPOCHS, check_each_epoch, make
 
 from bob.bio.generator.torch import BioIterableDataset
 
 pytestmark = [needs_proc, pytest.mark.filterwarnings("ignore:::lightning")]
 
-QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
 
-
-class Model(lightning.LightningModule):
+class ModelThatCountsWorkers(Model):
     def __init__(self):
         super().__init__()
-        torch.manual_seed(0)
-        self.linear = torch.nn.Linear(2, 2)
-        self.trained, self.validated, self.workers_by_epoch = [], [], {}
+        self.validated, self.workers_by_epoch = [], {}
         self.new_workers = NewWorkers()
 
-    def training_step(self, batch, _):
-        self.trained.append(batch[0].tolist())
+    def training_step(self, batch, number):
         self.workers_by_epoch[self.current_epoch] = self.new_workers()
-        return torch.nn.functional.cross_entropy(self.linear(batch[0] / 500), batch[1])
+        return super().training_step(batch, number)
 
     def validation_step(self, batch, _):
         self.validated.append(batch[0].tolist())
-
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters(), 0.1)
 
 
 def fit(folder, processes, checkpoint=None):
@@ -39,7 +32,7 @@ def fit(folder, processes, checkpoint=None):
     training = make(BioIterableDataset, processes=processes).loader(BATCH_SIZE)
     validation = make(BioIterableDataset, processes=processes, shuffle=False).loader(BATCH_SIZE)
     trainer = lightning.Trainer(max_epochs=EPOCHS, callbacks=[saving], **QUIET)
-    trainer.fit(model := Model(), training, validation, ckpt_path=checkpoint)
+    trainer.fit(model := ModelThatCountsWorkers(), training, validation, ckpt_path=checkpoint)
     return model
 
 

@@ -68,7 +68,7 @@ def as_dataset(
 def _group_size(specs: Any) -> int:
     if any(None in spec.shape for spec in leaves(specs)):
         return 1
-    record_bytes = sum(spec.dtype.itemsize * int(np.prod(spec.shape)) for spec in leaves(specs))
+    record_bytes = sum(spec.num_bytes for spec in leaves(specs))
     return max(1, min(_GROUP_RECORDS, _GROUP_BYTES // (record_bytes + 1)))
 
 

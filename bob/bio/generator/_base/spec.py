@@ -1,6 +1,7 @@
 """The types and shapes of a stream's data."""
 
 import dataclasses
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,11 @@ class Spec:
 
     def __str__(self) -> str:
         return f"{self.dtype} {self.shape}"
+
+    @property
+    def num_bytes(self) -> int:
+        """The size of one such array. No axis may vary."""
+        return math.prod(self.shape) * self.dtype.itemsize  # type: ignore[arg-type]
 
     def admits(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> bool:
         if dtype != self.dtype or len(shape) != len(self.shape):

@@ -65,7 +65,7 @@ class Schedule:
                     yield self._submit_shuffled(window)
         except Exception as error:
             # However far ahead an error was met, the consumer gets the records before it first.
-            yield _Submitted(_raising(error))
+            yield _Submitted(raising(error))
 
     def gather(self, window: Window) -> Records | None:
         """The window's records, if the cache can hand them over at once."""
@@ -190,7 +190,7 @@ class _HeldRecords:
         return Records(frames, ListedRows(rows), errors)
 
 
-def _raising(error: Exception) -> Iterator[Records]:
+def raising(error: Exception) -> Iterator[Records]:
     """Raises `error` only when it is iterated."""
     yield from ()
     raise error

@@ -57,7 +57,7 @@ class BioIterableDataset(IterableDataset):
     def loader(
         self, batch_size: int, drop_last: bool = False, pad: float | None = None, keys: bool = True, **kwargs: Any
     ) -> BioLoader:
-        """A ``DataLoader`` with an exact length, exact epochs and a state. Its threads make workers unnecessary.
+        """A ``DataLoader`` with an exact length, exact epochs and a state. It needs no ``num_workers``.
 
         Each new pass is a new epoch, also after an early stop. ``pad`` and ``keys`` are as in
         :meth:`.BioGenerator.batches`, and ``kwargs`` go to ``DataLoader``.

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import dataclasses
 import functools
-import math
 import mmap
 import os
 import tempfile
@@ -55,7 +54,7 @@ class BlockLayout:
         return map_leaves(next_array, self.specs)
 
     def _part_bytes(self, spec: Any) -> int:
-        return _rounded_up(self.rows * math.prod(spec.shape) * spec.dtype.itemsize, _ALIGNMENT)
+        return _rounded_up(self.rows * spec.num_bytes, _ALIGNMENT)
 
 
 class SharedFile:

@@ -1,7 +1,6 @@
 """How a pass on worker processes spends `memory`: on the workers' decoders, and on blocks in shared memory."""
 
 import dataclasses
-import math
 
 from ..._base.nested import leaves
 from ..job import Job
@@ -85,4 +84,4 @@ def _record_bytes(job: Job) -> int:
     """After the transform. Records of varying shape are taken to be as large as the first was when it was read."""
     if not BlockLayout.can_hold(job.probe.specs):
         return max(1, job.probe.record_bytes)
-    return max(1, sum(math.prod(spec.shape) * spec.dtype.itemsize for spec in leaves(job.probe.specs)))
+    return max(1, sum(spec.num_bytes for spec in leaves(job.probe.specs)))

@@ -14,7 +14,7 @@ _MOST_AUTO_PROCESSES = 64
 # Starting workers takes about a second. Below these sizes, an epoch on threads takes hardly longer.
 _LEAST_DECODED_BYTES = 512 << 20
 _LEAST_AUGMENTED_RECORDS = 4096
-# An open video is counted as about so many of its frames.
+# An open decoder takes about the memory of this many frames, which tells how large a video's frames are.
 _FRAMES_IN_DECODER = 12
 
 

@@ -13,7 +13,7 @@ from ..._base.nested import Array, leaves, map_leaves, to_arrays
 from ..._base.spec import Spec
 from ..job import Job
 
-# A step that is applied to every second record shows in one of so many draws, nearly always.
+# An augmentation often applies a step to only half of the records. Six tries nearly always include that step.
 _DRAWS = 6
 _VARYING_LENGTH = 32
 

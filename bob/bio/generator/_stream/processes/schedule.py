@@ -12,7 +12,7 @@ from ..._order.window import Position, WholeFiles, Window
 from ..counting import Counted, RecordCounter
 from ..job import Job
 from ..records import Records
-from ..schedule import Schedule
+from ..schedule import Schedule, raising
 from .arena import BlockLayout
 from .budget import ProcessBudget
 from .messages import Count, FindCheapStarts, ReadFiles, ReadRecords, Targets, TransformBlock
@@ -106,7 +106,7 @@ class ProcessSchedule:
                 yield from self._whole_files(window) if isinstance(window, WholeFiles) else self._window(window)
         except Exception as error:
             # However far ahead an error was met, the consumer gets the records before it first.
-            yield _Step(_raising(error))
+            yield _Step(functools.partial(raising, error))
 
     def _whole_files(self, whole: WholeFiles) -> Iterator[_Step]:
         """A record's row must be known before it is read, so these files are counted after all."""
@@ -190,8 +190,8 @@ class ProcessSchedule:
             return self._delivered(parcel)
 
         for begin, block, before in self._blocks(window):
-            # Each worker should have two parts waiting. A part is counted in its last block, so it stays counted until
-            # the consumer is through with it.
+            # A part of a video weighs half of a worker's queue, so that each worker has two parts waiting. The weight
+            # goes to the part's last block, and so is lifted only when the consumer has taken the whole part.
             ends = sum(begin < stop <= begin + len(block) for stop in part_bounds)
             tasks = ends * (_TASKS_FOR_WORKER // 2)
             yield _Step(functools.partial(start, begin, block, before), self._budget.finished_bytes, tasks)
@@ -298,11 +298,3 @@ class ProcessSchedule:
         worker = block % len(self._pool)
         parcel.expect(self._pool.submit(worker, task, len(places), is_urgent=True), range(len(places)))
         return parcel
-
-
-def _raising(error: Exception) -> Callable[[], Iterator[Records]]:
-    def raise_when_iterated() -> Iterator[Records]:
-        yield from ()
-        raise error
-
-    return raise_when_iterated
