@@ -16,6 +16,8 @@ _SMALL_TASK_RECORDS = 32
 _RECORDS_IN_HAND = 3
 # The consumer's last batch is alive while it takes the next.
 _BLOCKS_OF_CONSUMER = 2
+# A window may begin and end inside a block. Two windows have four such blocks.
+_PARTLY_FILLED_BLOCKS = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,6 +76,14 @@ class ProcessBudget:
             block_bytes=block_bytes,
             memo_bytes=memo_bytes // processes,
         )
+
+    def spare_bytes(self, memory: int, decoder_bytes: int) -> int:
+        """What blocks may borrow from the half of `memory` that "mixed" keeps for decoders, if those need less.
+
+        Without it, two windows never fit at once, and the workers would all stop at the end of each.
+        """
+        unused = memory // 2 - decoder_bytes - _BLOCKS_OF_CONSUMER * self.finished_bytes
+        return max(0, min(unused, _PARTLY_FILLED_BLOCKS * self.finished_bytes))
 
 
 def _layout(specs: object, rows: int) -> BlockLayout | None:

@@ -36,6 +36,8 @@ class _Step(NamedTuple):
     num_bytes: int = 0
     #: How many tasks it adds that a worker can do without waiting for another.
     independent_tasks: int = 1
+    #: How far its blocks may go past the budget's share, because its decoders need less than theirs.
+    spare_bytes: int = 0
 
 
 class ProcessSchedule:
@@ -86,7 +88,7 @@ class ProcessSchedule:
 
     def _has_room(self, step: _Step, tasks: int, most_tasks: int, steps_started: int) -> bool:
         wants_more = tasks < most_tasks or steps_started < 2
-        return wants_more and self._held_bytes + step.num_bytes <= self._budget.block_bytes
+        return wants_more and self._held_bytes + step.num_bytes <= self._budget.block_bytes + step.spare_bytes
 
     def count(self, files: list[int]) -> Generator[Counted, None, None]:
         """For the `RecordCounter`. Counting goes before reading, because the next windows wait for it."""
@@ -235,7 +237,14 @@ class ProcessSchedule:
 
         blocks = len(cut_points(len(window), before, budget.block_rows)) - 1
         block_bytes = budget.untransformed_bytes if budget.transforms_late else budget.finished_bytes
-        return _Step(start, blocks * block_bytes, len(np.unique(window.files)))
+        return _Step(start, blocks * block_bytes, len(np.unique(window.files)), self._spare_bytes(window))
+
+    def _spare_bytes(self, window: Window) -> int:
+        if self._job.order.reopens_files:
+            return 0
+        open_files = np.array([*self._open_files.union(window.files.tolist(), window.continuing)], np.int64)
+        decoder_bytes = int(self._counter.sizes(open_files).open_bytes.sum())
+        return self._budget.spare_bytes(self._job.options.memory, decoder_bytes)
 
     def _read_scattered(self, parcel: Parcel, file: int, places: np.ndarray, targets: Targets) -> None:
         window, worker = parcel.window, self._worker_for(file)
