@@ -44,12 +44,16 @@ __all__ = [
 
 # Names load on first use, because `bob` imports every subcommand's package each time it starts.
 _MODULES = {
+    "._annotate.run": ("annotate",),
+    "._annotate.yunet": ("YuNet",),
     "._augment": ("Augment",),
     "._base.errors": ("BioGeneratorError", "LoadError", "ShapeError", "StateError"),
     "._cache.options": ("Cache",),
     "._media.geometry": ("Box",),
     "._order.balanced": ("Balanced",),
     "._order.shard": ("Shard",),
+    "._readers.audio": ("LoadAudio",),
+    "._stream.targets": ("RecordInfo",),
     "._readers.crops": ("AnnotationCrop",),
     "._readers.decode": ("decode_video",),
     "._readers.image": ("LoadImage",),

@@ -13,7 +13,7 @@ import numpy as np
 from ._base.checks import known_options
 from ._base.nested import map_leaves
 from ._cache.options import Cache
-from ._catalog.biofiles import key_of
+from ._catalog.biofiles import are_same, key_of
 from ._catalog.entries import PathLike
 from ._config import config_arguments
 from ._order.balanced import Balanced
@@ -231,7 +231,7 @@ class BioGenerator:
         loads_alike = self.database is job.catalog.database and self.load_data is job.load_data
         if not loads_alike or multiple_samples == job.one_record_per_file:
             job = probed(Job.of(arguments, job.options))
-        elif not _same(arguments.biofiles, job.catalog.biofiles):
+        elif not are_same(arguments.biofiles, job.catalog.biofiles):
             job = dataclasses.replace(Job.of(arguments, job.options, reader=job.uncached_reader), probe=job.probe)
         elif self.biofile_to_label is not job.catalog.biofile_to_label:
             job = job.with_catalog(biofile_to_label=self.biofile_to_label)
@@ -247,7 +247,3 @@ class BioGenerator:
 def stream_of(gen: BioGenerator) -> Stream:
     """How adapters reach a generator's stream. It is a function, so that `BioGenerator` gains no public name."""
     return gen._current_stream()
-
-
-def _same(these: Sequence[Any], those: Sequence[Any]) -> bool:
-    return len(these) == len(those) and all(map(operator.is_, these, those))

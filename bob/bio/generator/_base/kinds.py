@@ -2,18 +2,19 @@
 
 from typing import Literal
 
-Kind = Literal["image", "video", "array"]
+Kind = Literal["image", "video", "array", "audio"]
 
 _EXTENSIONS: dict[Kind, str] = {
     "image": "avif bmp gif heic heif hif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp wsq",
     "video": "3gp asf avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv y4m",
     "array": "h5 hdf hdf5 npy",
+    "audio": "aac aif aiff flac m4a mp3 oga ogg opus sph wav",
 }
 KINDS = {extension: kind for kind, extensions in _EXTENSIONS.items() for extension in extensions.split()}
 
 #: The extensions that version 1.0 did not know. It left such files out of a folder's listing, and kept the extension
 #: in the key of a manifest's row.
-NEWER_EXTENSIONS = ("avif", "heic", "heif", "hif", "wsq")
+NEWER_EXTENSIONS = ("avif", "heic", "heif", "hif", "wsq", *_EXTENSIONS["audio"].split())
 
 
 def kind_of(path: str) -> Kind | None:

@@ -5,8 +5,9 @@ Bob is never imported: its objects are known by their members. A sample loads at
 """
 
 import copy
+import operator
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from .entries import Entry, columns
@@ -70,7 +71,7 @@ def is_attack_sample(biofile: Any) -> bool:
     return type(biofile) is not Entry and not attributes(biofile).keys().isdisjoint(("is_bonafide", "attack_type"))
 
 
-def flatten(biofiles: Iterable[Any], file_sets: bool = True) -> list[Any]:
+def flatten(biofiles: Iterable[Any], file_sets: bool = True) -> Any:
     """A new list, with each `SampleSet`, and with `file_sets` each `BioFileSet`, replaced by its members."""
     if is_path(biofiles) or not isinstance(biofiles, Iterable):
         raise TypeError(f"biofiles={biofiles!r} is not a list of files. Pass, for instance, database.objects().")
@@ -100,3 +101,17 @@ def _members(group: Any) -> Iterator[Any]:
             sample = copy.copy(sample)  # the database keeps the original
             vars(sample).update({name: shared[name] for name in missing})
         yield sample
+
+
+def frozen(biofiles: Sequence[Any]) -> Sequence[Any]:
+    """A copy that later changes to `biofiles` do not reach."""
+    return tuple(biofiles)
+
+
+def are_same(these: Sequence[Any], those: Sequence[Any]) -> bool:
+    return len(these) == len(those) and all(map(operator.is_, these, those))
+
+
+def one_of_each_kind(biofiles: Sequence[Any]) -> list[Any]:
+    """The first file, and one of each class."""
+    return [biofiles[0], *dict(zip(map(type, biofiles), biofiles, strict=True)).values()]

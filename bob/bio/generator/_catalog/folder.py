@@ -25,7 +25,7 @@ class FolderDatabase(Database):
     def __init__(
         self, root: PathLike, annotations: PathLike | None = None, *, extensions: str | Iterable[str] | None = None
     ) -> None:
-        wanted = checked_extensions(KINDS if extensions is None else extensions)
+        wanted = checked_extensions([e for e, kind in KINDS.items() if kind != "audio"] if extensions is None else extensions)
         database_root = DatabaseRoot.at(root, annotations)
         folder = database_root.folder
         listing = Listing(folder, wanted)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .._base.errors import Unreadable
 from .._base.kinds import Kind, kind_of
 from .._base.memo import Memo
-from .._storage.blob import Blob
+from .._storage.blob import Blob, FileBlob
 from .biofiles import is_path, key_of, key_text
 from .entries import Entry, full_path
 from .stats import FileStats
@@ -35,6 +35,13 @@ class Origin(NamedTuple):
     #: Bob's annotations refer to the image as it is stored, whatever its EXIF orientation says.
     from_bob: bool = False
     video: BobVideo | None = None
+    #: Set where the bytes are no local file: in an archive, on a server or in a folder of frames. `path` is then a name.
+    stored: Blob | None = None
+
+    @property
+    def blob(self) -> Blob | None:
+        """The file's bytes, if it is known where they lie."""
+        return self.stored or (None if self.path is None else FileBlob(self.path))
 
     @property
     def kind(self) -> Kind | None:

@@ -1,6 +1,5 @@
 """From a command's sources and options to a generator's arguments."""
 
-import dataclasses
 import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,15 +12,16 @@ from .._catalog.manifest import ManifestDatabase
 from .._catalog.origin import Item
 from .._config import arguments_from, load_chain
 from .._readers.image import LoadImage
-from .._readers.loader import Loader
 from .._readers.video import LoadVideo
+from .cropping import with_size_and_crop
 
 
 class Arguments(NamedTuple):
-    """A generator's arguments, and the Dask client that the configs set."""
+    """A generator's arguments, and the Dask client and the annotator that the configs set."""
 
     generator: dict[str, Any]
     dask_client: Any
+    annotator: Any = None
 
 
 def arguments_of(
@@ -30,6 +30,7 @@ def arguments_of(
     root: str | None = None,
     annotations: str | None = None,
     size: tuple[int, int] | None = None,
+    crop: str | None = None,
     strict: bool = True,
     add_extension: str | None = None,
     **overrides: Any,
@@ -49,12 +50,10 @@ def arguments_of(
     if database is not None and biofiles:
         arguments.setdefault("multiple_samples", _mostly_videos(arguments))
         arguments.setdefault("biofile_to_label", LabelMap.fit(biofiles))
-    if size is not None:
+    if size is not None or crop is not None:
         loader = arguments.get("load_data") or (LoadVideo() if _mostly_videos(arguments) else LoadImage())
-        if not isinstance(loader, Loader):
-            raise ValueError("--size cannot change the config's own load_data. Scale the data there.")
-        arguments["load_data"] = dataclasses.replace(loader, size=size)
-    return Arguments(arguments, variables.get("dask_client"))
+        arguments["load_data"] = with_size_and_crop(loader, size, crop)
+    return Arguments(arguments, variables.get("dask_client"), variables.get("annotator"))
 
 
 def _own_database(source: str, root: str | None, annotations: str | None, add_extension: str | None) -> Any:

@@ -13,12 +13,12 @@ from .._base.nested import map_leaves, nesting
 from .._base.progress import progress_bar
 from .._base.rows import ListedRows
 from .._base.spec import Spec, describe
-from .._catalog.annotations import annotations_of
 from .._catalog.folder import passed_over
 from .._catalog.listing import counts_text
 from .._catalog.origin import Item
 from .._order.shard import WorkerShard
 from .._readers.choice import reader_for
+from .._readers.crop_annotations import annotations_for
 from .._readers.crops import AnnotationCrop
 from .._readers.protocol import Epoch
 from .._readers.video import LoadVideo
@@ -140,7 +140,7 @@ class _Examiner:
         item = verdict.item
         try:
             with self._users_code:
-                annotations = annotations_of(item.database, item.biofile)
+                annotations = annotations_for(getattr(self._loader, "crop", None), item)
         except Exception as error:
             verdict.annotation_fault = str(blame(error, f"the annotations of {item}"))
             return
@@ -160,7 +160,8 @@ class _Examiner:
         if isinstance(loader, LoadVideo) and isinstance(crop := loader.crop, AnnotationCrop):
             style = "all" if loader.selection_style == "random" else loader.selection_style
             loader = dataclasses.replace(loader, selection_style=style, clip_length=None, clip_step=None, clip_hop=None)
-            return self._count(item, loader, None) - self._count(item, loader, AnnotationCrop(eyes=crop.eyes))
+            skipping = dataclasses.replace(crop, missing="skip", per="frame")
+            return self._count(item, loader, None) - self._count(item, loader, skipping)
         if item.origin.kind != "video" or not isinstance(annotations, Mapping):
             return 0
         return sum(not annotations.get(str(frame), annotations.get(frame)) for frame in frames if frame is not None)

@@ -32,6 +32,11 @@ def _data_command(function: Callable[..., None]) -> click.Command:
         click.option("--annotations", type=click.Path(), help="The annotations' folder, for a folder or a manifest."),
         click.option("--size", type=SizeType(), help="Scale images or frames to this, such as 112x112."),
         click.option(
+            "--crop",
+            type=click.Choice(["face", "arcface"], case_sensitive=False),
+            help="Crop by the annotations: the face's box, or ArcFace's five points. The default size is 112x112.",
+        ),
+        click.option(
             "--multiple-samples/--no-multiple-samples",
             default=None,
             help="Whether each frame is a record. Default for a folder or a manifest: if most files are videos.",
@@ -114,4 +119,19 @@ def cache(folder: str | None, dask_client: str | None, verify: bool, **data: Any
 
     arguments = arguments_of(**data)
     if not run_fill(arguments.generator, folder, dask_client or arguments.dask_client, verify):
+        raise click.exceptions.Exit(1)
+
+
+@_data_command
+@click.option("--output", "-o", required=True, type=click.Path(file_okay=False), help="The folder to write into.")
+@click.option("--yunet", type=click.Path(dir_okay=False), help="A YuNet ONNX file. Default: the config's annotator.")
+@click.option("--every", type=click.IntRange(1), default=1, help="Detect in each n-th frame, and interpolate between.")
+@click.option("-l", "--dask-client", help="Run on Dask, as for the command 'cache'.")
+def annotate(output: str, yunet: str | None, every: int, dask_client: str | None, **data: Any) -> None:
+    """Find the faces, and write Bob's annotation files. A stopped run goes on where it was."""
+    from .annotating import run_annotate
+    from .arguments import arguments_of
+
+    arguments = arguments_of(**data)
+    if not run_annotate(arguments, output, yunet, every, dask_client or arguments.dask_client):
         raise click.exceptions.Exit(1)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._base.errors import closed_on_failure
+from .._catalog.biofiles import one_of_each_kind
 from .._catalog.containers import is_container, listed, numbered_samples
 from .._catalog.origin import Item
 from .._media.arrays import Stored
@@ -41,8 +42,7 @@ def reader_for(
     reader = (
         load_data._reader(multiple_samples) if isinstance(load_data, Loader) else DefaultReader(not multiple_samples)
     )
-    last_of_each_type = dict(zip(map(type, biofiles), biofiles, strict=True))
-    examples = [biofiles[0], *last_of_each_type.values()]
+    examples = one_of_each_kind(biofiles)
     if getattr(load_data, "source", None) is None and not all(Item(database, one).origin.direct for one in examples):
         # Those files load by their own code, of which we know nothing.
         reader.thread_safe = reader.counts_cheaply = False

@@ -15,7 +15,7 @@ from .._base.errors import Unreadable
 from .._base.notices import warn_once
 from .._catalog.containers import Frame
 from .._catalog.faces import BOX, EYES, Marks, by_frame, flaw_in, is_mistaken, marks_in
-from .._media.geometry import Alignment, FaceRect, Point, Region
+from .._media.geometry import Alignment, FaceRect, Point, Region, Shape
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +62,12 @@ def _two_points(eyes: Any) -> tuple[Point, Point]:
     return marks[:2], marks[2:]
 
 
-def region_over(crop: AnnotationCrop, marks: Sequence[Marks]) -> Region:
+def check_output_size(crop: AnnotationCrop, size: Shape | None) -> None:
+    if size is None and crop.eyes is not None:
+        raise ValueError("eyes are places in the output, so the loader needs a size=(height, width).")
+
+
+def region_over(crop: AnnotationCrop, marks: Sequence[Marks], size: Shape | None) -> Region:
     """One region for one or more frames."""
     if crop.eyes is not None:
         y, x, other_y, other_x = marks[0] if len(marks) == 1 else np.mean(marks, axis=0).tolist()
@@ -76,11 +81,11 @@ def region_over(crop: AnnotationCrop, marks: Sequence[Marks]) -> Region:
     )
 
 
-def image_region(crop: AnnotationCrop, annotations: Any) -> Region:
+def image_region(crop: AnnotationCrop, annotations: Any, size: Shape | None) -> Region:
     marks = marks_in(annotations, crop._names)
     if marks is None:
         raise _unusable(crop, annotations)
-    return region_over(crop, [marks])
+    return region_over(crop, [marks], size)
 
 
 def track(crop: AnnotationCrop, annotations: Any, frames: Sequence[Frame]) -> list[Marks | None]:

@@ -86,15 +86,15 @@ def _cropped_by_annotations(
     annotated = np.array([found is not None for found in marks], bool)
     clips = None if clipping is None else ClipTable(clipping.starts(len(places)), clipping.offsets())
     if crop.per == "frame":
-        regions = [region_over(crop, [found]) for found in marks if found]
+        regions = [region_over(crop, [found], loader.size) for found in marks if found]
         places = list(itertools.compress(places, annotated))
     elif clips is None:
-        regions = [region_over(crop, list(filter(None, marks)))] * len(places) if annotated.any() else []
+        regions = [region_over(crop, list(filter(None, marks)), loader.size)] * len(places) if annotated.any() else []
         places = places[: len(regions)]
     else:
         clips = clips.only(clips.count_in_each(annotated) > 0)
         marks_by_clip = ([marks[member] for member in clips.members(clip)] for clip in range(len(clips)))
-        regions = [region_over(crop, list(filter(None, its_marks))) for its_marks in marks_by_clip]
+        regions = [region_over(crop, list(filter(None, its_marks)), loader.size) for its_marks in marks_by_clip]
     draw, record_bytes = _renderer(loader, regions.__getitem__), _record_bytes(footage, loader, regions)
     if clips is not None and crop.per == "clip":
         # Clips that share a frame crop it differently, so the frame is held whole.

@@ -4,12 +4,12 @@ import contextlib
 import dataclasses
 
 from .._base.kinds import kind_of
-from .._catalog.annotations import annotations_of
 from .._catalog.origin import Item
 from .._media.arrays import Stored
 from .._media.image import check_is_image, decode_image
 from .._media.picture import ArrayPicture
 from .._media.render import render
+from .crop_annotations import annotations_for
 from .crops import AnnotationCrop, image_region
 from .loader import Loader, LoaderReader, fixed_region, own_pixels, still_image
 from .protocol import Cursor, Epoch, OneRecord, Reader
@@ -46,7 +46,7 @@ class ImageReader(LoaderReader):
             raise still_image()
         loader = self._loader
         if isinstance(loader.crop, AnnotationCrop):
-            region = image_region(loader.crop, annotations_of(item.database, item.biofile))
+            region = image_region(loader.crop, annotations_for(loader.crop, item), loader.size)
         else:
             region = fixed_region(loader)
         return OneRecord(render(self._picture(item), region, loader.size, loader.layout))

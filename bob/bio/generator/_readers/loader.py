@@ -12,14 +12,15 @@ from .._base.errors import Unreadable, blame
 from .._base.locks import ProcessLock
 from .._base.supervision import stop_if_cancelled
 from .._catalog.biofiles import key_text
-from .._catalog.fingerprint import annotations_need_loading, annotations_path, annotations_stamp, describe, item_stamp
+from .._catalog.fingerprint import describe, item_stamp
 from .._catalog.origin import Item
 from .._media.geometry import Box, Rect, Region, Shape
 from .._media.image import check_jpeg_file, strict_pillow
 from .._media.limits import MOST_PIXELS
 from .._storage.blob import Blob, FileBlob
 from .._storage.sources import as_blob
-from .crops import AnnotationCrop
+from . import crop_annotations
+from .crops import AnnotationCrop, check_output_size
 from .errata import crop_was_wrong, file_was_misread, own_jpeg_was_misread
 from .protocol import Epoch, Reader, running_call
 
@@ -49,8 +50,8 @@ class Loader(abc.ABC):
             raise TypeError(f"crop={self.crop!r} is not valid. Use Box(top, left, height, width) or AnnotationCrop().")
         if self.size is not None:
             object.__setattr__(self, "size", _checked_size(self.size))
-        elif isinstance(self.crop, AnnotationCrop) and self.crop.eyes is not None:
-            raise ValueError("eyes are places in the output, so the loader needs a size=(height, width).")
+        if isinstance(self.crop, AnnotationCrop):
+            check_output_size(self.crop, self.size)
 
     @abc.abstractmethod
     def _reader(self, multiple_samples: bool) -> Reader: ...
@@ -115,24 +116,24 @@ class LoaderReader(Reader):
         stamp = item_stamp(item)
         if self._loader.source is not None and (blob := self.blob_of(item)):
             stamp = (*stamp, blob.stamp())
-        return (*stamp, annotations_stamp(item)) if self._follows_annotations else stamp
+        return (*stamp, crop_annotations.stamp_for(self._loader.crop, item)) if self._follows_annotations else stamp
 
     def reads_only_the_file(self) -> bool:
         return self._loader.source is None and not self._follows_annotations
 
     def quick_stamp(self, item: Item) -> Any:
-        if self._follows_annotations and annotations_need_loading(item):
+        if self._follows_annotations and crop_annotations.comes_from_code(self._loader.crop, item):
             return item_stamp(item)
         if self._loader.source is None:
             return None
-        return item_stamp(item), annotations_stamp(item) if self._follows_annotations else None
+        return item_stamp(item), crop_annotations.stamp_for(self._loader.crop, item) if self._follows_annotations else None
 
     def decodes_itself(self, item: Item) -> bool:
         return self._loader.source is not None or item.origin.direct
 
     def input_paths(self, item: Item) -> list[str]:
         blob = self.blob_of(item)
-        paths = [blob and blob.path, annotations_path(item) if self._follows_annotations else None]
+        paths = [blob and blob.path, crop_annotations.path_for(self._loader.crop, item) if self._follows_annotations else None]
         return [path for path in paths if path]
 
     def is_wrong_in_format_1(self, item: Item) -> bool:
@@ -148,7 +149,7 @@ class LoaderReader(Reader):
         """What to decode. `None` leaves loading to the file's own class."""
         if self._loader.source is None:
             origin = item.origin
-            return FileBlob(origin.path) if origin.direct and origin.path is not None else None
+            return origin.blob if origin.direct else None
         if item.blob is None:
             with self._source_lock:
                 stop_if_cancelled()  # Many threads may have queued here, and a closed pass must not wait for them all.

@@ -31,6 +31,16 @@ class Epoch(NamedTuple):
     number: int = 0
 
 
+class RecordPlace(NamedTuple):
+    """Where a record lies in its file. Each field is `None` where the file has no such thing."""
+
+    #: A frame's number, or an array of them for a clip or a whole video.
+    frames: Any = None
+    #: The seconds from the file's first frame or sample, shaped as `frames` is. For a window of sound, to its start.
+    times: Any = None
+    start_sample: int | None = None
+
+
 @dataclasses.dataclass
 class UserCall:
     """Links a user's `load_data` with those of our loaders that it calls."""
@@ -60,6 +70,13 @@ class Cursor(abc.ABC):
     @abc.abstractmethod
     def size(self) -> Size:
         """Counts the records, by reading them if it must."""
+
+    def places(self, records: Sequence[int]) -> list[RecordPlace] | None:
+        """Where these records lie. `None` if nothing is known but the frame numbers that `read` yields.
+
+        It must not disturb a `read` that is under way, and should decode nothing where it can avoid that.
+        """
+        return None
 
     def cheap_starts(self) -> Ints:
         """The records from which reading can start without decoding many before them. It may leave some out."""

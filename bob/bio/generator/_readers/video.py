@@ -10,11 +10,11 @@ from .._base.checks import one_of, optional_number
 from .._base.errors import Unreadable, closed_on_failure
 from .._base.kinds import kind_of
 from .._base.notices import warn_once
-from .._catalog.annotations import annotations_of
 from .._catalog.containers import is_video_as_array
 from .._catalog.origin import Item
 from .._order.seeds import stable_random
 from .._order.selection import BOB_FRAMES, STYLES, Clipping, Selection
+from .crop_annotations import annotations_for
 from .cursors import Picked, Whole
 from .footage import ArrayFootage, BobFootage, DecodedFootage, Footage
 from .frames import in_clips, records_of
@@ -106,7 +106,7 @@ class VideoReader(LoaderReader):
             if places is None and loader.selection_style is None and isinstance(footage, BobFootage):
                 places = footage.own_places
             cursor = records_of(
-                footage, places, loader, lambda: annotations_of(item.database, item.biofile), clipping_of(loader)
+                footage, places, loader, lambda: annotations_for(loader.crop, item), clipping_of(loader)
             )
         return Whole(cursor) if self.one_record_per_file else cursor
 

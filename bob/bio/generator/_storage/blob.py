@@ -5,7 +5,7 @@ import hashlib
 import io
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._base.errors import Unreadable
@@ -104,3 +104,22 @@ class BytesBlob(Blob):
 
     def read(self, check_start: Callable[[bytes], Any] | None = None) -> bytes:
         return self._content
+
+
+class FrameFolder(Blob):
+    """A video whose frames are image files. It has no bytes of its own."""
+
+    def __init__(self, name: str, frames: Sequence[Blob]) -> None:
+        self._name, self.frames = name, frames
+
+    def __str__(self) -> str:
+        return self._name
+
+    def open(self) -> io.BufferedIOBase:
+        raise Unreadable("it is a folder of frames", "Read it with LoadVideo.")
+
+    def size(self) -> int:
+        return sum(frame.size() for frame in self.frames)
+
+    def stamp(self) -> str:
+        return hashlib.blake2b(repr([frame.stamp() for frame in self.frames]).encode(), digest_size=16).hexdigest()

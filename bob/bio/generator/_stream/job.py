@@ -12,7 +12,7 @@ from .._augment import Augment, for_gray_records
 from .._base.checks import flag, optional_callable
 from .._base.errors import LoadError, blame
 from .._cache.reader import CachedReader
-from .._catalog.biofiles import flatten, key_of
+from .._catalog.biofiles import flatten, frozen, key_of
 from .._catalog.catalog import Catalog
 from .._catalog.clashes import warn_of_shared_keys
 from .._catalog.containers import Frame
@@ -119,7 +119,7 @@ class Job:
             has_fingerprints=multiple_samples or options.cache is not None,
             shared=shared,
         )
-        catalog = Catalog(database, tuple(biofiles), biofile_to_label, Labeller(), stats)
+        catalog = Catalog(database, frozen(biofiles), biofile_to_label, Labeller(), stats)
         order = order_for(options.shuffle, uncached.one_record_per_file)
         return cls(catalog, options, order, load_data, uncached, cached, caches[0] if caches else None, os.getpid())
 

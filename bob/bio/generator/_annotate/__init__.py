@@ -1,0 +1,1 @@
+"""Finds faces once, and writes them as Bob's annotation files."""
