@@ -63,11 +63,6 @@ def decode_packets(handle: Handle, blob: Blob, packets: Iterator[av.Packet]) -> 
         raise Unreadable("none of its frames decodes")
 
 
-def count_frames(blob: Blob) -> int:
-    with contextlib.closing(Handle(blob)) as handle:
-        return sum(1 for _ in decode_all(handle, blob))
-
-
 def first_frame(blob: Blob) -> av.VideoFrame | None:
     """Frame 0, unless it is damaged."""
     with contextlib.closing(Handle(blob)) as handle, contextlib.suppress(Unreadable):

@@ -1,21 +1,24 @@
 """A video as numbered frames. Frame i is the i-th of one plain decode, however it is reached."""
 
+import contextlib
 import functools
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 
 import av
 import numpy as np
 
 from .._base.errors import Unreadable, closed_on_failure
 from .._base.memo import Memo
-from .._base.nested import Ints
-from .._storage.blob import Blob, FileBlob
+from .._base.nested import Array, Ints
+from .._storage.blob import Blob
 from .frame import Converter, FramePicture, warn_of_lost_depth
 from .geometry import Orientation
 from .handle import Handle, damaged, first_packet_alone
 from .scan import Scan, scan
 from .seeking import IndexMismatch, Seeker
-from .sequence import count_frames, decode_all
+from .sequence import decode_all
+from .timeline import Timeline, has_times, in_seconds, remembered_count, timeline_of
 
 # What the memory budget counts for an open video. A decoder holds reference frames, frames that wait for their turn
 # and side tables, which with x264's defaults come to about ten frames. Orders do not depend on these numbers.
@@ -70,11 +73,19 @@ class Video:
 
     def count(self) -> int:
         if self.known_count is None:
-            if self._blob.path is None:
-                self.known_count = count_frames(self._blob)
-            else:
-                self.known_count = _remembered_count(*self._blob.stamp())
+            self.known_count = remembered_count(self._blob)
+        if self.known_count is None:
+            if self._timeline.damage is not None:
+                raise self._timeline.damage
+            self.known_count = self._timeline.count
         return self.known_count
+
+    def seconds(self) -> Array | None:
+        """The time of each frame, from the first. Without an index, this decodes the video, as far as it is sound."""
+        container, time_base = self._handle.container, self._handle.stream.time_base
+        if self._index is not None and self._index.can_seek and time_base:
+            return in_seconds(self._index.frame_times, time_base)
+        return self._timeline.seconds if has_times(container) else None
 
     def pictures(self, numbers: Sequence[int]) -> Iterator[FramePicture]:
         """The frames with these ascending numbers. Where the count is unknown, stops at the video's end."""
@@ -116,6 +127,10 @@ class Video:
         return found
 
     @functools.cached_property
+    def _timeline(self) -> Timeline:
+        return timeline_of(self._blob)
+
+    @functools.cached_property
     def _is_merely_odd(self) -> bool:
         """Whether only a strict decoder refuses the first packet: some muxers labelled x264's note as a picture."""
         strict, lenient = (first_packet_alone(self._blob, skips_frames) for skips_frames in (True, False))
@@ -153,6 +168,7 @@ class Video:
         return None
 
 
-@functools.lru_cache(maxsize=1 << 14)
-def _remembered_count(path: str, *size_and_time: int) -> int:
-    return count_frames(FileBlob(path))
+def nominal_rate(blob: Blob) -> Fraction | None:
+    """The frames a second to which the ffmpeg program resamples this video."""
+    with contextlib.closing(Handle(blob)) as handle:
+        return handle.stream.guessed_rate

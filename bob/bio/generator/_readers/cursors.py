@@ -12,7 +12,7 @@ from .._base.errors import Unreadable
 from .._base.nested import Array, Ints, is_interleaved
 from .._base.spec import Size
 from .._base.supervision import reserved
-from .protocol import Cursor, Record
+from .protocol import Cursor, Record, RecordPlace
 
 
 def stack(arrays: Iterable[Any], count: int) -> Array:
@@ -28,6 +28,12 @@ def stack(arrays: Iterable[Any], count: int) -> Array:
             )
         stacked[place] = part
     return stacked
+
+
+def _stacked_places(places: Sequence[RecordPlace]) -> RecordPlace:
+    """The place of a record that stacks other records."""
+    frames = np.array([place.frames for place in places])
+    return RecordPlace(frames, None if places[0].times is None else np.array([place.times for place in places]))
 
 
 class _Around(Cursor):
@@ -49,6 +55,9 @@ class Picked(_Around):
 
     def read(self, records: Sequence[int]) -> Iterator[Record]:
         return self._inner.read(self._picks[np.asarray(records, np.int64)].tolist())
+
+    def places(self, records: Sequence[int]) -> list[RecordPlace] | None:
+        return self._inner.places(self._picks[np.asarray(records, np.int64)].tolist())
 
     def size(self) -> Size:
         return self._inner.size()._replace(records=len(self._picks))
@@ -127,6 +136,13 @@ class Clips(_Around):
         if len(records) and records[-1] + 1 < len(self._table):
             self._forget_before(self._table.members(records[-1] + 1)[0])
 
+    def places(self, records: Sequence[int]) -> list[RecordPlace] | None:
+        members = self._table.members_of_any(records)
+        if (places := self._inner.places(members)) is None:
+            return None
+        place_of = dict(zip(members, places, strict=True))
+        return [_stacked_places([place_of[member] for member in self._table.members(clip)]) for clip in records]
+
     def cheap_starts(self) -> Ints:
         table = self._table
         first_members = table.starts if table.renumbered is None else table.renumbered[table.starts]
@@ -149,12 +165,21 @@ class Whole(_Around):
     def read(self, records: Sequence[int]) -> Iterator[Record]:
         if not records:
             return
-        count, record_bytes, _ = self._inner.size()
-        if not count:
-            raise Unreadable("it has no frame or clip that the selection and the crop leave", "Check those options.")
-        with reserved(count * record_bytes):
+        count = self._inner_count()
+        with reserved(self.size().record_bytes):
             whole = stack((data for _, data in self._inner.read(range(count))), count)
         yield None, whole
+
+    def places(self, records: Sequence[int]) -> list[RecordPlace] | None:
+        if not records:
+            return []
+        places = self._inner.places(range(self._inner_count()))
+        return None if places is None else [_stacked_places(places)]
+
+    def _inner_count(self) -> int:
+        if not (count := self._inner.size().records):
+            raise Unreadable("it has no frame or clip that the selection and the crop leave", "Check those options.")
+        return count
 
     def size(self) -> Size:
         count, record_bytes, open_bytes = self._inner.size()

@@ -1,6 +1,7 @@
 """Numbered pictures, whether from our decoder, from Bob's, or from stored arrays."""
 
 import abc
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -8,15 +9,16 @@ import numpy as np
 
 from .._base.errors import Unreadable, closed_on_failure
 from .._base.memo import Memo
-from .._base.nested import Ints, channels_first
+from .._base.nested import Array, Ints, channels_first
 from .._base.supervision import stop_if_cancelled
 from .._catalog.containers import Frame, Listed, listed, samples_in
 from .._media.arrays import Stored
 from .._media.geometry import Shape
 from .._media.picture import ArrayPicture, Picture
-from .._media.video import Video
+from .._media.timeline import in_seconds
+from .._media.video import Video, nominal_rate
 from .._order.estimates import planned_bob_reader_bytes, planned_decoder_bytes
-from .._storage.blob import Blob
+from .._storage.blob import Blob, FileBlob
 from .loader import Loader
 from .protocol import ENDLESS
 
@@ -40,6 +42,10 @@ class Footage(abc.ABC):
     def count(self) -> int:
         assert self.known_count is not None
         return self.known_count
+
+    def seconds(self) -> Array | None:
+        """The time of each place, from the first. `None` if the pictures have no times."""
+        return None
 
     def key_frames(self) -> Ints:
         """The places at which a seek can land."""
@@ -65,6 +71,9 @@ class DecodedFootage(Footage):
 
     def count(self) -> int:
         return self.video.count()
+
+    def seconds(self) -> Array | None:
+        return self.video.seconds()
 
     def pictures(self, places: Sequence[int]) -> Iterator[Picture]:
         for place, picture in zip(places, self.video.pictures(places), strict=False):
@@ -110,6 +119,11 @@ class BobFootage(Footage):
 
     def select(self, places: Sequence[int]) -> None:
         self._selected = places
+
+    def seconds(self) -> Array | None:
+        """The ffmpeg program repeats and drops frames, so that those it gives lie on the video's nominal rate."""
+        rate = nominal_rate(FileBlob(os.fsdecode(self._video.path)))
+        return in_seconds(np.arange(self.count()), 1 / rate) if rate and self.count() else None
 
     def pictures(self, places: Sequence[int]) -> Iterator[Picture]:
         for place in places:

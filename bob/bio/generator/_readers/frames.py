@@ -1,6 +1,7 @@
 """From footage to records: the selected frames, cropped, alone or in clips."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -18,7 +19,7 @@ from .crops import AnnotationCrop, region_over, track
 from .cursors import Clips, ClipTable
 from .footage import Footage
 from .loader import Loader, fixed_region
-from .protocol import Cursor, Record
+from .protocol import Cursor, Record, RecordPlace
 
 
 class _Frames(Cursor):
@@ -36,6 +37,18 @@ class _Frames(Cursor):
         names = self._footage.names
         for record, place, picture in zip(records, places, self._footage.pictures(places), strict=False):
             yield names[place], self._finish(record, picture)
+
+    def places(self, records: Sequence[int]) -> list[RecordPlace]:
+        places = records if self._places is None else [self._places[record] for record in records]
+        names, seconds = self._footage.names, self._seconds
+        if seconds is None:
+            return [RecordPlace(names[place]) for place in places]
+        timed = itertools.takewhile(lambda place: place < len(seconds), places)  # As `read`, it stops at the end.
+        return [RecordPlace(names[place], float(seconds[place])) for place in timed]
+
+    @functools.cached_property
+    def _seconds(self) -> Array | None:
+        return self._footage.seconds()
 
     def size(self) -> Size:
         if self.count is None:
