@@ -69,8 +69,8 @@ def _refuse_other_formats(entry: Entry) -> None:
                 if os.path.isfile(path):
                     raise Unreadable(
                         f"there is no {stem}.json, only {path}. Annotations in {extension} files are {description}",
-                        "Convert them to JSON, or read them in the annotations(file) method of a subclass of the "
-                        "database.",
+                        "Convert them to JSON, or read them with AnnotationCrop(read_annotations=), or in the "
+                        "annotations(file) method of a subclass of the database.",
                     )
 
 

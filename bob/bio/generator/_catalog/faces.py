@@ -1,47 +1,67 @@
-"""Bob's annotations, as plain boxes and eyes."""
+"""Bob's annotations, as plain boxes, eyes and landmarks."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._base.errors import Unreadable
 from .containers import Frame, frame_name
 
-#: Two points, each (y, x): the corners of a box, or the right eye and the left.
-Marks = tuple[float, float, float, float]
+#: The y and the x of each of some points, in one row: the corners of a box, the two eyes, or landmarks.
+Marks = tuple[float, ...]
+#: What the annotations call those points.
+Names = tuple[str, ...]
 BOX = ("topleft", "bottomright")
 EYES = ("reye", "leye")
+#: As Bob's MTCNN names them. Right and left are the subject's.
+FIVE_POINTS = ("reye", "leye", "nose", "mouthright", "mouthleft")
 #: The form in which Bob's VGGFace2 gives a box. The size is (height, width).
 _SIZED_BOX = ("topleft", "size")
 
 
-def marks_in(annotation: Any, names: tuple[str, str]) -> Marks | None:
-    """The box or the eyes of one picture. `None` if they are missing, or if nothing can be cropped by them."""
+def marks_in(annotation: Any, names: Names) -> Marks | None:
+    """The named points of one picture. `None` if one is missing, or if nothing can be cropped by them."""
     marks = _given_marks(annotation, names)
     if marks is None or _flaw(marks, names):
         return None
     if max(map(abs, marks)) < 2 and any(number % 1 for number in marks):
-        raise Unreadable(f"its {' and '.join(names)} look like fractions of the picture", "Give them in pixels.")
+        raise Unreadable(f"its {in_words(names)} look like fractions of the picture", "Give them in pixels.")
     return marks
 
 
-def flaw_in(annotation: Any, names: tuple[str, str]) -> str | None:
-    """Why nothing can be cropped by this box or these eyes. `None` if they are usable, or not given at all."""
+def points_of(marks: Marks) -> list[tuple[float, float]]:
+    return list(zip(marks[::2], marks[1::2], strict=True))
+
+
+def flaw_in(annotation: Any, names: Names) -> str | None:
+    """Why nothing can be cropped by these points. `None` if they are usable, or not given at all."""
+    if absent := absent_landmarks(annotation, names):
+        return f"landmark {absent[0]} is missing" if len(absent) == 1 else f"landmarks {in_words(absent)} are missing"
     marks = _given_marks(annotation, names)
     if marks is None or (flaw := _flaw(marks, names)) is None:
         return None
-    y, x, other_y, other_x = marks
-    return f"{names[0]} ({y:g}, {x:g}) and {names[1]} ({other_y:g}, {other_x:g}) {flaw}"
+    points = [f"{name} ({y:g}, {x:g})" for name, (y, x) in zip(names, points_of(marks), strict=True)]
+    return f"{in_words(points)} {flaw}"
 
 
-def is_mistaken(annotation: Any, names: tuple[str, str]) -> bool:
-    """Whether the box or the eyes are wrong. An empty box or a point of NaN is not: it stands for no face."""
+def absent_landmarks(annotation: Any, names: Names) -> list[str]:
+    """The landmarks that an annotation lacks although it has others. Half a box, or one eye, stands for no face."""
+    if names in (BOX, EYES) or not isinstance(annotation, Mapping):
+        return []
+    absent = [name for name in names if annotation.get(name) is None]
+    return absent if len(absent) < len(names) else []
+
+
+def is_mistaken(annotation: Any, names: Names) -> bool:
+    """Whether the points are wrong. An empty box or points of NaN are not: they stand for no face."""
     marks = _given_marks(annotation, names)
     if marks is None:
-        return False
-    y, x, other_y, other_x = marks
-    has_half_a_point = math.isnan(y) != math.isnan(x) or math.isnan(other_y) != math.isnan(other_x)
-    return has_half_a_point or any(map(math.isinf, marks)) or (names == BOX and _is_reversed(marks))
+        return bool(absent_landmarks(annotation, names))
+    if any(map(math.isinf, marks)) or any(math.isnan(y) != math.isnan(x) for y, x in points_of(marks)):
+        return True
+    if names in (BOX, EYES):
+        return names == BOX and _is_reversed(marks)
+    return any(map(math.isnan, marks)) and not all(map(math.isnan, marks))
 
 
 def by_frame(annotations: Any) -> dict[Frame, Any]:
@@ -53,20 +73,30 @@ def by_frame(annotations: Any) -> dict[Frame, Any]:
     return {}
 
 
-def _given_marks(annotation: Any, names: tuple[str, str]) -> Marks | None:
+def in_words(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def _given_marks(annotation: Any, names: Names) -> Marks | None:
     if not isinstance(annotation, Mapping):
         return None
     if names == BOX and annotation.get("bottomright") is None and _is_pair(annotation.get("size")):
         names = _SIZED_BOX
-    first, second = annotation.get(names[0]), annotation.get(names[1])
-    if first is None or second is None:
+    values = [annotation.get(name) for name in names]
+    if any(value is None for value in values):
         return None
-    try:
-        (y, x), (other_y, other_x) = _point(first), _point(second)
-    except (TypeError, ValueError, OverflowError):
-        found = {name: annotation[name] for name in names}
-        raise Unreadable(f"its annotation {found} is not two (y, x) points", "Repair its annotations.") from None
-    return (y, x, y + other_y, x + other_x) if names == _SIZED_BOX else (y, x, other_y, other_x)
+    marks: Marks = ()
+    for name, value in zip(names, values, strict=True):
+        try:
+            marks += _point(value)
+        except (TypeError, ValueError, OverflowError):
+            raise Unreadable(
+                f"its annotated {name}, {value!r}, is not two numbers (y, x)", "Repair its annotations."
+            ) from None
+    if names is _SIZED_BOX:
+        top, left, height, width = marks
+        return top, left, top + height, left + width
+    return marks
 
 
 def _is_pair(value: Any) -> bool:
@@ -85,12 +115,12 @@ def _is_reversed(box: Marks) -> bool:
     return bottom < top or right < left
 
 
-def _flaw(marks: Marks, names: tuple[str, str]) -> str | None:
-    y, x, other_y, other_x = marks
+def _flaw(marks: Marks, names: Names) -> str | None:
     if not all(map(math.isfinite, marks)):
         return "are not finite"
-    if names == EYES:
-        return "are the same point" if (y, x) == (other_y, other_x) else None
+    if names != BOX:
+        return "are the same point" if marks == marks[:2] * len(names) else None
     if _is_reversed(marks):
         return "make a reversed box, which ends above or left of its start"
-    return "make an empty box" if y == other_y or x == other_x else None
+    top, left, bottom, right = marks
+    return "make an empty box" if top == bottom or left == right else None

@@ -7,10 +7,10 @@ from typing import Any
 
 from .._base.errors import Unreadable
 from .._catalog.containers import Frame
-from .._catalog.faces import BOX, EYES, by_frame, flaw_in, is_mistaken
+from .._catalog.faces import BOX, EYES, Names, by_frame, flaw_in, is_mistaken
 from .._catalog.origin import Item
 from .._readers.choice import reader_for
-from .._readers.crops import AnnotationCrop
+from .._readers.crops import AnnotationCrop, names_of
 from .._readers.loader import Loader
 from .._readers.protocol import Epoch
 from .._readers.video import LoadVideo, VideoReader
@@ -35,12 +35,16 @@ def fails_by_its_annotations(item: Item, load_data: Any) -> bool:
 def annotation_mistakes(item: Item, annotations: Any, load_data: Any) -> list[str]:
     """A line for each kind of mistake in the annotations of a file that loads."""
     frames = {frame: part for frame, part in by_frame(annotations).items() if part and isinstance(part, Mapping)}
-    mistakes = [_wrong_points(annotations, frames, names) for names in (BOX, EYES)]
+    crop = getattr(load_data, "crop", None)
+    groups: list[Names] = [BOX, EYES]
+    if isinstance(crop, AnnotationCrop) and crop.landmarks is not None:
+        groups = [BOX, names_of(crop)]
+    mistakes = [_wrong_points(annotations, frames, names) for names in groups]
     mistakes.append(_past_the_end(item, frames, load_data))
     return [f"{item} {mistake}" for mistake in mistakes if mistake]
 
 
-def _wrong_points(annotations: Any, frames: dict[Frame, Any], names: tuple[str, str]) -> str | None:
+def _wrong_points(annotations: Any, frames: dict[Frame, Any], names: Names) -> str | None:
     try:
         if is_mistaken(annotations, names):
             return f"cannot be cropped: {flaw_in(annotations, names)}"

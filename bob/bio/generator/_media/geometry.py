@@ -1,6 +1,8 @@
 """Regions of a picture, and the quarter turns and mirrorings that set it upright."""
 
 import dataclasses
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._base.checks import whole_number
@@ -59,7 +61,35 @@ class Alignment(NamedTuple):
     targets: tuple[Point, Point]
 
 
-Region = Rect | Alignment | None
+class Similarity(NamedTuple):
+    """A turn, a scaling and a shift. The output's point z shows the picture's point ``origin + turn * z``.
+
+    Points are complex numbers x + iy, and a pixel's centre has whole coordinates.
+    """
+
+    turn: complex
+    origin: complex
+
+    @classmethod
+    def fit(cls, points: Sequence[Point], targets: Sequence[Point]) -> "Similarity":
+        """The one that brings `points` of the picture nearest to `targets`, by squared distances in the output."""
+        sources, places = [complex(x, y) for y, x in points], [complex(x, y) for y, x in targets]
+        source_centre, place_centre = sum(sources) / len(sources), sum(places) / len(places)
+        spread = agreement = 0j
+        for source, place in zip(sources, places, strict=True):
+            offset = source - source_centre
+            spread += offset.conjugate() * offset
+            agreement += offset.conjugate() * (place - place_centre)
+        turn = spread / agreement if agreement else complex(math.inf if spread else 0)
+        return cls(turn, source_centre - turn * place_centre)
+
+    @property
+    def zoom(self) -> float:
+        """How many of the picture's pixels lie along one of the output's."""
+        return math.hypot(self.turn.real, self.turn.imag)
+
+
+Region = Rect | Alignment | Similarity | None
 
 
 class Orientation(NamedTuple):

@@ -3,12 +3,13 @@
 import math
 
 from .._base.errors import Unreadable
-from .geometry import Alignment, FaceRect, Rect, Region, Shape
+from .geometry import Alignment, FaceRect, Rect, Region, Shape, Similarity
 from .limits import MOST_PIXELS
 
 #: How many times as long as the picture a face's crop may be. At that limit the whole picture fills only a few
 #: pixels of a usual output.
 _MOST_PICTURE_LENGTHS = 32
+_LEAST_CROP_PIXELS = 3
 _REMEDY = "Repair its annotations, or leave the file out with on_error='skip'."
 
 
@@ -17,6 +18,9 @@ def check_region(region: Region, picture: Shape, size: Shape | None) -> None:
     if isinstance(region, Alignment):
         assert size is not None
         _check_eyes(region, picture, size)
+    elif isinstance(region, Similarity):
+        assert size is not None
+        _check_landmarks(region, picture, size)
     elif isinstance(region, Rect):
         _check_rect(region, picture, size)
 
@@ -47,6 +51,14 @@ def _check_eyes(alignment: Alignment, picture: Shape, size: Shape) -> None:
         return
     right, left = (f"({y:g}, {x:g})" for y, x in alignment.eyes)
     raise Unreadable(f"its annotated eyes, {right} and {left}, {problem}", _REMEDY)
+
+
+def _check_landmarks(similarity: Similarity, picture: Shape, size: Shape) -> None:
+    crop_length = max(size) * similarity.zoom
+    if crop_length < _LEAST_CROP_PIXELS:
+        raise Unreadable(f"its landmarks are so close together that the crop is {crop_length:.2g} pixels long", _REMEDY)
+    if not crop_length <= _MOST_PICTURE_LENGTHS * max(picture):  # NaN fails this too.
+        raise Unreadable(f"its landmarks need a crop that is {_too_large(picture)}", _REMEDY)
 
 
 def _too_large(picture: Shape) -> str:

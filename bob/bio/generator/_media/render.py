@@ -7,10 +7,11 @@ from PIL import Image
 
 from .._base.errors import Unreadable
 from .._base.nested import Array, channels_first
-from .geometry import Alignment, Point, Rect, Region, Shape
+from .geometry import Alignment, Point, Rect, Region, Shape, Similarity
 from .limits import check_picture_size
 from .picture import Picture, packed, through_pillow
 from .regions import check_region, rect_text
+from .warp import Grid, warp
 
 
 def render(picture: Picture, region: Region, size: Shape | None, layout: str) -> Array:
@@ -20,6 +21,9 @@ def render(picture: Picture, region: Region, size: Shape | None, layout: str) ->
     elif isinstance(region, Alignment):
         assert size is not None
         pixels = _align(picture, region, size)
+    elif isinstance(region, Similarity):
+        assert size is not None
+        pixels = _transform(picture, region, size)
     else:
         rect = region or Rect(0, 0, *picture.shape)
         pixels = _crop(picture, rect, size or rect.shape)
@@ -72,7 +76,10 @@ def _complex(point: Point) -> complex:
 
 
 def _align(picture: Picture, alignment: Alignment, size: Shape) -> Array:
-    """Shrink first and turn second: Pillow's affine transform alone would alias."""
+    """Shrink first and turn second: Pillow's affine transform alone would alias.
+
+    `_transform` does the same faster, but rounds differently, and crops by the eyes must keep their pixels.
+    """
     (right, left), (right_target, left_target) = map(_complex, alignment.eyes), map(_complex, alignment.targets)
     turn = (left - right) / (left_target - right_target)  # It maps the output to the picture.
     origin = right - turn * right_target
@@ -97,3 +104,48 @@ def _align(picture: Picture, alignment: Alignment, size: Shape) -> Array:
         (origin.imag - visible.top) * scale_y + rows[0],
     )
     return through_pillow(shrunk, "transform", size[::-1], Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
+
+
+def _transform(picture: Picture, similarity: Similarity, size: Shape) -> Array:
+    """Shrink first and turn second, because sampling the picture itself would alias."""
+    turn, origin = similarity
+    corners = [origin + turn * complex(x, y) for x in (0, size[1] - 1) for y in (0, size[0] - 1)]
+    ys, xs = [corner.imag for corner in corners], [corner.real for corner in corners]
+    zoom = max(1.0, similarity.zoom)
+    slack = math.ceil(2 * zoom)
+    needed = Rect(int(min(ys)) - slack, int(min(xs)) - slack, int(max(ys)) + slack + 1, int(max(xs)) + slack + 1)
+    visible = _visible(picture, needed)
+    top, bottom = _steady_span(visible.top, visible.bottom, picture.shape[0])
+    left, right = _steady_span(visible.left, visible.right, picture.shape[1])
+    height, width = _shrunk_length(bottom - top, zoom), _shrunk_length(right - left, zoom)
+    shrunk = picture.scaled(Rect(top, left, bottom, right), (height, width))
+    scale_y, scale_x = height / (bottom - top), width / (right - left)
+    # Scaling keeps the pixels' outer edges in place, which lie half a pixel before their centres.
+    start = (origin.imag - top + 0.5) * scale_y - 0.5, (origin.real - left + 0.5) * scale_x - 0.5
+    down, across = (turn.real * scale_y, -turn.imag * scale_x), (turn.imag * scale_y, turn.real * scale_x)
+    return warp(shrunk, Grid(start, down, across), size)
+
+
+def _steady_span(start: int, stop: int, limit: int) -> tuple[int, int]:
+    """Widen some rows or columns to a round number, within the picture.
+
+    FFmpeg sets up its scaler anew whenever a size changes, which costs as much as scaling does. Round sizes seldom
+    change from frame to frame. An even start splits no chroma samples, which saves a copy.
+    """
+    start -= start % 2
+    step = max(2, _power_of_two_in(stop - start) // 8)
+    length = min(limit, math.ceil((stop - start) / step) * step)
+    start = min(start, limit - length)
+    return start, start + length
+
+
+def _shrunk_length(length: int, zoom: float) -> int:
+    """A round number within about 3% of ``length / zoom``."""
+    if zoom == 1:
+        return length
+    step = max(1, _power_of_two_in(int(length / zoom)) // 16)
+    return min(length, max(1, round(length / zoom / step) * step))
+
+
+def _power_of_two_in(number: int) -> int:
+    return (1 << number.bit_length()) // 2

@@ -1,23 +1,59 @@
-"""Where an `AnnotationCrop` gets a file's annotations from, and how a cache can tell that they have changed."""
+"""Where an `AnnotationCrop` gets a file's annotations from, and how a cache can tell that they have changed.
+
+`crop` may be any loader's crop, or `None`.
+"""
 
 from typing import Any
 
+from .._base.errors import LoadError, Unreadable, blame
+from .._base.locks import ProcessLock
+from .._base.supervision import stop_if_cancelled
 from .._catalog.annotations import annotations_of
+from .._catalog.faces import by_frame, marks_in
 from .._catalog.fingerprint import annotations_need_loading, annotations_path, annotations_stamp
 from .._catalog.origin import Item
+from .crops import names_of
+
+# A user's function may read from one open table or archive, so threads call it one at a time.
+_reading = ProcessLock()
 
 
 def annotations_for(crop: Any, item: Item) -> Any:
-    return annotations_of(item.database, item.biofile)
+    if not _has_own_reader(crop):
+        return annotations_of(item.database, item.biofile)
+    with _reading:
+        stop_if_cancelled()
+        try:
+            return crop.read_annotations(item.biofile)
+        except Exception as error:
+            if blame(error, str(item)) is error:  # It is no fault of this file's.
+                raise
+            raise Unreadable(
+                f"read_annotations raised {type(error).__name__}: {error}",
+                "Check that function and the annotations that it reads, or pass on_error='skip'.",
+            ) from error
 
 
 def stamp_for(crop: Any, item: Item) -> Any:
-    return annotations_stamp(item)
+    if not _has_own_reader(crop):
+        return annotations_stamp(item)
+    # The points themselves are the stamp, because a function may return them in any type, such as a tensor.
+    names = names_of(crop)
+    try:
+        annotations = annotations_for(crop, item)
+        of_frames = [(frame, marks_in(part, names)) for frame, part in by_frame(annotations).items()]
+        return "read_annotations", marks_in(annotations, names), [pair for pair in of_frames if pair[1]]
+    except (Unreadable, LoadError):  # Whoever needs the annotations reports the error.
+        return "read_annotations", None
 
 
 def comes_from_code(crop: Any, item: Item) -> bool:
-    return annotations_need_loading(item)
+    return _has_own_reader(crop) or annotations_need_loading(item)
 
 
 def path_for(crop: Any, item: Item) -> str | None:
-    return annotations_path(item)
+    return None if _has_own_reader(crop) else annotations_path(item)
+
+
+def _has_own_reader(crop: Any) -> bool:
+    return getattr(crop, "read_annotations", None) is not None

@@ -5,51 +5,90 @@ import dataclasses
 import math
 import numbers
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._base.checks import one_of
+from .._base.checks import flag, one_of, optional_callable
 from .._base.errors import Unreadable
 from .._base.notices import warn_once
 from .._catalog.containers import Frame
-from .._catalog.faces import BOX, EYES, Marks, by_frame, flaw_in, is_mistaken, marks_in
-from .._media.geometry import Alignment, FaceRect, Point, Region, Shape
+from .._catalog.faces import (
+    BOX,
+    EYES,
+    Marks,
+    Names,
+    absent_landmarks,
+    by_frame,
+    flaw_in,
+    in_words,
+    is_mistaken,
+    marks_in,
+    points_of,
+)
+from .._media.geometry import Alignment, FaceRect, Point, Region, Shape, Similarity
+from .landmarks import checked_landmarks, landmark_names, landmark_places
 
 
 @dataclasses.dataclass(frozen=True)
 class AnnotationCrop:
-    """A ``crop`` by Bob's annotations: the box (``topleft`` with ``bottomright`` or ``size``), or the eyes.
+    """A ``crop`` by Bob's annotations: the box (``topleft`` with ``bottomright`` or ``size``), eyes or landmarks.
 
     :param margin: Widens the box on each side, by this fraction of its height and width.
     :param eyes: ``((y, x), (y, x))``: turn and scale so that ``reye`` and ``leye`` land at these places of the
         output. ``reye`` is the subject's right eye, at the picture's left. Needs the loader's ``size``.
     :param missing: For a frame without annotations. ``"skip"`` leaves it out, and any clip that holds it.
         ``"nearest"`` uses the nearest annotated frame. ``"raise"`` is a :class:`LoadError`.
-    :param per: ``"frame"``, or ``"clip"`` for one crop over a clip: the union of its boxes, or its mean eyes.
+    :param per: ``"frame"``, or ``"clip"`` for one crop over a clip: the union of its boxes, or its mean points.
         One annotated frame is then enough. Without clips, and under ``"random"``, that crop holds over the video.
+    :param landmarks: ``"arcface"``, or a dict from two or more annotation names to ``(y, x)`` places in the output:
+        turn, scale and shift so that the points land as near to those as they can. Needs the loader's ``size``.
+    :param keep_aspect: Widens the box to the proportions of the loader's ``size``, so that the face is not stretched.
+    :param read_annotations: ``read_annotations(biofile)`` returns the annotations, in place of the file's own.
     """
 
     margin: float = 0.0
     eyes: tuple[Point, Point] | None = None
     missing: str = "skip"
     per: str = "frame"
+    _: dataclasses.KW_ONLY
+    landmarks: Any = None  # A dict is kept as sorted pairs, which can be hashed.
+    keep_aspect: bool = False
+    read_annotations: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
         one_of("missing", self.missing, ("skip", "nearest", "raise"))
         one_of("per", self.per, ("frame", "clip"))
+        optional_callable("read_annotations", self.read_annotations, "biofile")
         if not isinstance(self.margin, numbers.Real) or not -0.5 < float(self.margin) < math.inf:
             raise ValueError(f"margin={self.margin!r} is not valid. Use a fraction of the box, above -0.5.")
         object.__setattr__(self, "margin", float(self.margin))
+        object.__setattr__(self, "keep_aspect", flag("keep_aspect", self.keep_aspect))
+        if self.eyes is not None and self.landmarks is not None:
+            raise ValueError("eyes and landmarks both say where the face goes. Give one of them.")
         if self.eyes is not None:
             object.__setattr__(self, "eyes", _two_points(self.eyes))
+        if self.landmarks is not None:
+            object.__setattr__(self, "landmarks", checked_landmarks(self.landmarks))
+        if points := _aligns_by(self):
             if self.margin:
-                raise ValueError("margin has no effect with eyes. Place the eyes closer together instead.")
+                raise ValueError(f"margin has no effect with {points}. Place the {points} closer together instead.")
+            if self.keep_aspect:
+                raise ValueError(f"keep_aspect has no effect with {points}, which never stretch a face. Leave it out.")
 
-    @property
-    def _names(self) -> tuple[str, str]:
-        return BOX if self.eyes is None else EYES
+
+def names_of(crop: AnnotationCrop) -> Names:
+    """The annotations that the crop reads."""
+    if crop.landmarks is not None:
+        return landmark_names(crop.landmarks)
+    return BOX if crop.eyes is None else EYES
+
+
+def _aligns_by(crop: AnnotationCrop) -> str | None:
+    if crop.landmarks is not None:
+        return "landmarks"
+    return None if crop.eyes is None else "eyes"
 
 
 def _two_points(eyes: Any) -> tuple[Point, Point]:
@@ -59,22 +98,41 @@ def _two_points(eyes: Any) -> tuple[Point, Point]:
         marks = None
     if marks is None:
         raise ValueError(f"eyes={eyes!r} is not valid. Use two different places: ((y, x), (y, x)).")
-    return marks[:2], marks[2:]
+    right, left = points_of(marks)
+    return right, left
 
 
 def check_output_size(crop: AnnotationCrop, size: Shape | None) -> None:
-    if size is None and crop.eyes is not None:
-        raise ValueError("eyes are places in the output, so the loader needs a size=(height, width).")
+    if size is not None:
+        return
+    if points := _aligns_by(crop):
+        raise ValueError(f"{points} are places in the output, so the loader needs a size=(height, width).")
+    if crop.keep_aspect:
+        raise ValueError("keep_aspect follows the output's proportions, so the loader needs a size=(height, width).")
 
 
 def region_over(crop: AnnotationCrop, marks: Sequence[Marks], size: Shape | None) -> Region:
     """One region for one or more frames."""
+    if not _aligns_by(crop):
+        return _box_over(crop, marks, size)
+    points = points_of(marks[0] if len(marks) == 1 else np.mean(marks, axis=0).tolist())
     if crop.eyes is not None:
-        y, x, other_y, other_x = marks[0] if len(marks) == 1 else np.mean(marks, axis=0).tolist()
-        return Alignment(((y, x), (other_y, other_x)), crop.eyes)
+        return Alignment((points[0], points[1]), crop.eyes)
+    assert size is not None
+    return Similarity.fit(points, landmark_places(crop.landmarks, size))
+
+
+def _box_over(crop: AnnotationCrop, marks: Sequence[Marks], size: Shape | None) -> FaceRect:
     tops, lefts, bottoms, rights = zip(*marks, strict=True)
     top, left, bottom, right = min(tops), min(lefts), max(bottoms), max(rights)
+    # These many rows and columns are added on each side.
     rows, columns = crop.margin * (bottom - top), crop.margin * (right - left)
+    if crop.keep_aspect:
+        assert size is not None
+        height, width = bottom - top + 2 * rows, right - left + 2 * columns
+        zoom = max(height / size[0], width / size[1])
+        rows += (zoom * size[0] - height) / 2
+        columns += (zoom * size[1] - width) / 2
     first_row, first_column = round(top - rows), round(left - columns)
     return FaceRect(
         first_row, first_column, max(first_row + 1, round(bottom + rows)), max(first_column + 1, round(right + columns))
@@ -82,31 +140,34 @@ def region_over(crop: AnnotationCrop, marks: Sequence[Marks], size: Shape | None
 
 
 def image_region(crop: AnnotationCrop, annotations: Any, size: Shape | None) -> Region:
-    marks = marks_in(annotations, crop._names)
+    names = names_of(crop)
+    marks = marks_in(annotations, names)
     if marks is None:
-        raise _unusable(crop, annotations)
+        raise _unusable(names, annotations)
     return region_over(crop, [marks], size)
 
 
 def track(crop: AnnotationCrop, annotations: Any, frames: Sequence[Frame]) -> list[Marks | None]:
     """The marks of each of `frames`, after `crop.missing` was applied."""
-    given = by_frame(annotations)
-    known = {frame: marks for frame, one in given.items() if (marks := marks_in(one, crop._names))}
+    names, given = names_of(crop), by_frame(annotations)
+    known = {frame: marks for frame, one in given.items() if (marks := marks_in(one, names))}
     if not known:
-        if marks_in(annotations, crop._names):
+        if (single := marks_in(annotations, names)) is None:
+            raise _unusable(names, annotations)
+        if any(frame != 0 for frame in frames):
             raise Unreadable("it has one annotation, as an image does", "List a video's by frame number, or use a Box.")
-        raise _unusable(crop, annotations)
+        known = {0: single}  # This is a still image, read as a video of one frame.
     if frames and isinstance(frames[0], int):
         _check_frame_numbers(known, frames)
     lacking = [frame for frame in frames if frame not in known]
     if lacking and crop.missing == "raise":
-        flaw = flaw_in(given.get(lacking[0]), crop._names)
+        flaw = flaw_in(given.get(lacking[0]), names)
         problem = f"cannot be cropped: {flaw}" if flaw else "has no annotations"
         raise Unreadable(f"its frame {lacking[0]} {problem}", "Pass missing='skip' or missing='nearest'.")
-    if any(is_mistaken(given.get(frame), crop._names) for frame in lacking):
+    if any(is_mistaken(given.get(frame), names) for frame in lacking):
         warn_once(
-            "Some frames have a reversed box or a point that is not finite, and count as frames without annotations. "
-            "'bob-generator check' lists their videos."
+            "Some frames have a reversed box, a missing landmark or a point that is not finite, and count as frames "
+            "without annotations. 'bob-generator check' lists their videos."
         )
     if lacking and crop.missing == "nearest":
         return _from_nearest(known, frames)
@@ -139,29 +200,38 @@ def _nearest(annotated: list[int], frame: int) -> int:
     return min(annotated[max(0, at - 1) : at + 1], key=lambda other: abs(other - frame))
 
 
-def _unusable(crop: AnnotationCrop, annotations: Any) -> Unreadable:
+def _unusable(names: Names, annotations: Any) -> Unreadable:
     """The error for a file in whose annotations there is nothing to crop by."""
     if not annotations:
         return Unreadable(
             "it has no annotations, which AnnotationCrop needs",
-            "Check that the database has annotations for this file, or leave it out with on_error='skip'. "
+            "Make them with 'bob-generator annotate', or leave out a file that shows no face with on_error='skip'. "
             "Folders and manifests read <key>.json from the folder that annotations= names.",
         )
-    repair = "Points are (y, x). Repair its annotations, or leave the file out with on_error='skip'."
-    if flaw := flaw_in(annotations, crop._names):
-        return Unreadable(f"its {flaw}", repair)
-    inner = {frame: part for frame, part in by_frame(annotations).items() if isinstance(part, Mapping)}
-    if any(marks_in(part, crop._names) for part in inner.values()):
+    if flaw := flaw_in(annotations, names):
+        return Unreadable(f"its {flaw}", _remedy(annotations, names))
+    given = by_frame(annotations)
+    if given and all(part is None and isinstance(frame, int) for frame, part in given.items()):
+        return Unreadable("its annotations show no face in any frame", "Leave it out with on_error='skip'.")
+    inner = {frame: part for frame, part in given.items() if isinstance(part, Mapping)}
+    if any(marks_in(part, names) for part in inner.values()):
         return Unreadable(
             "its annotations are listed by frame or by face, as a video's are",
             "Give an image one dict, with the points directly in it.",
         )
     for frame, part in inner.items():
-        if flaw := flaw_in(part, crop._names):
-            return Unreadable(f"none of its annotations is usable: in frame {frame}, {flaw}", repair)
+        if flaw := flaw_in(part, names):
+            return Unreadable(f"none of its annotations is usable: in frame {frame}, {flaw}", _remedy(part, names))
     example = next(iter(inner.values()), annotations)
-    given = [str(name) for name, value in example.items() if value is not None] if isinstance(example, Mapping) else []
+    found = [str(name) for name, value in example.items() if value is not None] if isinstance(example, Mapping) else []
     return Unreadable(
-        f"its annotations have no usable {' and '.join(crop._names)} (found: {', '.join(given[:8]) or 'none'})",
-        "A video's are given by frame number. A box needs topleft, and bottomright or size; eyes= needs reye and leye.",
+        f"its annotations have no usable {in_words(names)} (found: {', '.join(found[:8]) or 'none'})",
+        "A video's are given by frame number. A box needs topleft, and bottomright or size; eyes= needs reye and leye; "
+        "landmarks= needs all that it names.",
     )
+
+
+def _remedy(annotation: Any, names: Names) -> str:
+    if absent_landmarks(annotation, names):
+        return "Name in landmarks= only points that it has, or find all five with 'bob-generator annotate'."
+    return "Points are (y, x). Repair its annotations, or leave the file out with on_error='skip'."
