@@ -131,8 +131,7 @@ def test_a_tiled_photo_is_not_taken_for_its_first_tile(tmp_path):
         )
 
     photo = header(len(header(0)) + 8) + mp4_box(b"mdat", grid, data, data)
-    with pytest.raises(LoadError, match=r"tiles.*LoadImage"):
-        decode_video(photo)
+    assert np.array_equal(decode_video(photo), [LoadImage(color="rgb", source=lambda _: photo)(None, "photo")])
     assert was_misread(as_blob(photo))
 
 
@@ -343,8 +342,6 @@ def test_a_cut_between_the_boxes_of_a_fragmented_mp4(convert):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("-frames:v 1 -f mjpeg", "JPEG image, not a video.*LoadImage"),
-        ("-frames:v 1 -c:v png -f image2pipe", "PNG image, not a video.*LoadImage"),
         ("-f lavfi -i sine=d=0.1 -map 1 -f wav", "WAV sound file, not a video"),
         ("-f lavfi -i sine=d=0.1 -map 1 -f matroska", "sound, but no video"),
         ("-f smjpeg", "not supported"),
@@ -360,11 +357,10 @@ def test_a_sound_file_that_is_refused_is_not_called_damaged(convert, options, ca
     assert "damaged" not in str(refusal.value)
 
 
-def test_a_photo_with_a_second_view_is_no_video(tmp_path):
+def test_a_photo_with_a_second_view_is_one_frame(tmp_path):
     first, second = (Image.fromarray(picture(number)) for number in range(2))
     first.save(tmp_path / "v.jpg", "MPO", save_all=True, append_images=[second])
-    with pytest.raises(LoadError, match="LoadImage"):
-        decode_video(tmp_path / "v.jpg")
+    assert np.array_equal(decode_video(tmp_path / "v.jpg"), [LoadImage()(None, tmp_path / "v.jpg")])
 
 
 def test_cached_frames_of_ordinary_videos_are_kept(tmp_path, monkeypatch):

@@ -37,7 +37,15 @@ def probed(path, field):
 
 @pytest.mark.parametrize(
     "name",
-    "edit_list.mp4 face.avi late_start.mp4 no_frame_count.webm open_gop_hevc.mp4 rotated_90.mov unordered_times.mov".split(),
+    [
+        "edit_list.mp4",
+        "face.avi",
+        "late_start.mp4",
+        "no_frame_count.webm",
+        "open_gop_hevc.mp4",
+        "rotated_90.mov",
+        "unordered_times.mov",
+    ],
 )
 def test_real_videos_have_ffprobes_times(samples, ffmpeg, name):
     assert times_of(samples / "videos" / name) == probed(samples / "videos" / name, "best_effort_timestamp")

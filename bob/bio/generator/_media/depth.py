@@ -31,7 +31,10 @@ def high_bytes(pixels: Array) -> Array:
 
 def warn_of_lost_depth() -> None:
     """Deep grey data is often depth or infrared. It may use a small part of its range, and then lose nearly all."""
-    warn_once("color= reduces grey pictures of more than 8 bits to 8. Leave color unset to keep their exact values.")
+    warn_once(
+        "color= reduces grey pictures of more than 8 bits to 8. Leave color unset to keep their exact values. "
+        "LoadVideo keeps them only with bits=16."
+    )
 
 
 @functools.lru_cache(maxsize=8)

@@ -11,6 +11,7 @@ from .._base.buffers import empty
 from .._base.nested import Array
 from .._base.notices import warn_once
 from .._base.supervision import recycler
+from .deep import deep_pixels, in_16_bits, is_deep, is_gray
 from .geometry import Orientation, Rect, Shape
 from .picture import ArrayPicture
 
@@ -33,10 +34,10 @@ _MATRIX_NAMES = {8: "YCgCo", 10: "BT.2020 with constant luminance", 14: "ICtCp"}
 
 def warn_of_lost_depth(pixel_format: av.VideoFormat) -> None:
     """Deep grey video holds measurements, such as distance or heat, whose range often fills only the lowest bits."""
-    if pixel_format.name.startswith(("gray", "ya")) and pixel_format.components[0].bits > 8:
+    if is_gray(pixel_format) and is_deep(pixel_format):
         warn_once(
             "Grey video of more than 8 bits is scaled to 8 bits, so depth or thermal values lose their precision. "
-            "To keep them, decode it with PyAV in a load_data of your own."
+            "To keep them, give LoadVideo bits=16."
         )
 
 
@@ -170,6 +171,11 @@ class FramePicture:
 
     def pixels(self) -> Array:
         return self._orientation.apply(self._converter.convert(self._frame))
+
+    def in_16_bits(self, color: str) -> ArrayPicture:
+        if not is_deep(self._frame.format):
+            return ArrayPicture(in_16_bits(self.pixels(), color))
+        return ArrayPicture(in_16_bits(self._orientation.apply(deep_pixels(self._frame, color == "gray")), color))
 
     def scaled(self, rect: Rect, size: Shape) -> Array:
         frame = self._frame

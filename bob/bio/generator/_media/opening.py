@@ -12,6 +12,7 @@ from .._storage.blob import Blob
 from .container import Container, check_not_encrypted, format_name, open_container, packets
 from .formats import AVIF, HEAD_BYTES, HEIC, JPEG, identify
 from .limits import MOST_PIXELS, check_picture_size
+from .still_or_video import StillImage
 from .truncation import check_complete
 
 # By default FFmpeg looks for the picture's size in the first 5 MB or 5 seconds. These are bytes and microseconds.
@@ -93,7 +94,8 @@ def _why_not_opened(blob: Blob, error: av.FFmpegError) -> Unreadable:
         return Unreadable("it is not a video that FFmpeg recognises, or is cut off")
     if found.kind == "video":
         return Unreadable(f"it is {found.name} that is damaged or cut off ({error.strerror})")
-    return Unreadable(f"it is {found.name}, not a video", found.remedy)
+    failure = StillImage if found.kind == "image" else Unreadable
+    return failure(f"it is {found.name}, not a video", found.remedy)
 
 
 def _lacks_picture_format(container: Container) -> bool:
@@ -108,7 +110,7 @@ def _best_stream(container: Container, blob: Blob) -> av.VideoStream:
     if not isinstance(stream, av.VideoStream) or stream.disposition & Disposition.attached_pic:
         raise _why_no_video(container, blob)
     if _is_tiled(container, stream) and identify(_head(blob)) in (AVIF, HEIC):
-        raise Unreadable("it is a HEIC or AVIF photo that is stored in tiles, not a video", "Read it with LoadImage.")
+        raise StillImage("it is a HEIC or AVIF photo that is stored in tiles, not a video", "Read it with LoadImage.")
     codec = stream.codec_context
     if codec is None:
         raise Unreadable("FFmpeg has no decoder for its codec", "Convert the video.")
@@ -130,7 +132,8 @@ def _is_tiled(container: Container, best: av.VideoStream) -> bool:
 def _why_no_video(container: Container, blob: Blob) -> Unreadable:
     found = identify(_head(blob))
     if found is not None and found.kind != "video":
-        return Unreadable(f"it is {found.name}, with no video stream", found.remedy)
+        failure = StillImage if found.kind == "image" else Unreadable
+        return failure(f"it is {found.name}, with no video stream", found.remedy)
     if container.streams.audio:
         return Unreadable("it has sound, but no video stream", "Leave it out, or read it in a load_data of your own.")
     return Unreadable("it has no video stream, or is cut off before it")

@@ -12,7 +12,7 @@ from .._base.errors import Unreadable, closed_on_failure
 from .._base.memo import Memo
 from .._base.nested import Array, Ints
 from .._storage.blob import Blob
-from .frame import Converter, FramePicture, warn_of_lost_depth
+from .frame import Converter, FramePicture
 from .geometry import Orientation
 from .handle import Handle, damaged, first_packet_alone
 from .scan import Scan, scan
@@ -51,11 +51,10 @@ class Video:
             codec = self._handle.stream.codec_context
             assert codec.format is not None
             self.stored_shape = codec.height, codec.width
-            self.pixel_format = codec.format.name
+            self.pixel_format = codec.format
             self.frame_bytes = codec.height * codec.width * codec.format.padded_bits_per_pixel // 8
             scanned = self._scan(scans)
             self._index = scanned.index
-            warn_of_lost_depth(codec.format)
             if scanned.needs_lenient_decoder:
                 self._handle.close()
                 self._handle = Handle(blob, skips_frames=False)

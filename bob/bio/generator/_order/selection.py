@@ -1,14 +1,43 @@
 """Which frames of a video become records, alone or in clips."""
 
 import dataclasses
+import math
 
 import numpy as np
 
-from .._base.nested import Ints
+from .._base.errors import Unreadable
+from .._base.nested import Array, Ints
 
 STYLES = ("all", "first", "spread", "step", "random")
 BOB_FRAMES = 20
 _BOB_STEP = 10
+#: How many frames `fps` may make of a video that has fewer. That is 38 hours at 30 frames a second.
+MOST_TICKS = 1 << 22
+_ROUNDING_SECONDS = 1e-9
+
+
+def frames_at_rate(seconds: Array, fps: float) -> Ints:
+    """The frame nearest to each tick of `fps`, for frames at these ascending times. Of two, it is the earlier."""
+    if len(seconds) < 2:
+        return np.arange(len(seconds))
+    # The last frame is taken to last as long as a usual one. The slack absorbs times that a container has rounded.
+    usual = float(np.median(np.diff(seconds)))
+    num_ticks = (seconds[-1] + usual - min(usual, 1 / fps) / 4) * fps
+    if num_ticks > max(MOST_TICKS, len(seconds)):
+        raise Unreadable(
+            f"its {len(seconds):,} frames span {seconds[-1]:g} seconds, which at fps={fps:g} is over the limit of "
+            f"{MOST_TICKS:,} frames",
+            "Lower fps, or check the video's times.",
+        )
+    halfway = (seconds[:-1] + seconds[1:]) / 2
+    return np.searchsorted(halfway, np.arange(math.ceil(num_ticks)) / fps - _ROUNDING_SECONDS)
+
+
+def draw_clips(possible: int, wanted: int, random: np.random.RandomState) -> Ints:
+    """`wanted` numbers below `possible`, ascending. None repeats before all were drawn."""
+    if not possible:
+        return np.zeros(0, np.int64)
+    return np.sort(np.resize(random.permutation(possible), wanted))
 
 
 @dataclasses.dataclass(frozen=True)

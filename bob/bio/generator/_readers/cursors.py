@@ -47,14 +47,32 @@ class _Around(Cursor):
 
 
 class Picked(_Around):
-    """Record `i` is the inner record `picks[i]`."""
+    """Record `i` is the inner record `picks[i]`. The picks ascend, and one that repeats is read only once."""
 
     def __init__(self, inner: Cursor, picks: Ints) -> None:
         super().__init__(inner, len(picks))
         self._picks = picks
+        self._has_repeats = bool((np.diff(picks) == 0).any())
+        # The next read may start with the same pick, and a decoder can only go back by starting again.
+        self._latest: dict[int, Record] = {}
 
     def read(self, records: Sequence[int]) -> Iterator[Record]:
-        return self._inner.read(self._picks[np.asarray(records, np.int64)].tolist())
+        picks = self._picks[np.asarray(records, np.int64)].tolist()
+        return self._read_with_repeats(picks) if self._has_repeats else self._inner.read(picks)
+
+    def _read_with_repeats(self, picks: list[int]) -> Iterator[Record]:
+        if picks and picks[0] not in self._latest:
+            self._latest = {}
+        arriving = self._inner.read([pick for pick in dict.fromkeys(picks) if pick not in self._latest])
+        for pick in picks:
+            if pick not in self._latest:
+                self._latest = {pick: next(arriving)}
+            frame, data = self._latest[pick]
+            # Each record gets its own array, because a transform may change it in place.
+            yield frame, data.copy("K") if isinstance(data, np.ndarray) else data
+
+    def cheap_starts(self) -> Ints:
+        return np.searchsorted(self._picks, self._inner.cheap_starts())
 
     def places(self, records: Sequence[int]) -> list[RecordPlace] | None:
         return self._inner.places(self._picks[np.asarray(records, np.int64)].tolist())
@@ -97,6 +115,10 @@ class ClipTable:
 
     def only(self, is_kept: Array) -> "ClipTable":
         return dataclasses.replace(self, starts=self.starts[is_kept])
+
+    def only_complete(self, is_marked: Array) -> "ClipTable":
+        """The clips in which every frame is marked."""
+        return self.only(self.count_in_each(is_marked) == len(self.offsets))
 
     def _numbered(self, frames: Ints) -> list[int]:
         return (frames if self.renumbered is None else self.renumbered[frames]).tolist()

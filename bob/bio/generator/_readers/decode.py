@@ -15,9 +15,9 @@ from .._order.selection import Selection
 from .._storage.sources import as_blob
 from .crops import AnnotationCrop
 from .cursors import Whole
-from .footage import DecodedFootage, Footage
+from .footage import Footage
 from .frames import records_of
-from .video import LoadVideo, clipping_of, selected_places, selection_of
+from .video import LoadVideo, clipping_of, open_footage, selected_places, selection_of
 
 Frames = slice | Sequence[int] | Ints | None
 
@@ -31,8 +31,12 @@ def video_options(has_frames: bool, options: dict[str, Any]) -> LoadVideo:
     loader = LoadVideo(**options)
     if loader.selection_style == "random":
         raise ValueError("selection_style='random' draws by epoch, which one call has not. Draw the frames yourself.")
-    if has_frames and (selection_of(loader) != Selection("all") or loader.clip_length):
-        raise ValueError("frames already says which frames to take. Leave out the selection and the clips, or frames.")
+    if loader.random_clips:
+        raise ValueError("random_clips draws by epoch, which one call has not. Draw the frames yourself.")
+    if has_frames and (selection_of(loader) != Selection("all") or loader.clip_length or loader.fps):
+        raise ValueError(
+            "frames already says which frames to take. Leave out the selection, the clips and fps, or frames."
+        )
     return loader
 
 
@@ -44,7 +48,7 @@ def decode_video(source: Any, frames: Frames = None, *, annotations: Any = None,
     :param frames: A slice, or frame numbers from 0, in any order and with repeats. Default: all.
     :param annotations: Bob's annotations of the video, by frame number, for an :class:`AnnotationCrop`. A frame
         named in ``frames`` is never left out: without annotations it is an error, unless ``missing="nearest"``.
-    :param options: Those of :class:`LoadVideo`, except ``source`` and the style ``"random"``.
+    :param options: Those of :class:`LoadVideo`, except ``source``, ``random_clips`` and the style ``"random"``.
     """
     loader = video_options(frames is not None, options)
     if frames is not None and isinstance(crop := loader.crop, AnnotationCrop):
@@ -55,9 +59,11 @@ def decode_video(source: Any, frames: Frames = None, *, annotations: Any = None,
     try:
         blob = as_blob(source)
         name = blob.path or f"the video of {blob.size():,} bytes"
-        with contextlib.closing(DecodedFootage(blob, loader)) as footage:
+        if annotations is None and (read_annotations := getattr(loader.crop, "read_annotations", None)):
+            annotations = read_annotations(source)
+        with contextlib.closing(open_footage(blob, loader, loader.upright is not False)) as footage:
             if numbers is None:
-                return _whole(footage, selected_places(selection_of(loader), footage), loader, annotations)
+                return _whole(footage, selected_places(selection_of(loader), loader.fps, footage), loader, annotations)
             return _chosen(footage, _in_range(numbers, footage.count(), name), loader, annotations)
     except LoadError:
         raise

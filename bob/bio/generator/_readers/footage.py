@@ -3,18 +3,20 @@
 import abc
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base.errors import Unreadable, closed_on_failure
 from .._base.memo import Memo
-from .._base.nested import Array, Ints, channels_first
+from .._base.nested import Array, Ints, channels_first, channels_last
 from .._base.supervision import stop_if_cancelled
 from .._catalog.containers import Frame, Listed, listed, samples_in
 from .._media.arrays import Stored
+from .._media.deep import in_16_bits, is_deep
+from .._media.frame import warn_of_lost_depth
 from .._media.geometry import Shape
-from .._media.picture import ArrayPicture, Picture
+from .._media.picture import ArrayPicture, Picture, check_picture_shape
 from .._media.timeline import in_seconds
 from .._media.video import Video, nominal_rate
 from .._order.estimates import planned_bob_reader_bytes, planned_decoder_bytes
@@ -23,11 +25,33 @@ from .loader import Loader
 from .protocol import ENDLESS
 
 
+class Pixels(NamedTuple):
+    """The loader's `color` and `bits`."""
+
+    color: str | None = None
+    bits: int = 8
+
+    def from_bob(self, data: Any) -> ArrayPicture:
+        """From Bob's ``(H, W)`` or ``(3, H, W)``."""
+        if self.bits == 8:
+            return ArrayPicture.from_bob(data, self.color)
+        data = np.asarray(data)
+        check_picture_shape(data.shape)
+        return ArrayPicture(in_16_bits(data if data.ndim == 2 else channels_last(data), self.color))
+
+    def transformed(self, picture: Picture, transform: Callable[[Any], Any]) -> ArrayPicture:
+        """Apply a Bob sample's transform, which takes a video, to one RGB picture."""
+        return self.from_bob(transform(channels_first(picture.pixels())[None])[0])
+
+
 class Footage(abc.ABC):
     """The pictures of one open video. A *place* is a picture's rank among them."""
 
     known_count: int | None
     shape: Shape
+    #: If false, asking for `shape` decodes a picture, and the others may differ from it.
+    knows_shape = True
+    pixels: Pixels
     #: What the memory budget counts while it is open, and what the order is told.
     open_bytes: int
     planned_bytes: int
@@ -51,7 +75,7 @@ class Footage(abc.ABC):
         """The places at which a seek can land."""
         return np.zeros(0, np.int64)
 
-    def select(self, places: Sequence[int]) -> None:  # noqa: B027 (only Bob's reader cares)
+    def select(self, places: Sequence[int]) -> None:  # noqa: B027 (few kinds of footage care)
         """Learn which places the selection took."""
 
 
@@ -59,12 +83,20 @@ class DecodedFootage(Footage):
     """An encoded video, read by our decoder. `transform` is a Bob sample's, such as a flip."""
 
     def __init__(
-        self, blob: Blob, loader: Loader, transform: Callable[[Any], Any] | None = None, scans: Memo | None = None
+        self,
+        blob: Blob,
+        loader: Loader,
+        pixels: Pixels,
+        transform: Callable[[Any], Any] | None = None,
+        scans: Memo | None = None,
     ) -> None:
         as_decoded = transform is None
         gray, planes = as_decoded and loader.color == "gray", as_decoded and loader.layout == "CHW"
         self.video = Video(blob, loader.upright is not False, gray, planes, scans)
-        self._color, self._resized, self._transform = loader.color, loader.size is not None, transform
+        if pixels.bits == 8:
+            warn_of_lost_depth(self.video.pixel_format)
+        self._decoded_color = "gray" if gray else "rgb"
+        self.pixels, self._resized, self._transform = pixels, loader.size is not None, transform
         self.known_count, self.shape = self.video.known_count, self.video.stored_shape
         self.open_bytes = self.video.open_bytes
         self.planned_bytes = planned_decoder_bytes(self.video.frame_bytes, self.known_count or 0) + blob.held_bytes
@@ -83,10 +115,8 @@ class DecodedFootage(Footage):
                     + f" at frame {place}",
                     "Give a size=(height, width) to scale all frames to.",
                 )
-            if self._transform is None:
-                yield picture
-            else:
-                yield ArrayPicture.from_bob(self._transform(channels_first(picture.pixels())[None])[0], self._color)
+            decoded = picture if self.pixels.bits == 8 else picture.in_16_bits(self._decoded_color)
+            yield decoded if self._transform is None else self.pixels.transformed(decoded, self._transform)
 
     def key_frames(self) -> Ints:
         return self.video.key_frames()
@@ -94,8 +124,14 @@ class DecodedFootage(Footage):
     def equals_bobs(self) -> bool:
         """Whether Bob's reader, which is the ffmpeg program, gives these very pixels under these numbers."""
         video = self.video
+        if self.is_too_deep_for_bob():
+            return video.keeps_steady_time()
         is_even = not (self.shape[0] % 2 or self.shape[1] % 2)
-        return is_even and video.pixel_format.endswith(("420p", "422p", "444p")) and video.keeps_steady_time()
+        return is_even and video.pixel_format.name.endswith(("420p", "422p", "444p")) and video.keeps_steady_time()
+
+    def is_too_deep_for_bob(self) -> bool:
+        """Bob's reader gives 8 bits. Where more are wanted and there, only the frames' numbers can be Bob's."""
+        return self.pixels.bits == 16 and is_deep(self.video.pixel_format)
 
     def close(self) -> None:
         self.video.close()
@@ -107,8 +143,8 @@ class BobFootage(Footage):
     So the selected frames are always walked from the first on, as a Bob user's loop does.
     """
 
-    def __init__(self, load: Callable[[], Any], color: str | None, video: Any = None) -> None:
-        self._load, self._color = load, color
+    def __init__(self, load: Callable[[], Any], pixels: Pixels, video: Any = None) -> None:
+        self._load, self.pixels = load, pixels
         self._video = load() if video is None else video
         self.known_count = self._video.reader.count_frames()
         self.shape = self._video.shape[-2:]
@@ -137,7 +173,7 @@ class BobFootage(Footage):
                 frame = self._video[self._walked - 1]
                 if self._selected[self._walked - 1] == place:
                     break
-            yield ArrayPicture.from_bob(frame, self._color)
+            yield self.pixels.from_bob(frame)
 
     def close(self) -> None:
         self._video.reader.close()
@@ -146,29 +182,39 @@ class BobFootage(Footage):
 class ArrayFootage(Footage):
     """Frames that are arrays already, in memory or in an open file."""
 
-    def __init__(self, frames: Listed, color: str | None, file: Stored | None = None) -> None:
-        self._frames, self._color, self._file = frames, color, file
+    def __init__(self, frames: Listed, pixels: Pixels, file: Stored | None = None) -> None:
+        self._frames, self.pixels, self._file = frames, pixels, file
         self.known_count, self.names = len(frames.places), frames.frames
         first = np.asarray(frames.data[frames.places[0]]) if self.known_count else np.empty((0, 0))
         self.shape = ArrayPicture.from_bob(first, None).shape
         self.open_bytes = self.planned_bytes = first.nbytes * (self.known_count if file is None else 1)
 
     @classmethod
-    def of_data(cls, data: Any, color: str | None) -> "ArrayFootage":
+    def of_data(cls, data: Any, pixels: Pixels) -> "ArrayFootage":
         frames = samples_in(data)
         if not isinstance(frames, Listed):
             frames = listed([np.array(frame) for _, frame in frames])
-        return cls(frames, color)
+        return cls(frames, pixels)
 
     @classmethod
-    def of_file(cls, path: str, color: str | None) -> "ArrayFootage":
-        with closed_on_failure(stored := Stored(path)):
-            return cls(listed(stored, stored.indices), color, stored)
+    def of_file(cls, blob: Blob, pixels: Pixels) -> "ArrayFootage":
+        with closed_on_failure(stored := Stored(blob.path or blob)):
+            return cls(listed(stored, stored.indices), pixels, stored)
 
     def pictures(self, places: Sequence[int]) -> Iterator[Picture]:
         frames = self._frames
-        return (ArrayPicture.from_bob(np.array(frames.data[frames.places[place]]), self._color) for place in places)
+        return (self.pixels.from_bob(np.array(frames.data[frames.places[place]])) for place in places)
 
     def close(self) -> None:
         if self._file is not None:
             self._file.close()
+
+
+class LoadedStill(ArrayFootage):
+    """An image that the file's own class has loaded, as a video of one frame."""
+
+    def __init__(self, image: Array, pixels: Pixels) -> None:
+        super().__init__(listed([image]), pixels._replace(color=pixels.color or "rgb"))
+
+    def seconds(self) -> Array:
+        return np.zeros(1)

@@ -3,20 +3,22 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._base.nested import Array, Ints
 from .._base.spec import Size
+from .._catalog.containers import Frame
+from .._catalog.faces import Marks, by_frame
 from .._media.geometry import Rect, Region
 from .._media.picture import Picture
 from .._media.regions import check_region
 from .._media.render import render
 from .._order.selection import Clipping
 from .crops import AnnotationCrop, region_over, track
-from .cursors import Clips, ClipTable
+from .cursors import Clips, ClipTable, Picked
 from .footage import Footage
 from .loader import Loader, fixed_region
 from .protocol import Cursor, Record, RecordPlace
@@ -70,15 +72,34 @@ def records_of(
     annotations: Callable[[], Any],
     clipping: Clipping | None,
 ) -> Cursor:
-    """`places` are the selected frames, in ascending order. `None` selects all, without counting them first."""
+    """`places` are the selected frames, ascending and perhaps repeated. `None` selects all, without counting them."""
     if places is not None:
-        footage.select(places)
+        footage.select(list(dict.fromkeys(places)))
     if isinstance(loader.crop, AnnotationCrop):
         places = list(range(footage.count())) if places is None else places
         return _cropped_by_annotations(footage, places, loader, loader.crop, annotations(), clipping)
     region = fixed_region(loader)
-    frames = _Frames(footage, places, _renderer(loader, lambda _: region), _record_bytes(footage, loader, [region]))
+    frames = _frames(footage, places, _renderer(loader, lambda _: region), _record_bytes(footage, loader, [region]))
     return in_clips(frames, clipping)
+
+
+def _frames(
+    footage: Footage, places: list[int] | None, finish: Callable[[int, Picture], Any], record_bytes: int
+) -> Cursor:
+    """As `_Frames`, but `places` may repeat."""
+    if places is None or len(set(places)) == len(places):
+        return _Frames(footage, places, finish, record_bytes)
+    distinct, firsts, picks = np.unique(places, return_index=True, return_inverse=True)
+    once = _Frames(footage, distinct.tolist(), lambda rank, picture: finish(firsts[rank], picture), record_bytes)
+    return Picked(once, picks)
+
+
+def marks_of(crop: AnnotationCrop, annotations: Any, frames: Sequence[Frame], is_still: bool) -> list[Marks | None]:
+    """What to crop each of `frames` by. For a video of one frame, an image's flat annotations will do."""
+    if is_still and frames and annotations and isinstance(annotations, Mapping):
+        is_by_frame = any(isinstance(name, int) or name == frames[0] for name in by_frame(annotations))
+        annotations = annotations if is_by_frame else {frames[0]: annotations}
+    return track(crop, annotations, frames)
 
 
 def in_clips(frames: Cursor, clipping: Clipping | None) -> Cursor:
@@ -95,7 +116,7 @@ def _cropped_by_annotations(
     annotations: Any,
     clipping: Clipping | None,
 ) -> Cursor:
-    marks = track(crop, annotations, [footage.names[place] for place in places])
+    marks = marks_of(crop, annotations, [footage.names[place] for place in places], footage.count() == 1)
     annotated = np.array([found is not None for found in marks], bool)
     clips = None if clipping is None else ClipTable(clipping.starts(len(places)), clipping.offsets())
     if crop.per == "frame":
@@ -111,14 +132,14 @@ def _cropped_by_annotations(
     draw, record_bytes = _renderer(loader, regions.__getitem__), _record_bytes(footage, loader, regions)
     if clips is not None and crop.per == "clip":
         # Clips that share a frame crop it differently, so the frame is held whole.
-        pictures = _Frames(footage, places, lambda _, picture: picture, record_bytes)
-        return Clips(pictures, clips, draw, held_bytes=3 * footage.shape[0] * footage.shape[1])
-    frames = _Frames(footage, places, draw, record_bytes)
+        pictures = _frames(footage, places, lambda _, picture: picture, record_bytes)
+        picture_bytes = 3 * footage.shape[0] * footage.shape[1] * footage.pixels.bits // 8
+        return Clips(pictures, clips, draw, held_bytes=picture_bytes)
+    frames = _frames(footage, places, draw, record_bytes)
     if clips is None:
         return frames
     # `frames` has only the annotated frames, so the clips' members are numbered anew.
-    whole_clips = clips.only(clips.count_in_each(annotated) == len(clips.offsets))
-    return Clips(frames, dataclasses.replace(whole_clips, renumbered=np.cumsum(annotated) - 1))
+    return Clips(frames, dataclasses.replace(clips.only_complete(annotated), renumbered=np.cumsum(annotated) - 1))
 
 
 def _renderer(loader: Loader, region_of: Callable[[int], Region]) -> Callable[[int, Picture], Array]:
@@ -127,8 +148,9 @@ def _renderer(loader: Loader, region_of: Callable[[int], Region]) -> Callable[[i
 
 def _record_bytes(footage: Footage, loader: Loader, regions: Sequence[Region]) -> int:
     """The size of the largest record. Absurd regions are refused here, because the order is planned from this size."""
-    for region in regions:
-        check_region(region, footage.shape, loader.size)
+    if footage.knows_shape or loader.size is None:
+        for region in regions:
+            check_region(region, footage.shape, loader.size)
     shapes = [loader.size or (region.shape if isinstance(region, Rect) else footage.shape) for region in regions]
     pixels = max((height * width for height, width in shapes), default=0)
-    return pixels * (1 if loader.color == "gray" else 3)
+    return pixels * (1 if loader.color == "gray" else 3) * footage.pixels.bits // 8

@@ -1,28 +1,39 @@
 """The loader of videos."""
 
 import contextlib
-import copy
 import dataclasses
+import functools
+import math
+import numbers
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from .._base.checks import one_of, optional_number
 from .._base.errors import Unreadable, closed_on_failure
 from .._base.kinds import kind_of
+from .._base.memo import Memo
+from .._base.nested import Ints
 from .._base.notices import warn_once
 from .._catalog.containers import is_video_as_array
 from .._catalog.origin import Item
-from .._order.seeds import stable_random
-from .._order.selection import BOB_FRAMES, STYLES, Clipping, Selection
+from .._media.picture import is_picture_shape
+from .._media.still_or_video import StillImage, plain_still
+from .._order.selection import BOB_FRAMES, STYLES, Clipping, Selection, frames_at_rate
+from .._storage.blob import Blob, FrameFolder
 from .crop_annotations import annotations_for
-from .cursors import Picked, Whole
-from .footage import ArrayFootage, BobFootage, DecodedFootage, Footage
-from .frames import in_clips, records_of
-from .loader import Loader, LoaderReader, options_of, own_data
+from .crops import AnnotationCrop
+from .cursors import Whole
+from .footage import ArrayFootage, BobFootage, DecodedFootage, Footage, LoadedStill, Pixels
+from .frames import records_of
+from .image_footage import ImageFootage
+from .loader import Loader, LoaderReader, options_of, own_data, own_pixels
 from .protocol import Cursor, Epoch, Reader
+from .random_video import RandomReader
 
 _SELECTING = ("selection_style", "max_number_of_frames", "step_size")
-_CLIPPING = ("clip_length", "clip_step", "clip_hop")
+_CLIPPING = ("clip_length", "clip_step", "clip_hop", "random_clips")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,15 +42,20 @@ class LoadVideo(Loader):
 
     It takes :class:`LoadImage`'s ``size``, ``crop``, ``color``, ``layout``, ``upright`` and ``source``. Frames are
     8-bit RGB and upright by default, as Bob reads them. A selection left unset follows the Bob sample; without one,
-    all frames are taken.
+    all frames are taken. A still image is a video of one frame.
 
+    :param fps: Take the frame nearest to each tick of this rate, before any other selection, and in place of a Bob
+        sample's. Where the video is slower, a frame repeats.
     :param selection_style: ``"all"``, ``"first"``, ``"spread"`` or ``"step"``, as in Bob; or ``"random"``, which
         draws other frames in each epoch, and keeps them in time order.
     :param max_number_of_frames: How many those styles take. Default: 20. Given alone, it means ``"spread"``.
     :param step_size: The distance between the frames of ``"step"``. Default: 10. Given alone, it means ``"step"``.
     :param clip_length: Cut the selected frames into clips of this many. A tail too short for a clip is left out.
     :param clip_step: The distance between a clip's frames. Default: 1.
-    :param clip_hop: The distance between clips' starts. Default: ``clip_length * clip_step``.
+    :param clip_hop: The distance between clips' starts. Default: ``clip_length * clip_step``, or 1 with
+        ``random_clips``.
+    :param random_clips: Draw this many of each video's clips, anew in each epoch.
+    :param bits: 8, or 16 for ``uint16`` frames. Grey video of more than 8 bits then keeps its exact values.
     """
 
     selection_style: str | None = None
@@ -48,6 +64,9 @@ class LoadVideo(Loader):
     clip_length: int | None = None
     clip_step: int | None = None
     clip_hop: int | None = None
+    fps: float | None = None
+    random_clips: int | None = None
+    bits: int = 8
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,39 +77,113 @@ class LoadVideo(Loader):
             object.__setattr__(self, name, optional_number(name, value, None if no_limit else 1))
         if self.clip_length is None and (self.clip_step or self.clip_hop):
             raise ValueError("clip_step and clip_hop need a clip_length.")
+        if self.clip_length is None and self.random_clips:
+            raise ValueError("random_clips needs a clip_length.")
+        one_of("bits", self.bits, (8, 16))
+        object.__setattr__(self, "fps", _checked_rate(self.fps))
 
     def _reader(self, multiple_samples: bool) -> Reader:
-        if self.selection_style != "random":
-            return VideoReader(self, one_record_per_file=not multiple_samples)
-        unset: dict[str, Any] = dict.fromkeys((*_SELECTING[1:], *_CLIPPING))
-        every_frame = dataclasses.replace(self, selection_style="all", **unset)
-        return RandomReader(
-            VideoReader(every_frame, one_record_per_file=False), self, one_record_per_file=not multiple_samples
-        )
+        if self.selection_style == "random" or self.random_clips:
+            return _random_reader(self, one_record_per_file=not multiple_samples)
+        return VideoReader(self, one_record_per_file=not multiple_samples)
+
+
+def _checked_rate(fps: Any) -> float | None:
+    if fps is None:
+        return None
+    if isinstance(fps, bool) or not isinstance(fps, numbers.Real) or not 0 < float(fps) < math.inf:
+        raise ValueError(f"fps={fps!r} is not valid. Use a number of frames a second, above 0.")
+    return float(fps)
+
+
+def _random_reader(loader: LoadVideo, one_record_per_file: bool) -> Reader:
+    """Split `loader` into the part that is the same in every epoch, and the draw."""
+    reader = functools.partial(
+        RandomReader,
+        options=options_of(loader),
+        one_record_per_file=one_record_per_file,
+        clipping=clipping_of(loader),
+        num_clips=loader.random_clips,
+    )
+
+    def fixed_part(**changes: Any) -> VideoReader:
+        return VideoReader(dataclasses.replace(loader, **changes), one_record_per_file=False)
+
+    no_clips = dict.fromkeys(_CLIPPING)
+    if loader.selection_style == "random":
+        every_frame = fixed_part(**{**dict.fromkeys(_SELECTING), "selection_style": "all"}, **no_clips)
+        return reader(every_frame, selection_of=functools.partial(selection_of, loader))
+    # Clips are to be contiguous, so a Bob sample's selection does not apply.
+    style = "all" if _own_selection(loader) == Selection() else loader.selection_style
+    crop = loader.crop
+    if isinstance(crop, AnnotationCrop) and crop.per == "clip":
+        every_clip = fixed_part(selection_style=style, random_clips=None, clip_hop=loader.clip_hop or 1)
+        return reader(every_clip, has_clips=True)
+    if isinstance(crop, AnnotationCrop) and crop.missing == "skip":
+        # The fixed part keeps the frames without annotations. Otherwise a clip could not tell where it has a gap.
+        no_gaps = dataclasses.replace(crop, missing="nearest")
+        return reader(fixed_part(selection_style=style, crop=no_gaps, **no_clips), skipping_crop=crop)
+    return reader(fixed_part(selection_style=style, **no_clips))
+
+
+def _own_selection(loader: LoadVideo) -> Selection:
+    return Selection(*(getattr(loader, name) for name in _SELECTING))
 
 
 def selection_of(loader: LoadVideo, item: Item | None = None) -> Selection:
-    sample = item and item.origin.video
-    own = Selection(*(getattr(loader, name) for name in _SELECTING))
-    return own.over(Selection(*sample.selection) if sample else Selection())
+    sample, own = item and item.origin.video, _own_selection(loader)
+    if not sample or (loader.fps is not None and own == Selection()):
+        return own.over(Selection())
+    return own.over(Selection(*sample.selection))
 
 
 def clipping_of(loader: LoadVideo) -> Clipping | None:
     if loader.clip_length is None:
         return None
     step = loader.clip_step or 1
-    return Clipping(loader.clip_length, step, loader.clip_hop or loader.clip_length * step)
+    usual_hop = 1 if loader.random_clips else loader.clip_length * step
+    return Clipping(loader.clip_length, step, loader.clip_hop or usual_hop)
 
 
-def selected_places(selection: Selection, footage: Footage) -> list[int] | None:
-    if selection.style == "all":
+def selected_places(selection: Selection, fps: float | None, footage: Footage) -> list[int] | None:
+    """`None` is all frames, which need not be counted first."""
+    if selection.style == "all" and fps is None:
         return None
-    if selection.stops_early(footage.count()):
+    places = np.arange(footage.count()) if fps is None else _at_rate(footage, fps)
+    if selection.stops_early(len(places)):
         warn_once(
             f"The selection style 'step' stops after {BOB_FRAMES} frames, as in Bob, so the rest of a video is left "
             f"out. Set max_number_of_frames: to a large number for whole videos, or to {BOB_FRAMES} to keep this."
         )
-    return selection.frames(footage.count()).tolist()
+    return places[selection.frames(len(places))].tolist()
+
+
+def _at_rate(footage: Footage, fps: float) -> Ints:
+    if (seconds := footage.seconds()) is None:
+        raise Unreadable(
+            f"its frames have no times, which fps={fps:g} selects by. "
+            "Folders of frames, arrays and raw streams store none",
+            "Leave fps unset, and thin the frames out with step_size or clip_step. Or make a video file of it, "
+            "with the ffmpeg program and its true rate.",
+        )
+    footage.count()  # This raises for a damaged video, whose times end early.
+    return frames_at_rate(seconds, fps)
+
+
+def open_footage(
+    blob: Blob,
+    loader: LoadVideo,
+    upright_images: bool,
+    transform: Callable[[Any], Any] | None = None,
+    scans: Memo | None = None,
+) -> Footage:
+    """A video, a folder of frames or a still image, whichever `blob` holds."""
+    pixels = Pixels(loader.color, loader.bits)
+    images = blob if isinstance(blob, FrameFolder) else plain_still(blob)
+    if images is None:
+        with contextlib.suppress(StillImage):
+            return DecodedFootage(blob, loader, pixels, transform, scans)
+    return ImageFootage(images or blob, pixels, upright_images, transform)
 
 
 class VideoReader(LoaderReader):
@@ -102,7 +195,7 @@ class VideoReader(LoaderReader):
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         loader = self._loader
         with closed_on_failure(footage := self.footage_of(item)):
-            places = selected_places(selection_of(loader, item), footage)
+            places = selected_places(selection_of(loader, item), loader.fps, footage)
             if places is None and loader.selection_style is None and isinstance(footage, BobFootage):
                 places = footage.own_places
             cursor = records_of(
@@ -115,61 +208,36 @@ class VideoReader(LoaderReader):
 
     def footage_of(self, item: Item) -> Footage:
         loader, sample, blob = self._loader, item.origin.video, self.blob_of(item)
+        pixels = Pixels(loader.color, loader.bits)
         if blob is None:
-            data = own_data(item)
-            if is_video_as_array(data):
-                return BobFootage(item.own_data, loader.color, data)
-            return ArrayFootage.of_data(data, loader.color)
-        if blob.path is not None and kind_of(blob.path) == "array":
-            return ArrayFootage.of_file(blob.path, loader.color)
-        footage = DecodedFootage(blob, loader, sample.transform if sample else None, item.memo)
-        if sample is None or footage.equals_bobs():
+            return _own_footage(item, pixels)
+        if kind_of(str(blob)) == "array" and not isinstance(blob, FrameFolder):
+            return ArrayFootage.of_file(blob, pixels)
+        footage = open_footage(blob, loader, self._is_upright(item), sample.transform if sample else None, item.memo)
+        if sample is None or not isinstance(footage, DecodedFootage) or footage.equals_bobs():
             return footage
         with contextlib.closing(footage):
             footage.count()  # Bob's reader passes over damage
+        if footage.is_too_deep_for_bob():
+            raise Unreadable(
+                "only Bob's own reader gives this video's frames under the numbers that its annotations use, "
+                "and that reader keeps 8 bits",
+                "Leave bits unset, or list the video in a FolderDatabase or a ManifestDatabase.",
+            )
         if loader.source is not None or loader.upright is False:
             raise Unreadable(
                 "only Bob's own reader gives this video's frames under the numbers that its annotations use",
                 "Leave source and upright unset.",
             )
-        return BobFootage(item.own_data, loader.color)
+        return BobFootage(item.own_data, pixels)
 
 
-@dataclasses.dataclass
-class RandomReader(Reader):
-    """Draws from a reader of all frames, so that a cache around that one does not freeze the draw."""
-
-    frames: Reader
-    loader: LoadVideo
-    one_record_per_file: bool
-    draws_at_random = True
-
-    def open(self, item: Item, epoch: Epoch) -> Cursor:
-        with closed_on_failure(frames := self.frames.open(item, epoch)):
-            random = stable_random(*epoch, "frames", item.key)
-            picks = selection_of(self.loader, item).frames(frames.size().records, random)
-            cursor = in_clips(Picked(frames, picks), clipping_of(self.loader))
-        return Whole(cursor) if self.one_record_per_file else cursor
-
-    def recipe(self) -> Any:
-        return options_of(self.loader)
-
-    def fingerprint(self, item: Item) -> bytes:
-        return self.frames.fingerprint(item)
-
-    def decodes_itself(self, item: Item) -> bool:
-        return self.frames.decodes_itself(item)
-
-    def input_paths(self, item: Item) -> list[str]:
-        return self.frames.input_paths(item)
-
-    def in_use(self) -> contextlib.AbstractContextManager[None]:
-        return self.frames.in_use()
-
-    def varies_in_length(self, item: Item) -> bool:
-        return self.one_record_per_file
-
-    def through(self, wrap: Callable[[Reader], Reader]) -> Reader:
-        wrapped = copy.copy(self)
-        wrapped.frames = wrap(self.frames)
-        return wrapped
+def _own_footage(item: Item, pixels: Pixels) -> Footage:
+    """What the file's own class loads."""
+    is_image = item.origin.kind == "image"
+    data = own_pixels(item) if is_image else own_data(item)
+    if is_video_as_array(data):
+        return BobFootage(item.own_data, pixels, data)
+    if is_image and isinstance(data, np.ndarray) and is_picture_shape(data.shape):
+        return LoadedStill(data, pixels)
+    return ArrayFootage.of_data(data, pixels)

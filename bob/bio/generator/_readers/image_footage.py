@@ -1,0 +1,88 @@
+"""A still image, or a folder of images, as the frames of a video."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._base.errors import Unreadable
+from .._base.nested import Array, Ints
+from .._base.supervision import stop_if_cancelled
+from .._media.deep import in_16_bits
+from .._media.geometry import Shape
+from .._media.image import decode_image
+from .._media.picture import ArrayPicture, Picture
+from .._storage.blob import Blob, FrameFolder
+from .footage import Footage, Pixels
+
+# No decoder stays open between frames. Shuffled orders are planned from this number, so it must not change.
+_OPEN_BYTES = 1 << 20
+
+
+class ImageFootage(Footage):
+    """Each frame is decoded as `LoadImage` does it, and only when it is asked for.
+
+    `transform` is a Bob sample's, such as a flip.
+    """
+
+    knows_shape = False
+    open_bytes = planned_bytes = _OPEN_BYTES
+
+    def __init__(
+        self, blob: Blob, pixels: Pixels, upright: bool, transform: Callable[[Any], Any] | None = None
+    ) -> None:
+        self._is_folder = isinstance(blob, FrameFolder)
+        self._frames = blob.frames if isinstance(blob, FrameFolder) else [blob]
+        self.pixels, self._upright, self._transform = pixels, upright, transform
+        self.known_count = len(self._frames)
+        self._selected: Sequence[int] = range(len(self._frames))
+        self._shape: Shape | None = None
+        # The frame that was decoded to learn the shape waits here for its turn.
+        self._decoded: dict[int, Picture] = {}
+
+    @property
+    def shape(self) -> Shape:  # type: ignore[override]
+        """That of the first selected frame that is sound. A damaged frame must not cost the others."""
+        if self._shape is None:
+            self._decoded = dict([self._first_sound()]) if self._selected else {}
+            self._shape = next((picture.shape for picture in self._decoded.values()), (0, 0))
+        return self._shape
+
+    def select(self, places: Sequence[int]) -> None:
+        self._selected = places
+
+    def pictures(self, places: Sequence[int]) -> Iterator[Picture]:
+        for place in places:
+            yield self._decoded.pop(place, None) or self._decode(place)
+
+    def seconds(self) -> Array | None:
+        """A lone image is a first frame, so that photos can stand among videos that are read by time."""
+        return None if self._is_folder else np.zeros(1)
+
+    def key_frames(self) -> Ints:
+        return np.arange(self.count())
+
+    def close(self) -> None:
+        self._decoded = {}
+
+    def _first_sound(self) -> tuple[int, Picture]:
+        for place in self._selected[:-1]:
+            with contextlib.suppress(Unreadable):
+                return place, self._decode(place)
+        return self._selected[-1], self._decode(self._selected[-1])
+
+    def _decode(self, place: int) -> Picture:
+        stop_if_cancelled()
+        blob = self._frames[place]
+        color = "rgb" if self._transform else self.pixels.color or "rgb"
+        try:
+            if self.pixels.bits == 16:
+                picture = ArrayPicture(in_16_bits(decode_image(blob, None, self._upright), color))
+            else:
+                picture = ArrayPicture(decode_image(blob, color, self._upright))
+        except Unreadable as error:
+            if self._is_folder:
+                error.args = (f"frame {place} is {blob}, and {error}",)
+            raise
+        return picture if self._transform is None else self.pixels.transformed(picture, self._transform)
