@@ -14,5 +14,5 @@ def tensor_spec(spec: Spec) -> Any:
     return tf.TensorSpec(spec.shape, tf.string if spec.dtype.hasobject else tf.as_dtype(spec.dtype))
 
 
-def signature(specs: Any) -> tuple[Any, Any, Any]:
-    return map_leaves(tensor_spec, specs), tf.TensorSpec((), tf.int64), tf.TensorSpec((), tf.string)
+def signature(specs: Any, label_specs: Any) -> tuple[Any, Any, Any]:
+    return map_leaves(tensor_spec, specs), map_leaves(tensor_spec, label_specs), tf.TensorSpec((), tf.string)

@@ -23,6 +23,7 @@ from ._stream.job import Arguments, Job
 from ._stream.options import DEFAULT_MEMORY, OPTION_NAMES, Options
 from ._stream.probe import probed
 from ._stream.stream import Stream
+from ._stream.targets import RecordInfo, label_specs
 
 __all__ = ["BioGenerator"]
 
@@ -56,6 +57,8 @@ class BioGenerator:
     :param processes: How many worker processes read and transform, in place of threads. ``0`` is none, and ``"auto"``
         takes this rank's part of the cores. By default they are used for large data, if all the code that they would
         run is ours or inside an :class:`Augment`, and ``threads`` is not given. The stream never depends on it.
+    :param record_to_target: ``record_to_target(record)`` takes a :class:`RecordInfo`, and returns a number, an array,
+        or a dict or tuple of those. That takes the label's place in the stream. See :doc:`targets`.
     """
 
     def __init__(
@@ -77,13 +80,25 @@ class BioGenerator:
         on_error: str = "raise",
         cache: PathLike | Cache | None = None,
         processes: int | str | None = None,
+        record_to_target: Callable[[RecordInfo], Any] | None = None,
         **kwargs: Any,
     ) -> None:
         if type(self).__mro__[-2] is BioGenerator:  # No other base class could take them.
             known_options(kwargs, OPTION_NAMES)
         super().__init__(**kwargs)
         options = Options(
-            shuffle, seed, transform, shape, frame_keys, shard, threads, memory, on_error, cache, processes
+            shuffle,
+            seed,
+            transform,
+            shape,
+            frame_keys,
+            shard,
+            threads,
+            memory,
+            on_error,
+            cache,
+            processes,
+            record_to_target,
         )
         arguments = Arguments.checked(database, biofiles, load_data, biofile_to_label, multiple_samples)
         self.database, self.biofiles, self.load_data, self.biofile_to_label, _ = arguments
@@ -91,6 +106,7 @@ class BioGenerator:
         self._stream = Stream.open(arguments, options)
         if not self._overrides("labels"):
             self._stream.job.check_order()
+            label_specs(self._stream.job)  # A mistake in `record_to_target` shows now.
 
     @classmethod
     def from_config(cls, *configs: PathLike, **overrides: Any) -> Self:
@@ -100,17 +116,17 @@ class BioGenerator:
         """
         return cls(**config_arguments(configs, overrides))
 
-    def __call__(self) -> Generator[tuple[Any, int, bytes], None, None]:
+    def __call__(self) -> Generator[tuple[Any, Any, bytes], None, None]:
         """A new pass."""
         yield from self._current_stream().records()
 
-    def __iter__(self) -> Iterator[tuple[Any, int, bytes]]:
+    def __iter__(self) -> Iterator[tuple[Any, Any, bytes]]:
         return self()
 
     def batches(
         self, batch_size: int, drop_last: bool = False, pad: float | None = None, keys: bool = True
     ) -> Generator[tuple[Any, ...], None, None]:
-        """A new pass, as stacked data, ``int64`` labels and an array of keys.
+        """A new pass, as stacked data, ``int64`` labels or stacked targets, and an array of keys.
 
         :param pad: Fill records up to the longest first axis in their batch with this value. The data is then
             ``{"data": ..., "length": ...}``.
@@ -168,7 +184,10 @@ class BioGenerator:
         """A record's ``tf.TensorSpec``\\ s."""
         from ._tf_types import signature
 
-        return signature(self._stream.job.probe.specs)
+        job = self._stream.job
+        if job.options.record_to_target is not None:
+            job = self._current_stream().job  # The target may need a subclass's labels.
+        return signature(job.probe.specs, label_specs(job))
 
     @property
     def output_types(self) -> tuple[Any, Any, Any]:
@@ -232,7 +251,9 @@ class BioGenerator:
         if not loads_alike or multiple_samples == job.one_record_per_file:
             job = probed(Job.of(arguments, job.options))
         elif not are_same(arguments.biofiles, job.catalog.biofiles):
-            job = dataclasses.replace(Job.of(arguments, job.options, reader=job.uncached_reader), probe=job.probe)
+            probe, job = job.probe, Job.of(arguments, job.options, reader=job.uncached_reader)
+            # The first target belongs to a file that may have gone from the list.
+            job = dataclasses.replace(job, probe=probe) if probe.first_target is None else probed(job)
         elif self.biofile_to_label is not job.catalog.biofile_to_label:
             job = job.with_catalog(biofile_to_label=self.biofile_to_label)
         return job

@@ -13,6 +13,7 @@ from ._base.spec import Spec
 from ._media.geometry import Box
 from ._readers import decode
 from ._stream.batches import Batching
+from ._stream.targets import label_specs
 from ._tf_types import tensor_spec, tf
 from .generator import BioGenerator, stream_of
 
@@ -46,9 +47,9 @@ def as_dataset(
     stream = stream_of(gen)
     job = stream.job
     record_specs = job.probe.specs if pad is None else map_leaves(Spec.with_any_length, job.probe.specs)
-    size = _group_size(record_specs) if batch_size is None else batch_size
+    size = _group_size((record_specs, label_specs(job))) if batch_size is None else batch_size
     batching = Batching(size, drop_last, pad, bool(keys), record_specs)
-    dataset = _Bridge(gen, batching, _batch_specs(batching)).dataset()
+    dataset = _Bridge(gen, batching, _batch_specs(batching, label_specs(job))).dataset()
     if batch_size is None:
         dataset = dataset.unbatch()
     # A resumed pass is shorter than those after it, so no one cardinality would be true.
@@ -72,12 +73,12 @@ def _group_size(specs: Any) -> int:
     return max(1, min(_GROUP_RECORDS, _GROUP_BYTES // (record_bytes + 1)))
 
 
-def _batch_specs(batching: Batching) -> Any:
+def _batch_specs(batching: Batching, labels: Any) -> Any:
     whole_number, text = Spec(np.dtype(np.int64), ()), Spec(np.dtype(object), ())
     data = batching.specs
     if batching.pad is not None:
         data = {"data": data, "length": map_leaves(lambda _: whole_number, data)}
-    record = (data, whole_number, text) if batching.keys else (data, whole_number)
+    record = (data, labels, text) if batching.keys else (data, labels)
     rows = batching.size if batching.drop_last else None
     return map_leaves(lambda spec: dataclasses.replace(spec, shape=(rows, *spec.shape)), record)
 

@@ -1,6 +1,7 @@
 """A reader that decodes each file once, and then serves it from a `Store`."""
 
 import contextlib
+import functools
 import os
 import secrets
 import threading
@@ -12,10 +13,12 @@ from typing import Any
 from .._base.errors import closed_on_failure
 from .._base.spec import Size
 from .._catalog.origin import Item, plain_path
-from .._readers.protocol import Cursor, Epoch, Gatherer, Reader, Record, digest
-from .cursors import CacheGatherer, StoredCursor
+from .._readers.protocol import Cursor, Epoch, Gatherer, Reader, Record, RecordPlace, digest
+from .cursors import StoredCursor
+from .gatherer import CacheGatherer
 from .layout import NotStorable
 from .options import Cache
+from .places import PlaceStore
 from .store import CannotWrite, Entry, ReadOnly, Store
 from .trust import Trust
 
@@ -24,9 +27,12 @@ _RECIPE_VERSION = 1
 
 
 class CachedReader(Reader):
-    """Gives the records of `inner`, from the cache where it has them."""
+    """Gives the records of `inner`, from the cache where it has them.
 
-    def __init__(self, inner: Reader, cache: Cache) -> None:
+    With `needs_places`, it stores the records' places along with them, which saves opening their file a second time.
+    """
+
+    def __init__(self, inner: Reader, cache: Cache, needs_places: bool = False) -> None:
         if inner.recipe() is None and cache.version is None:
             raise ValueError(
                 "A cache cannot tell when your own load_data changes. "
@@ -40,6 +46,7 @@ class CachedReader(Reader):
         folder, run = Path(os.fsdecode(cache.folder)), secrets.token_hex(4)
         self.store = Store(folder, recipe, run)
         self._trust = Trust(inner, folder, recipe, run)
+        self._places, self._needs_places = PlaceStore(inner, folder, recipe, run), needs_places
         self._unstorable: set[bytes] = set()
         self._filling: weakref.WeakValueDictionary[bytes, Any] = weakref.WeakValueDictionary()
         # For each path, the file's status when its entry was last found, and that entry.
@@ -55,6 +62,7 @@ class CachedReader(Reader):
         if self._pid != os.getpid():  # The store starts afresh in a forked process.
             self._pid, self._found = os.getpid(), {}
         self.store.begin()
+        self._places.begin()
         is_complete = False
         try:
             yield
@@ -62,6 +70,7 @@ class CachedReader(Reader):
         finally:
             # Keep the memory maps after a complete pass. Copying from a fresh map takes twice as long.
             self.store.end(keep_maps=is_complete)
+            self._places.end()
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         fingerprint = self.inner.fingerprint(item)
@@ -69,7 +78,11 @@ class CachedReader(Reader):
 
     def gatherer(self, item_of: Callable[[int], Item]) -> Gatherer:
         entry_of = self._entry_by_status if self.inner.reads_only_the_file() else self.entry
-        return CacheGatherer(lambda file: entry_of(item_of(file)), remembers_entries=not self.one_record_per_file)
+        return CacheGatherer(
+            lambda file: entry_of(item_of(file)),
+            lambda entry, file: self._places.known(entry, item_of(file)),
+            remembers_entries=not self.one_record_per_file,
+        )
 
     def _entry_by_status(self, item: Item) -> Entry | None:
         """As `entry`, but an unchanged file needs no new fingerprint, which costs more than copying a small record."""
@@ -156,7 +169,7 @@ class CachedReader(Reader):
     def _open_stored(self, fingerprint: bytes, item: Item) -> Cursor | None:
         while entry := self._find(fingerprint, item):
             try:
-                return StoredCursor(entry)
+                return StoredCursor(entry, functools.partial(self._places.places, entry, item))
             except FileNotFoundError:
                 self.store.drop_damaged(entry)
         return None
@@ -164,13 +177,15 @@ class CachedReader(Reader):
     def _add(self, fingerprint: bytes, item: Item, cursor: Cursor) -> None:
         self._trust.warn_of_rebuild()
         try:
-            self.store.add(fingerprint, cursor)
+            entry = self.store.add(fingerprint, cursor)
         except NotStorable as error:
             raise CannotWrite(
                 f"Cannot cache {item}: its data holds {error}. Return NumPy arrays, numbers or text, "
                 "or dicts, tuples and lists of them."
             ) from None
         self._trust.check_randomness()
+        if self._needs_places:
+            self._places.add(entry, item, cursor)
 
 
 class _FillingCursor(Cursor):
@@ -188,6 +203,9 @@ class _FillingCursor(Cursor):
 
     def read(self, records: Sequence[int]) -> Iterator[Record]:
         return self._filled().read(records)
+
+    def places(self, records: Sequence[int]) -> list[RecordPlace] | None:
+        return self._cursor.places(records)
 
     def size(self) -> Size:
         is_cheap = self._reader.counts_cheaply and self.count is not None

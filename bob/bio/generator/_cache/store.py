@@ -10,6 +10,7 @@ import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from .._base.errors import BioGeneratorError
 from .._base.locks import ProcessLock
@@ -45,7 +46,7 @@ class ReadOnly(CannotWrite):
 class Entry:
     """One source file's records in a segment."""
 
-    __slots__ = ("description", "is_approved", "row", "segment")
+    __slots__ = ("description", "is_approved", "places", "row", "segment")
 
     def __init__(self, segment: Segment, row: Row) -> None:
         self.segment, self.row = segment, row
@@ -53,6 +54,8 @@ class Entry:
         self.description: Description
         #: Whether it has passed all checks in this process, and may be served.
         self.is_approved = False
+        #: Set by the `PlaceStore`, once it was asked.
+        self.places: dict[str, Any] | None = None
 
 
 class Store:

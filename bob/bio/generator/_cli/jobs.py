@@ -14,5 +14,8 @@ def whole_data(variables: dict[str, Any], **overrides: Any) -> Job:
     options = {name: value for name, value in variables.items() if name in OPTION_NAMES}
     Options(**options)  # Training would stumble over a mistake in the options that are overridden here.
     overrides = {"shuffle": False, "shard": None, "cache": None, "on_error": "skip", "processes": 0, **overrides}
+    if overrides["cache"] is None:
+        # The commands report labels. Only a cache has a use for the option: it stores the records' places too.
+        overrides.setdefault("record_to_target", None)
     arguments = Arguments.checked(**{name: value for name, value in variables.items() if name not in OPTION_NAMES})
     return Job.of(arguments, Options(**{**options, **overrides}))

@@ -30,6 +30,7 @@ from bob.bio.generator import *
 # shuffle = False  # True, "files", "within", "mixed", "uniform", or Balanced(...)
 # seed = 0
 # transform = None  # transform(data, rng)
+# record_to_target = None  # record_to_target(record) gives what takes the label's place
 # shape = None  # one record's, with None for axes that vary
 # frame_keys = False  # True makes keys <key>_<frame number>
 # shard = None  # Shard(rank, world_size)

@@ -6,16 +6,18 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from .._base.errors import Unreadable
 from .._base.nested import copy_arrays, num_bytes
 from .._base.spec import Size
 from .._base.supervision import stop_if_cancelled
-from .._catalog.containers import Listed, samples_in
+from .._catalog.containers import Listed, frame_name, is_container, samples_in
 from .._catalog.fingerprint import annotations_need_loading, annotations_stamp, item_stamp, own_stamp
 from .._catalog.origin import Item
 from .._media.arrays import Stored
 from .._order.estimates import planned_decoder_bytes
-from .protocol import Cursor, Epoch, OneRecord, Reader, Record, UserCall, running_call
+from .protocol import Cursor, Epoch, OneRecord, Reader, Record, RecordPlace, UserCall, running_call
 
 #: Gives the context in which the user's code runs.
 _Calling = Callable[[], contextlib.AbstractContextManager[None]]
@@ -91,6 +93,15 @@ class _IteratorCursor(Cursor):
         self._samples = None
 
 
+class _LoadedWhole(OneRecord):
+    """All that `load_data` returned, as one record. Bob's video containers tell which frames they hold."""
+
+    def places(self, records: Sequence[int]) -> list[RecordPlace] | None:
+        if not (is_container(self._data) and hasattr(self._data, "__array__")):
+            return None
+        return [RecordPlace(np.array([frame_name(index) for index in self._data.indices])) for _ in records]
+
+
 class CallableReader(Reader):
     """Calls `load_data(database, biofile)`, and makes records of what that returns."""
 
@@ -109,7 +120,7 @@ class CallableReader(Reader):
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         data = self._call(item, epoch)
         if self.one_record_per_file:
-            return OneRecord(data, borrows_buffer=True)
+            return _LoadedWhole(data, borrows_buffer=True)
         samples = samples_in(self._restored(data) if isinstance(data, Iterator) else data)
         if isinstance(samples, Listed):
             return ListedCursor(samples)

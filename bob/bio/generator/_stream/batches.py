@@ -16,6 +16,7 @@ from .._base.nested import Array, is_interleaved, leaves, leaves_like, map_leave
 from .._base.spec import Spec, describe, fits
 from .._catalog.catalog import Catalog
 from .records import Records
+from .targets import stacked_labels
 
 #: A record or a batch as the consumer gets it, and the section and offset at which the pass then stands.
 Delivery = tuple[tuple[Any, ...], tuple[int, int]]
@@ -82,7 +83,7 @@ class _Batch(abc.ABC):
     def __init__(self, catalog: Catalog, batching: Batching, recycler: Recycler) -> None:
         self._catalog, self._batching, self._recycler = catalog, batching, recycler
         self.length = 0
-        self._labels: list[int] = []
+        self._labels: list[Any] = []
         self._keys: list[bytes] = []
         self._first_specs: Any = None
         self._first_file = 0
@@ -94,7 +95,7 @@ class _Batch(abc.ABC):
         self.length += len(rows)
 
     def finish(self) -> tuple[Any, ...]:
-        labels = np.array(self._labels, np.int64)
+        labels = stacked_labels(self._labels)
         if not self._batching.keys:
             return self._data(), labels
         keys = np.empty(self.length, object)

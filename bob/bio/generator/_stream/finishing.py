@@ -10,7 +10,9 @@ from .._catalog.biofiles import as_key
 from .._order.seeds import record_random
 from .._readers.protocol import Epoch
 from .job import Job
+from .places import frame_of
 from .records import Records
+from .targets import Targets
 
 _SLOW_SECONDS = 3.0
 _SLOW_SHARE = 0.3
@@ -23,12 +25,14 @@ def finish(
     records: Records, job: Job, epoch: Epoch, known: KnownFiles, clock: "TransformClock | None" = None
 ) -> Records:
     attach_labels(records, job, known)
+    frames = records.frames
+    if job.options.record_to_target is not None:
+        records.labels = Targets(job, records.files, records.labels, records.frames)
+        frames = list(map(frame_of, frames))
     apply_transform(records, job, epoch, clock)
     # This comes last, because a transform's random numbers depend on the file's own key.
     if job.options.frame_keys and not job.one_record_per_file:
-        records.keys = [
-            b"%s_%s" % (key, as_key(frame)) for key, frame in zip(records.keys, records.frames, strict=True)
-        ]
+        records.keys = [b"%s_%s" % (key, as_key(frame)) for key, frame in zip(records.keys, frames, strict=True)]
     return records
 
 
@@ -54,7 +58,7 @@ def transformed(job: Job, epoch: Epoch, data: Any, file: int, key: bytes, frame:
     transform = job.options.transform
     assert transform is not None
     try:
-        data = transform(data, record_random(epoch.seed, epoch.number, key, frame, draw))
+        data = transform(data, record_random(epoch.seed, epoch.number, key, frame_of(frame), draw))
         if data is None:
             raise TypeError("transform returned None. Make it return the data.")
     except Exception as error:

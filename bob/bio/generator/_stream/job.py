@@ -27,6 +27,7 @@ from .._readers.protocol import Reader
 from .._storage.inherited import reopen_archives
 from .machine import auto_threads
 from .options import Options
+from .places import PlacingReader
 
 logger = logging.getLogger(__name__)
 
@@ -64,6 +65,17 @@ class Arguments(NamedTuple):
         )
 
 
+@dataclasses.dataclass
+class FirstTarget:
+    """The record whose target tells the types and shapes of all."""
+
+    file: int
+    #: Its entry of the `frames` column.
+    frame: Any
+    #: Filled in when first needed, because a subclass of `BioGenerator` may not have its labels before.
+    specs: Any = None
+
+
 class Probe(NamedTuple):
     """What the first record tells about all."""
 
@@ -77,6 +89,8 @@ class Probe(NamedTuple):
     records: int = 1
     #: Nested `Spec`s of the record before the transform, if it was made of arrays.
     loaded_specs: Any = None
+    #: Set if the stream has a `record_to_target`.
+    first_target: FirstTarget | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,7 +103,7 @@ class Job:
     load_data: Callable[[Any, Any], Any]
     #: Reads the files themselves.
     uncached_reader: Reader
-    #: Reads through `cache`, if there is one.
+    #: Reads through `cache`, if there is one, and tells the records' places if a target needs them.
     reader: Reader
     cache: CachedReader | None
     #: The process that made the job.
@@ -106,13 +120,16 @@ class Job:
         if type(options.transform) is Augment and getattr(load_data, "color", None) == "gray":
             options = dataclasses.replace(options, transform=for_gray_records(options.transform))
         uncached = reader or reader_for(load_data, multiple_samples, database, biofiles)
+        needs_places = options.record_to_target is not None
         caches: list[CachedReader] = []
 
         def add_cache(inner: Reader) -> Reader:
-            caches.append(CachedReader(inner, options.cache))
+            caches.append(CachedReader(inner, options.cache, needs_places))
             return caches[0]
 
         cached = uncached if options.cache is None else uncached.through(add_cache)
+        if needs_places:
+            cached = PlacingReader(cached)
         stats = FileStats(
             len(biofiles),
             has_counts=multiple_samples,

@@ -35,11 +35,13 @@ class Options:
     on_error: str = "raise"
     cache: Any = None
     processes: Any = None
+    record_to_target: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
         order_for(self.shuffle, one_record_per_file=False)
         one_of("on_error", self.on_error, ("raise", "skip"))
         optional_callable("transform", self.transform, "data, rng")
+        optional_callable("record_to_target", self.record_to_target, "record")
         if not isinstance(self.shard, Shard | None):
             raise TypeError(f"shard={self.shard!r} is not valid. Use Shard(rank, world_size).")
         memory = int(self.memory) if isinstance(self.memory, float) and self.memory % 1 == 0 else self.memory

@@ -32,7 +32,7 @@ class Records:
     is_transformed: bool = False
 
     # `attach_labels` fills in these.
-    labels: Sequence[int] = ()
+    labels: Sequence[Any] = ()  # With a `record_to_target`, the targets then take their place.
     keys: Sequence[bytes] = ()
 
     def __len__(self) -> int:

@@ -15,6 +15,7 @@ from .._stream.job import Arguments
 from .._stream.options import OPTION_NAMES, Options
 from .._stream.pipeline import Pipeline
 from .._stream.stream import Stream
+from .._stream.targets import label_specs
 from ._batches import BatchDataset
 from ._foreign import ForeignPass
 from ._lightning import EpochOffset
@@ -45,6 +46,7 @@ class BioIterableDataset(IterableDataset):
         arguments = Arguments.checked(database, biofiles, load_data, biofile_to_label, multiple_samples)
         self._stream = Stream.open(arguments, checked_options, for_torch=True)
         self._stream.job.check_order()
+        label_specs(self._stream.job)  # A mistake in `record_to_target` shows now, and not in a worker.
         self._pitfalls = Pitfalls()
         self._lightning_offset = EpochOffset()
         self._passes_in_worker = 0
@@ -73,7 +75,7 @@ class BioIterableDataset(IterableDataset):
         batching = Batching(batch_size, drop_last, pad, keys)
         return BioLoader(BatchDataset(self._stream.with_own_position(), batching, self._lightning_offset), **kwargs)
 
-    def __iter__(self) -> Iterator[tuple[Any, int, bytes]]:
+    def __iter__(self) -> Iterator[tuple[Any, Any, bytes]]:
         if get_worker_info() is not None:
             self._passes_in_worker += 1
         run = ForeignPass(self._stream, self._passes_in_worker, Pipeline.single_records, _collatable_record)
@@ -116,7 +118,7 @@ class BioIterableDataset(IterableDataset):
         return self._stream.job.lookup(key)
 
 
-def _collatable_record(record: tuple[Any, ...]) -> tuple[Any, int, bytes]:
+def _collatable_record(record: tuple[Any, ...]) -> tuple[Any, Any, bytes]:
     data, label, key = record
     return map_leaves(_collatable, as_arrays(data, key_text(key))), label, key
 
