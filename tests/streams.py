@@ -85,6 +85,13 @@ def workers(parent=None):
     return sorted(found)
 
 
+def arena_bytes():
+    """The memory of the shared files that this process has open."""
+    descriptors = [path for path in Path("/proc/self/fd").iterdir() if path.exists()]
+    arenas = {path.stat().st_ino: path.stat() for path in descriptors if "memfd:bob" in os.readlink(path)}
+    return sum(512 * status.st_blocks for status in arenas.values())
+
+
 def python_command(code, *arguments):
     prelude = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
     return [sys.executable, "-c", prelude + textwrap.dedent(code), *map(str, arguments)]

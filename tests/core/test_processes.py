@@ -9,12 +9,11 @@ import signal
 import subprocess
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
 from media import box, cut_off, damage_frame, make_images, make_videos, write_json, write_numbered
-from streams import MODES, exact, frames_of, python_command, run, unbatched, workers
+from streams import MODES, arena_bytes, exact, frames_of, python_command, run, unbatched, workers
 
 from bob.bio.generator import (
     AnnotationCrop,
@@ -32,13 +31,6 @@ from bob.bio.generator import (
 from bob.bio.generator._stream.processes import choice
 
 pytestmark = pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="finds processes through /proc")
-
-
-def arena_bytes():
-    """The memory of the shared files that this process has open."""
-    descriptors = [path for path in Path("/proc/self/fd").iterdir() if path.exists()]
-    arenas = {path.stat().st_ino: path.stat() for path in descriptors if "memfd:bob" in os.readlink(path)}
-    return sum(512 * status.st_blocks for status in arenas.values())
 
 
 @pytest.fixture(autouse=True)
@@ -237,9 +229,8 @@ def test_code_that_cannot_be_sent_gets_a_clear_error(tmp_path):
     assert workers() == []
 
 
-def test_a_break_leaves_no_process_and_no_shared_memory():
-    gen = numbered(5000)
-    for _ in gen.batches(8):
+def test_a_break_leaves_no_process_and_no_shared_memory_once_the_generator_is_gone():
+    for _ in numbered(5000).batches(8):
         assert len(workers()) == 2
         break
     del _

@@ -40,8 +40,8 @@ def test_fit_and_resume(tmp_path):
     expected, model = fit(tmp_path / "threads", 0), fit(tmp_path / "processes", 2)
     assert (model.trained, model.validated) == (expected.trained, expected.validated)
     check_each_epoch([model.trained])
-    # The sanity check breaks a pass off, which stops its workers. From then on, each loader keeps its own.
-    assert model.workers_by_epoch[1] == model.workers_by_epoch[2]
+    # Each loader keeps its own workers, even after the sanity check has broken a pass off.
+    assert model.workers_by_epoch[0] == model.workers_by_epoch[1] == model.workers_by_epoch[2]
     assert len(model.workers_by_epoch[2]) == 4
 
     resumed = fit(tmp_path / "resumed", 2, tmp_path / "processes/9.ckpt")

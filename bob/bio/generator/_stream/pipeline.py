@@ -1,14 +1,15 @@
 """One worker's share of one epoch, through all stages: order, read, skip, label, transform, batch."""
 
 import contextlib
+import dataclasses
 import logging
 from collections.abc import Generator, Iterator
 
-from .._base.errors import closed_on_failure
 from .._order.base import EpochInputs
 from .._order.plan import Plan
 from .._order.progress import Progress
 from .._order.shard import WorkerShard
+from .._order.window import Position
 from .._readers.protocol import Epoch
 from .batches import Batching, Delivery, batches
 from .budget import MemoryBudget
@@ -18,10 +19,14 @@ from .finishing import KnownFiles, TransformClock, finish
 from .job import Job
 from .machine import cores_of_rank
 from .pool import Pool, make_pool
+from .processes.ahead import NotReadAhead, ReadAhead, is_worth_reading_ahead, without_counting
 from .processes.budget import ProcessBudget
 from .processes.choice import can_start_processes, wanted_processes
-from .processes.pool import PoolKeeper, WorkerFailed
+from .processes.keeper import PoolKeeper
+from .processes.messages import PassSettings
+from .processes.pool import WorkerFailed
 from .processes.schedule import ProcessSchedule
+from .processes.tasks import PassTasks
 from .reading import FileReader
 from .records import Records
 from .schedule import Schedule
@@ -42,7 +47,7 @@ class Pipeline:
     def __init__(self, job: Job, shard: WorkerShard, progress: Progress, keeper: PoolKeeper | None = None) -> None:
         *earlier, stage = progress.under(shard.layout).stages
         self._job, self._shard, self._start = job, shard, stage.positions[shard.worker]
-        self._keeper = keeper
+        self._keeper, self._is_resumed = keeper, progress.has_begun
         self._epoch = Epoch(job.options.seed, progress.epoch)
         job.leave_parents_archives()
         self._counter = RecordCounter(job, self._epoch, shard)
@@ -96,31 +101,40 @@ class Pipeline:
         if keeper is None or keeper.has_given_up or not (wanted := wanted_processes(job)):
             return None
         budget = ProcessBudget.of(job, wanted, batch_size)
+        settings = PassSettings(
+            self._epoch, budget.finished, budget.untransformed, batch_size is not None, budget.memo_bytes
+        )
         try:
-            pool = keeper.take(budget.processes)
-            with closed_on_failure(pool):
-                pool.begin_pass(
-                    job,
-                    epoch=self._epoch,
-                    finished=budget.finished,
-                    untransformed=budget.untransformed,
-                    makes_batches=batch_size is not None,
-                    memo_bytes=budget.memo_bytes,
-                )
+            tasks = resources.enter_context(
+                keeper.running_pass(job, budget.processes, settings, self._shard, self._is_resumed)
+            )
         except (WorkerFailed, OSError) as error:
             if job.options.processes is not None:
                 raise
             logger.warning("Reading on threads, which is slower, because worker processes did not start: %s", error)
             keeper.has_given_up = True
             return None
-        resources.callback(keeper.give_back, pool)
         reader = FileReader(job, self._epoch, self._counter)
         resources.callback(reader.close)
         here = Schedule(job, reader, Pool(), MemoryBudget(threads=0, pool_bytes=0, task_bytes=0), None)
-        schedule = ProcessSchedule(job, self._counter, pool, budget, here, not self._shard.layout.has_equal_ranks)
+        schedule = ProcessSchedule(job, self._counter, tasks, budget, here, not self._shard.layout.has_equal_ranks)
         self._counter.count_elsewhere = schedule.count
         resources.callback(setattr, self._counter, "count_elsewhere", None)
-        return reader, schedule.records(self.plan.windows(self._start))
+        next_epoch = self._next_epoch(schedule, tasks, budget, here)
+        return reader, schedule.records(self.plan.windows(self._start), next_epoch)
+
+    def _next_epoch(
+        self, running: ProcessSchedule, tasks: PassTasks, budget: ProcessBudget, here: Schedule
+    ) -> Iterator[None]:
+        """Each step of it gives the workers as much of the next epoch as fits beside the rest of this one."""
+        job = self._job
+        if not is_worth_reading_ahead(job):
+            return
+        counter = without_counting(self._counter)
+        inputs = dataclasses.replace(self.plan.inputs, sizes=counter.sizes, epoch=self._epoch.number + 1, memo={})
+        with contextlib.suppress(NotReadAhead, OSError):  # This epoch must not fail for want of memory for the next.
+            schedule = ProcessSchedule(job, counter, ReadAhead.after(tasks, job), budget, here, may_shorten=False)
+            yield from schedule.start_ahead(Plan(job.order, inputs, self._shard).windows(Position()), running)
 
     def _suggest_processes(self, share: float) -> None:
         keeper = self._keeper

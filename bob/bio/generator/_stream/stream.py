@@ -16,7 +16,7 @@ from .options import Options
 from .passes import Pass
 from .pipeline import Pipeline
 from .probe import probed
-from .processes.pool import PoolKeeper
+from .processes.keeper import PoolKeeper
 from .state import check_can_move, describe_stream, load_state, save_state
 
 logger = logging.getLogger(__name__)

@@ -12,6 +12,9 @@ _TASK_BYTES = 16 << 20
 # A short epoch has smaller tasks, so that the workers end together.
 _LEAST_TASKS_FOR_WORKER = 16
 _SMALL_TASK_RECORDS = 32
+# A file that takes less memory while it is open has no video decoder. It is quick to open, so several share a task.
+_LIGHT_FILE_BYTES = 1 << 20
+_LIGHT_FILES_IN_TASK = 64
 # A worker holds the record that it has read, the transformed one, and what it takes to get from one to the other.
 _RECORDS_IN_HAND = 3
 # The consumer's last batch is alive while it takes the next.
@@ -26,6 +29,8 @@ class ProcessBudget:
 
     processes: int
     task_records: int
+    #: The most files of several records that one task reads.
+    task_files: int
     block_rows: int
     #: A block is handed on in parts of this many rows.
     batch_rows: int
@@ -66,6 +71,7 @@ class ProcessBudget:
         return cls(
             processes=processes,
             task_records=task_records,
+            task_files=_LIGHT_FILES_IN_TASK if probe.open_bytes < _LIGHT_FILE_BYTES else 1,
             block_rows=block_rows,
             batch_rows=batch_rows,
             finished=_layout(probe.specs, block_rows),

@@ -11,16 +11,28 @@ from ..._readers.protocol import Epoch
 from .arena import BlockLayout
 
 
-class BeginPass(NamedTuple):
-    """All that the tasks of one pass have in common."""
+class Request(NamedTuple):
+    """Wraps each task. A worker takes its requests in the order in which they sort."""
 
-    #: The job without its files, and the files, both pickled. `None` stands for those of the last pass.
-    job: bytes | None
-    files: bytes | None
+    #: The tasks that are not routine are urgent, and go first.
+    is_routine: bool
+    number: int
+    #: The pass that the task belongs to. A worker has two while it starts on the next epoch.
+    pass_number: int
+    task: Any
+    wants_reply: bool = True
+
+
+class Cancel(NamedTuple):
+    """Stop these requests after the record that they are at. Each still gets a reply."""
+
+    numbers: list[int]
+
+
+class PassSettings(NamedTuple):
+    """What the tasks of one pass have in common, beside the job."""
+
     epoch: Epoch
-    directory: str
-    import_path: list[str]
-    environment: dict[str, str]
     #: The blocks of finished records, and those of records that wait for a `TransformBlock`.
     finished: BlockLayout | None
     untransformed: BlockLayout | None
@@ -29,8 +41,36 @@ class BeginPass(NamedTuple):
     memo_bytes: int
 
 
+class Surroundings(NamedTuple):
+    """What a worker takes over from the trainer's process for each pass."""
+
+    directory: str
+    import_path: list[str]
+    environment: dict[str, str]
+
+
+class BeginPass(NamedTuple):
+    """The first task of a pass that was asked for."""
+
+    #: The job without its files, and the files, both pickled. `None` stands for those of the last pass.
+    job: bytes | None
+    files: bytes | None
+    surroundings: Surroundings
+    settings: PassSettings
+
+
+class BeginNextEpoch(NamedTuple):
+    """The first task of a pass that is read ahead. It has the job and the surroundings of the last one."""
+
+    settings: PassSettings
+
+
+class CloseFiles(NamedTuple):
+    """Close the files that the pass has open, and forget their indexes."""
+
+
 class EndPass(NamedTuple):
-    """Close all files."""
+    """The last task of a pass."""
 
 
 class Rehearse(NamedTuple):
@@ -64,17 +104,27 @@ class ReadFiles(NamedTuple):
     targets: Targets
 
 
-class ReadRecords(NamedTuple):
-    """Read some records of one file. Their numbers ascend, and may repeat. The answer is `Written`."""
+class FileRun(NamedTuple):
+    """Some records of one file. Their numbers ascend, and may repeat."""
 
     file: int
     #: The number of records that the file was counted to have.
     counted: int
     numbers: list[int]
+    keep_open: bool
+
+
+class ReadRecords(NamedTuple):
+    """Read the records of `runs`, one run after the other. The answer is `Written`."""
+
+    runs: list[FileRun]
     draws: list[int]
     targets: Targets
-    keep_open: bool
     transform: bool = True
+
+    @property
+    def files(self) -> list[int]:
+        return [run.file for run in self.runs]
 
 
 class TransformBlock(NamedTuple):
@@ -99,7 +149,8 @@ class Written(NamedTuple):
     loose: dict[int, Any]
     load_errors: "dict[int, PackedError]"
     transform_errors: "dict[int, PackedError]"
-    is_miscounted: bool = False
+    #: The files that had another number of records than was counted.
+    miscounted: tuple[int, ...] = ()
 
 
 class Reply(NamedTuple):

@@ -9,10 +9,11 @@ import numpy as np
 from ..._base.nested import Ints, map_leaves
 from ..._order.window import Window
 from ..records import Records
-from .arena import Arena, BlockLayout
+from .arena import BlockLayout
 from .messages import Targets, Written
-from .pool import Ticket, WorkerPool
+from .pool import Ticket
 from .rows import SharedRows
+from .tasks import PassTasks
 
 
 def cut_points(length: int, before: int, step: int) -> list[int]:
@@ -23,13 +24,15 @@ def cut_points(length: int, before: int, step: int) -> list[int]:
 class Parcel:
     """The records of `window`. They are cut into blocks where batches end, so that a batch is a part of one block."""
 
-    def __init__(self, window: Window, before: int, block_rows: int, layout: BlockLayout | None, arena: Arena) -> None:
+    def __init__(
+        self, window: Window, before: int, block_rows: int, layout: BlockLayout | None, tasks: PassTasks
+    ) -> None:
         self.window, self.before = window, before
         self.bounds = cut_points(len(window), before, block_rows)
         self._layout = layout
         #: Where each block starts in the arena, and its memory.
         self.blocks: list[tuple[int, Any]] = [
-            (0, None) if layout is None else arena.take(layout.num_bytes) for _ in self.bounds[1:]
+            (0, None) if layout is None else tasks.take_block(layout.num_bytes) for _ in self.bounds[1:]
         ]
         self.frames: list[Any] = [None] * len(window)
         self.keys: list[bytes] = []
@@ -37,7 +40,7 @@ class Parcel:
         self.loose: dict[int, Any] = {}
         self.load_errors: dict[int, Exception] = {}
         self.transform_errors: dict[int, Exception] = {}
-        self._tasks: list[tuple[Ticket, range | list[int]]] = []
+        self._tickets: list[tuple[Ticket, range | list[int]]] = []
 
     def targets_in_only_block(self, places: range) -> Targets:
         return Targets([self.blocks[0][0]] * len(places), list(places))
@@ -50,13 +53,13 @@ class Parcel:
 
     def expect(self, ticket: Ticket, places: range | list[int]) -> None:
         """The records of the task behind `ticket` are those at `places`."""
-        self._tasks.append((ticket, places))
+        self._tickets.append((ticket, places))
 
-    def wait(self, pool: WorkerPool) -> list[int]:
+    def wait(self, tasks: PassTasks) -> list[int]:
         """Take the tasks' answers. Gives the files that had another number of records than was counted."""
-        miscounted = []
-        for ticket, places in self._tasks:
-            written: Written = pool.answer(ticket)
+        miscounted: list[int] = []
+        for ticket, places in self._tickets:
+            written: Written = tasks.answer(ticket)
             if isinstance(places, range):
                 self.frames[places.start : places.stop] = written.frames
             else:
@@ -68,8 +71,7 @@ class Parcel:
                 self.load_errors[places[index]], self.loose[places[index]] = error.unpacked(), None
             for index, error in written.transform_errors.items():
                 self.transform_errors[places[index]] = error.unpacked()
-            if written.is_miscounted:
-                miscounted.append(int(self.window.files[places[0]]))
+            miscounted += written.miscounted
         return miscounted
 
     def records_of_block(self, block: int, batch_size: int) -> Iterator[Records]:

@@ -4,26 +4,25 @@ import contextlib
 import itertools
 import json
 import logging
+import math
 import os
 import pickle
 import signal
 import socket
 import subprocess
 import sys
+import time
 import warnings
 import weakref
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import cloudpickle
 
 from ..._base.errors import BioGeneratorError
-from ..._base.locks import ProcessLock
-from ..job import Job
 from .arena import Arena
 from .channel import Channel
-from .messages import BeginPass, EndPass, Rehearse, Reply
-from .rehearsal import has_augment, rehearse
-from .shipping import pickled_files, pickled_job
+from .messages import BeginNextEpoch, BeginPass, Cancel, Reply, Request
 
 # A worker is a new interpreter that imports only us. Unlike a fork, it is safe after CUDA or TensorFlow has started.
 # Unlike `multiprocessing`'s spawn, it does not run the user's script again.
@@ -35,10 +34,9 @@ _PROGRAM = (
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
-_PASSED_ON = ("BOB_GENERATOR_INDEX",)
 
 
-def _import_path() -> list[str]:
+def import_path() -> list[str]:
     return list(map(os.fspath, sys.path))
 
 
@@ -51,7 +49,6 @@ class Ticket(NamedTuple):
 
     worker: int
     number: int
-    records: int
 
 
 class _Worker:
@@ -62,7 +59,7 @@ class _Worker:
         with theirs:
             descriptors = theirs.fileno(), arena_descriptor
             self.process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, json.dumps(_import_path()), *map(str, descriptors)],
+                [sys.executable, "-c", _PROGRAM, json.dumps(import_path()), *map(str, descriptors)],
                 stdin=subprocess.DEVNULL,
                 env={**os.environ, **_ONE_THREAD},
                 pass_fds=descriptors,
@@ -70,15 +67,21 @@ class _Worker:
                 start_new_session=True,
             )
         self.channel = Channel(ours)
-        self.early_replies: dict[int, Reply] = {}
-        #: The records of its tasks whose answers have not been taken.
-        self.load = 0
-        self.replies_due = 0
+        self._early_replies: dict[int, Reply] = {}
 
-    def receive_reply(self) -> None:
-        reply = pickle.loads(self.channel.receive(self.is_alive))
-        self.early_replies[reply.number] = reply
-        self.replies_due -= 1
+    def send(self, message: Request | Cancel) -> None:
+        # The layouts of a pass, and loose records, may hold a user's named tuples.
+        task = getattr(message, "task", None)
+        has_users_types = isinstance(task, BeginPass | BeginNextEpoch) or getattr(task, "loose", None)
+        with contextlib.suppress(EOFError):  # The death is reported in its turn, after the records that came before.
+            self.channel.send(cloudpickle.dumps(message) if has_users_types else pickle.dumps(message))
+
+    def reply(self, number: int, deadline: float = math.inf) -> Reply:
+        """Raises `EOFError` if the worker has died, or is silent past the deadline."""
+        while number not in self._early_replies:
+            reply = pickle.loads(self.channel.receive(lambda: self.is_alive() and time.monotonic() < deadline))
+            self._early_replies[reply.number] = reply
+        return self._early_replies.pop(number)
 
     def is_alive(self) -> bool:
         return self.process.poll() is None
@@ -96,7 +99,7 @@ class _Worker:
 
 
 class WorkerPool:
-    """Some workers and their shared memory. It serves one pass at a time."""
+    """Some workers and their shared memory."""
 
     def __init__(self, size: int) -> None:
         self.arena = Arena()
@@ -106,128 +109,67 @@ class WorkerPool:
         for _ in range(size):
             self._workers.append(_Worker(self.arena.file.descriptor))
         self._numbers = itertools.count()
-        self._open_tickets = 0
-        #: Whether the open tickets may be dropped, because `wait_until_idle` has received all their answers.
-        self._is_idle = False
         self._shown: set[tuple[Any, str]] = set()
-        self._sent_job: bytes | None = None
-        self._sent_files: tuple[Any, ...] = ()
-        self._names_memory: Any = None
-        self._layouts: Any = None
 
     def __len__(self) -> int:
         return len(self._workers)
 
     def is_usable(self) -> bool:
-        has_no_work = self._is_idle or not self._open_tickets
-        return self.close.alive and has_no_work and all(worker.is_alive() for worker in self._workers)
+        return self.close.alive and all(worker.is_alive() for worker in self._workers)
 
-    def begin_pass(self, job: Job, **settings: Any) -> None:
-        """`settings` are those of `BeginPass` that the schedule decides."""
-        if (layouts := (settings["finished"], settings["untransformed"])) != self._layouts:
-            self._layouts = layouts
-            self.arena.release_free_slots()
-        catalog = job.catalog
-        files = catalog.biofiles, catalog.database, catalog.keys, job.load_data
-        has_new_files = not self._sent_files or any(a is not b for a, b in zip(files, self._sent_files, strict=True))
-        files_pickle = None
-        try:
-            job_pickle = pickled_job(job)
-            if has_new_files:
-                files_pickle, self._names_memory = pickled_files(job, self.arena)
-            is_known = job_pickle == self._sent_job and not has_new_files
-            environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-            task = BeginPass(
-                None if is_known else job_pickle,
-                files_pickle,
-                directory=os.getcwd(),
-                import_path=_import_path(),
-                environment=environment,
-                **settings,
-            )
-            self._ask_all(task)
-        except WorkerFailed:
-            raise
-        except Exception as error:
-            if isinstance(error, ImportError):
-                remedy = "Each worker imports your modules anew, so they must be on sys.path. Put them there"
-            else:
-                remedy = "Open files and connections inside the function that uses them"
-            raise WorkerFailed(
-                f"The worker processes cannot be given load_data, transform or the files ({type(error).__name__}: "
-                f"{error}). {remedy}, or pass processes=0."
-            ) from error
-        self._sent_job, self._sent_files = job_pickle, files
-        if has_augment(job):
-            self._compare_augment(job)
+    def new_number(self) -> int:
+        return next(self._numbers)
 
-    def _compare_augment(self, job: Job) -> None:
-        ticket, here = self.submit(0, Rehearse()), rehearse(job)
-        # One that does not even repeat itself here has random numbers of its own, and cannot be compared.
-        if self.answer(ticket) != here and rehearse(job) == here:
-            raise WorkerFailed(
-                "Your Augment gives other pixels in a worker process. Workers import modules anew, so they miss what "
-                "was set in one at run time. Pass such settings to the function as arguments, or pass processes=0."
-            )
-
-    def wait_until_idle(self) -> None:
-        """Receive all answers. They can still be taken, but the workers stay usable even if they never are."""
-        with contextlib.suppress(EOFError):  # A death is reported in its turn.
-            for worker in self._workers:
-                while worker.replies_due:
-                    worker.receive_reply()
-            self._is_idle = True
-
-    def end_pass(self) -> None:
-        self._open_tickets = 0
-        for worker in self._workers:
-            worker.early_replies.clear()
-            worker.load = 0
-        self._ask_all(EndPass())
-
-    def least_busy(self) -> int:
-        loads = [worker.load for worker in self._workers]
-        return loads.index(min(loads))
-
-    def submit(self, worker: int, task: Any, records: int = 0, is_urgent: bool = False) -> Ticket:
+    def submit(self, worker: int, pass_number: int, task: Any, is_urgent: bool = False) -> Ticket:
         """A worker runs its tasks in order, but the urgent ones first."""
-        ticket, receiver = Ticket(worker, next(self._numbers), records), self._workers[worker]
-        self._open_tickets += 1
-        self._is_idle = False
-        receiver.load += records
-        receiver.replies_due += 1
-        # The layouts of a `BeginPass` may hold a user's named tuples.
-        dumps = cloudpickle.dumps if isinstance(task, BeginPass) or getattr(task, "loose", None) else pickle.dumps
-        with contextlib.suppress(EOFError):  # The death is reported in its turn, after the records that came before.
-            receiver.channel.send(dumps((0 if is_urgent else 1, ticket.number, task)))
-        return ticket
+        request = Request(not is_urgent, self.new_number(), pass_number, task)
+        self._workers[worker].send(request)
+        return Ticket(worker, request.number)
 
-    def answer(self, ticket: Ticket) -> Any:
+    def tell_all(self, pass_number: int, task: Any, is_urgent: bool = False) -> None:
+        """Give each worker a task that it does not answer."""
+        for worker in self._workers:
+            worker.send(Request(not is_urgent, self.new_number(), pass_number, task, wants_reply=False))
+
+    def answer(self, ticket: Ticket, shows_notices: bool = True) -> Any:
         worker = self._workers[ticket.worker]
-        while ticket.number not in worker.early_replies:
-            try:
-                worker.receive_reply()
-            except EOFError:
-                raise worker.death() from None
-        reply = worker.early_replies.pop(ticket.number)
-        for notice in reply.notices:
-            self._show(*notice)
+        try:
+            reply = worker.reply(ticket.number)
+        except EOFError:
+            raise worker.death() from None
+        if shows_notices:
+            for notice in reply.notices:
+                self._show(*notice)
         if reply.error is not None:
-            self._is_idle = False
             raise reply.error.unpacked()
-        self._open_tickets -= 1
-        worker.load -= ticket.records
         return reply.answer
+
+    def cancel(self, tickets: Collection[Ticket], seconds: float = math.inf) -> bool:
+        """Stop some tasks, and drop their answers, errors and warnings.
+
+        It gives `False` if a worker has died or has not stopped within `seconds`. The pool is then of no more use.
+        """
+        deadline = time.monotonic() + seconds
+        for place, worker in enumerate(self._workers):
+            if numbers := [ticket.number for ticket in tickets if ticket.worker == place]:
+                worker.send(Cancel(numbers))
+        try:
+            # Until a task has answered, it may write to its blocks, which are about to be used for other records.
+            for ticket in tickets:
+                self._workers[ticket.worker].reply(ticket.number, deadline)
+        except EOFError:
+            return False
+        return True
+
+    def death(self) -> WorkerFailed:
+        """The error for a pool that has lost a worker."""
+        return min(self._workers, key=_Worker.is_alive).death()
 
     def forget(self) -> None:
         """In a forked child. The workers must see their sockets close when the true parent ends."""
         for worker in self._workers:
             worker.channel.close()
         self.close.detach()
-
-    def _ask_all(self, task: Any) -> None:
-        for ticket in [self.submit(worker, task) for worker in range(len(self))]:
-            self.answer(ticket)
 
     def _show(self, origin: Any, message: str) -> None:
         if (origin, message) in self._shown:
@@ -248,36 +190,6 @@ def _stop(workers: list[_Worker], arena: Arena, pid: int) -> None:
     for worker in workers:
         worker.process.wait()
     arena.close()
-
-
-class PoolKeeper:
-    """Keeps a stream's workers from one pass to the next, so that an epoch does not wait for them to start."""
-
-    def __init__(self) -> None:
-        self._idle: WorkerPool | None = None
-        self._lock = ProcessLock()
-        #: Set once workers that nobody asked for could not be given the job.
-        self.has_given_up = False
-        #: Set once the user was told that workers would help.
-        self.has_suggested = False
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return PoolKeeper, ()
-
-    def take(self, size: int) -> WorkerPool:
-        with self._lock:
-            pool, self._idle = self._idle, None
-        return pool if pool is not None and pool.is_usable() and len(pool) == size else WorkerPool(size)
-
-    def give_back(self, pool: WorkerPool) -> None:
-        """Workers that still have tasks, because their pass was stopped early, are stopped too."""
-        try:
-            if pool.is_usable():
-                pool.end_pass()
-                self._idle = pool
-        finally:
-            if self._idle is not pool:
-                pool.close()
 
 
 _LIVE_POOLS: "weakref.WeakSet[WorkerPool]" = weakref.WeakSet()

@@ -15,9 +15,10 @@ from ..records import Records
 from ..schedule import Schedule, raising
 from .arena import BlockLayout
 from .budget import ProcessBudget
-from .messages import Count, FindCheapStarts, ReadFiles, ReadRecords, Targets, TransformBlock
+from .messages import Count, FileRun, FindCheapStarts, ReadFiles, ReadRecords, Targets, TransformBlock
 from .parcel import Parcel, cut_points, within
-from .pool import Ticket, WorkerPool
+from .pool import Ticket
+from .tasks import PassTasks
 
 # Each worker has about this many tasks waiting, so that it has work while the trainer is in a step.
 _TASKS_FOR_WORKER = 4
@@ -50,12 +51,12 @@ class ProcessSchedule:
         self,
         job: Job,
         counter: RecordCounter,
-        pool: WorkerPool,
+        tasks: PassTasks,
         budget: ProcessBudget,
         here: Schedule,
         may_shorten: bool,
     ) -> None:
-        self._job, self._counter, self._pool, self._budget, self._here = job, counter, pool, budget, here
+        self._job, self._counter, self._tasks, self._budget, self._here = job, counter, tasks, budget, here
         #: The records that the pass will have had before the next step. It decides where blocks are cut.
         self._before = 0
         self._held_bytes = 0
@@ -63,43 +64,61 @@ class ProcessSchedule:
         self._open_files: set[int] = set()
         self._may_shorten = may_shorten  # Whether skipped records are left out, with nothing in their place.
 
-    def records(self, windows: Iterator[Window | WholeFiles]) -> Iterator[Records]:
+    @property
+    def held_bytes(self) -> int:
+        """The memory of the blocks that are being written, or wait for the consumer."""
+        return self._held_bytes
+
+    def records(self, windows: Iterator[Window | WholeFiles], next_epoch: Iterator[None]) -> Iterator[Records]:
+        """Once all its own tasks are under way, it lets `next_epoch` use the memory that comes free."""
         steps = self._steps(windows)
         started: collections.deque[tuple[Iterator[Records], _Step]] = collections.deque()
-        most_tasks, tasks = _TASKS_FOR_WORKER * len(self._pool), 0
-        upcoming, delivered = next(steps, None), 0
+        upcoming, waiting_tasks = next(steps, None), 0
         while started or upcoming:
-            while upcoming and (not started or self._has_room(upcoming, tasks, most_tasks, len(started))):
+            while upcoming and (
+                not started or (self._wants_more(waiting_tasks, len(started)) and self._fits(upcoming))
+            ):
                 self._held_bytes += upcoming.num_bytes
-                tasks += upcoming.independent_tasks
+                waiting_tasks += upcoming.independent_tasks
                 started.append((iter(upcoming.start()), upcoming))
                 upcoming = next(steps, None)
+            if upcoming is None:
+                next(next_epoch, None)
             arriving, step = started[0]
             if (records := next(arriving, None)) is None:
                 started.popleft()
-                tasks -= step.independent_tasks
+                waiting_tasks -= step.independent_tasks
             else:
-                delivered += len(records)
-                if upcoming is None and self._before - delivered < self._budget.batch_rows:
-                    # Under drop_last, a trainer that counts its steps never asks for the rest. If workers were still
-                    # reading it, they would be stopped, and each epoch would wait for new ones.
-                    self._pool.wait_until_idle()
                 yield records
 
-    def _has_room(self, step: _Step, tasks: int, most_tasks: int, steps_started: int) -> bool:
-        wants_more = tasks < most_tasks or steps_started < 2
-        return wants_more and self._held_bytes + step.num_bytes <= self._budget.block_bytes + step.spare_bytes
+    def start_ahead(self, windows: Iterator[Window | WholeFiles], running: "ProcessSchedule") -> Iterator[None]:
+        """Submit the tasks that `records` would begin with. It pauses whenever `running` leaves no room for more."""
+        waiting_tasks = 0
+        for steps_started, step in enumerate(self._steps(windows), 1):
+            while not self._fits(step, running.held_bytes):
+                yield
+            self._held_bytes += step.num_bytes
+            waiting_tasks += step.independent_tasks
+            step.start()
+            if not self._wants_more(waiting_tasks, steps_started):
+                return
+
+    def _wants_more(self, waiting_tasks: int, steps_started: int) -> bool:
+        return waiting_tasks < _TASKS_FOR_WORKER * len(self._tasks) or steps_started < 2
+
+    def _fits(self, step: _Step, other_bytes: int = 0) -> bool:
+        return other_bytes + self._held_bytes + step.num_bytes <= self._budget.block_bytes + step.spare_bytes
 
     def count(self, files: list[int]) -> Generator[Counted, None, None]:
         """For the `RecordCounter`. Counting goes before reading, because the next windows wait for it."""
-        pool = self._pool
-        step = max(1, min(_FILES_IN_COUNT, len(files) // len(pool)))
+        tasks = self._tasks
+        step = max(1, min(max(_FILES_IN_COUNT, self._budget.task_files), len(files) // (2 * len(tasks))))
         tickets: collections.deque[Ticket] = collections.deque()
         for number, begin in enumerate(range(0, len(files), step)):
-            tickets.append(pool.submit(number % len(pool), Count(files[begin : begin + step]), is_urgent=True))
+            tickets.append(tasks.submit(number % len(tasks), Count(files[begin : begin + step]), is_urgent=True))
             is_last = begin + step >= len(files)
-            while len(tickets) > (0 if is_last else _TASKS_FOR_WORKER * len(pool)):
-                for counted in pool.answer(tickets.popleft()):
+            while len(tickets) > (0 if is_last else _TASKS_FOR_WORKER * len(tasks)):
+                for counted in tasks.answer(tickets.popleft()):
                     yield counted._replace(error=counted.error and counted.error.unpacked())
 
     def _steps(self, windows: Iterator[Window | WholeFiles]) -> Iterator[_Step]:
@@ -112,7 +131,7 @@ class ProcessSchedule:
 
     def _whole_files(self, whole: WholeFiles) -> Iterator[_Step]:
         """A record's row must be known before it is read, so these files are counted after all."""
-        start, group = whole.start, _TASKS_FOR_WORKER * len(self._pool)
+        start, group = whole.start, _TASKS_FOR_WORKER * len(self._tasks)
         for begin in range(0, len(whole.files), group):
             files = whole.files[begin : begin + group]
             for place, count in enumerate(self._counter.counts_where_sound(files.tolist())):
@@ -130,7 +149,7 @@ class ProcessSchedule:
     def _window(self, window: Window) -> Iterator[_Step]:
         if self._job.options.transform is None and (gathered := self._here.gather(window)) is not None:
             self._before += len(window)
-            yield _Step(lambda: [gathered], independent_tasks=_TASKS_FOR_WORKER * len(self._pool))
+            yield _Step(lambda: [gathered], independent_tasks=_TASKS_FOR_WORKER * len(self._tasks))
         elif self._job.one_record_per_file:
             yield from self._one_record_files(window)
         elif window.sequential:
@@ -145,7 +164,7 @@ class ProcessSchedule:
             yield begin, window.select(slice(begin, end), window.start.after(begin)), before + begin
 
     def _parcel(self, window: Window, before: int, layout: BlockLayout | None) -> Parcel:
-        return Parcel(window, before, self._budget.block_rows, layout, self._pool.arena)
+        return Parcel(window, before, self._budget.block_rows, layout, self._tasks)
 
     def _one_record_files(self, window: Window) -> Iterator[_Step]:
         def start(block: Window, before: int, parts: list[range]) -> Iterator[Records]:
@@ -154,7 +173,7 @@ class ProcessSchedule:
             for part in parts:
                 chosen = slice(part.start, part.stop)
                 task = ReadFiles(files[chosen], draws[chosen], parcel.targets_in_only_block(part))
-                parcel.expect(self._pool.submit(self._pool.least_busy(), task, len(part)), part)
+                parcel.expect(self._tasks.submit(self._tasks.least_busy(), task, len(part)), part)
             return self._delivered(parcel)
 
         for _, block, before in self._blocks(window):
@@ -165,7 +184,7 @@ class ProcessSchedule:
         """All workers share a pass's first block, because the consumer has nothing else to take meanwhile."""
         step = self._budget.task_records
         if is_first:
-            step = min(step, -(-length // len(self._pool)))
+            step = min(step, -(-length // len(self._tasks)))
         return [range(begin, min(begin + step, length)) for begin in range(0, length, step)]
 
     def _stretch(self, window: Window) -> Iterator[_Step]:
@@ -180,15 +199,10 @@ class ProcessSchedule:
                 if rows := range(max(first - begin, 0), min(stop - begin, len(block))):
                     if part not in workers:
                         workers[part] = self._worker_for(file)
-                    task = ReadRecords(
-                        file,
-                        self._counter.count_of(file),
-                        block.numbers[rows.start : rows.stop].tolist(),
-                        block.draws[rows.start : rows.stop].tolist(),
-                        parcel.targets_in_only_block(rows),
-                        keep_open=begin + rows.stop < stop,
-                    )
-                    parcel.expect(self._pool.submit(workers[part], task, len(rows)), rows)
+                    numbers, draws = block.numbers[rows.start : rows.stop], block.draws[rows.start : rows.stop]
+                    run = FileRun(file, self._counter.count_of(file), numbers.tolist(), begin + rows.stop < stop)
+                    task = ReadRecords([run], draws.tolist(), parcel.targets_in_only_block(rows))
+                    parcel.expect(self._tasks.submit(workers[part], task, len(rows)), rows)
             return self._delivered(parcel)
 
         for begin, block, before in self._blocks(window):
@@ -200,13 +214,13 @@ class ProcessSchedule:
 
     def _split(self, file: int, numbers: np.ndarray) -> list[int]:
         """Where to cut a stretch so that several workers can decode it, each from a key frame."""
-        lacks_files = len(self._job.catalog) < 2 * len(self._pool)
+        lacks_files = len(self._job.catalog) < 2 * len(self._tasks)
         is_worth_it = len(numbers) >= (2 * _LEAST_PART_RECORDS if lacks_files else _LONG_FILE_RECORDS)
         bounds = [0]
         # A cache stores a whole file at once, so each worker that got a part would store all of it.
-        if is_worth_it and len(self._pool) > 1 and self._job.cache is None:
-            ticket = self._pool.submit(self._pool.least_busy(), FindCheapStarts(file), is_urgent=True)
-            for place in np.searchsorted(numbers, self._pool.answer(ticket)).tolist():
+        if is_worth_it and len(self._tasks) > 1 and self._job.cache is None:
+            ticket = self._tasks.submit(self._tasks.least_busy(), FindCheapStarts(file), is_urgent=True)
+            for place in np.searchsorted(numbers, self._tasks.answer(ticket)).tolist():
                 if bounds[-1] + _LEAST_PART_RECORDS <= place <= len(numbers) - _LEAST_PART_RECORDS // 2:
                     bounds.append(place)
         return [*bounds, len(numbers)]
@@ -214,7 +228,7 @@ class ProcessSchedule:
     def _worker_for(self, file: int) -> int:
         if file in self._owners:
             return self._owners[file]
-        worker = self._pool.least_busy()
+        worker = self._tasks.least_busy()
         if self._job.cache is not None:
             self._owners[file] = worker  # No other worker will then store the file a second time.
         return worker
@@ -226,13 +240,7 @@ class ProcessSchedule:
 
         def start() -> Iterator[Records]:
             parcel = self._parcel(window, before, budget.untransformed if budget.transforms_late else budget.finished)
-            by_file = np.lexsort((window.numbers, window.files))
-            files, firsts = np.unique(window.files[by_file], return_index=True)
-            for file in self._open_files.difference(files.tolist(), window.continuing):
-                self._read_scattered(parcel, file, by_file[:0], Targets([], []))  # This only closes it.
-            slots, rows = parcel.targets(by_file)
-            for file, first, stop in zip(files.tolist(), firsts, [*firsts[1:], len(window)], strict=True):
-                self._read_scattered(parcel, file, by_file[first:stop], Targets(slots[first:stop], rows[first:stop]))
+            self._read_scattered(parcel)
             return self._transformed_late(parcel) if budget.transforms_late else self._delivered(parcel)
 
         blocks = len(cut_points(len(window), before, budget.block_rows)) - 1
@@ -246,20 +254,52 @@ class ProcessSchedule:
         decoder_bytes = int(self._counter.sizes(open_files).open_bytes.sum())
         return self._budget.spare_bytes(self._job.options.memory, decoder_bytes)
 
-    def _read_scattered(self, parcel: Parcel, file: int, places: np.ndarray, targets: Targets) -> None:
-        window, worker = parcel.window, self._worker_for(file)
-        keep_open = file in window.continuing
-        if keep_open:
-            self._open_files.add(file)
-            self._owners[file] = worker
-        else:
-            self._open_files.discard(file)
-            if self._job.cache is None:
-                self._owners.pop(file, None)
-        numbers, draws = window.numbers[places].tolist(), window.draws[places].tolist()
-        transform = not self._budget.transforms_late
-        task = ReadRecords(file, self._counter.count_of(file), numbers, draws, targets, keep_open, transform)
-        parcel.expect(self._pool.submit(worker, task, len(places)), places.tolist())
+    def _read_scattered(self, parcel: Parcel) -> None:
+        window, transform = parcel.window, not self._budget.transforms_late
+        for file in sorted(self._open_files.difference(window.files.tolist(), window.continuing)):
+            run = FileRun(file, self._counter.count_of(file), [], keep_open=False)  # This only closes it.
+            self._submit_runs(parcel, ReadRecords([run], [], Targets([], []), transform), [])
+        by_file = np.lexsort((window.numbers, window.files))
+        files, firsts = (array.tolist() for array in np.unique(window.files[by_file], return_index=True))
+        places, numbers, draws = by_file.tolist(), window.numbers[by_file].tolist(), window.draws[by_file].tolist()
+        slots, rows = parcel.targets(by_file)
+        runs = [
+            FileRun(file, self._counter.count_of(file), numbers[first:stop], file in window.continuing)
+            for file, first, stop in zip(files, firsts, [*firsts[1:], len(window)], strict=True)
+        ]
+        first = 0
+        for group in self._grouped(runs, len(window)):
+            chosen = slice(first, first + sum(len(run.numbers) for run in group))
+            task = ReadRecords(group, draws[chosen], Targets(slots[chosen], rows[chosen]), transform)
+            self._submit_runs(parcel, task, places[chosen])
+            first = chosen.stop
+
+    def _grouped(self, runs: list[FileRun], window_records: int) -> Iterator[list[FileRun]]:
+        """Short runs share a task, because a task costs the trainer's process more than they cost a worker."""
+        most_records = min(self._budget.task_records, window_records // (_TASKS_FOR_WORKER * len(self._tasks)))
+        group: list[FileRun] = []
+        records = 0
+        for run in runs:
+            records += len(run.numbers)
+            is_full = records > most_records or len(group) == self._budget.task_files
+            if group and (is_full or self._owners.get(run.file) != self._owners.get(group[0].file)):
+                yield group
+                group, records = [], len(run.numbers)
+            group.append(run)
+        yield group
+
+    def _submit_runs(self, parcel: Parcel, task: ReadRecords, places: list[int]) -> None:
+        worker = self._worker_for(task.runs[0].file)
+        for run in task.runs:
+            if run.keep_open:
+                self._open_files.add(run.file)
+            else:
+                self._open_files.discard(run.file)
+            if run.keep_open or self._job.cache is not None:
+                self._owners[run.file] = worker
+            else:
+                self._owners.pop(run.file, None)
+        parcel.expect(self._tasks.submit(worker, task, len(places)), places)
 
     def _delivered(self, parcel: Parcel) -> Iterator[Records]:
         self._wait_for(parcel)
@@ -268,7 +308,7 @@ class ProcessSchedule:
             yield from parcel.records_of_block(block, self._budget.batch_rows)
 
     def _wait_for(self, parcel: Parcel) -> None:
-        for file in parcel.wait(self._pool):
+        for file in parcel.wait(self._tasks):
             self._counter.distrust(file)
         if self._may_shorten:
             # Skipped records pull the later ones forward. Later blocks are cut so that they match the batches again.
@@ -278,13 +318,13 @@ class ProcessSchedule:
         """Have each block of a window transformed into a new one, a few blocks ahead of the consumer."""
         self._wait_for(read)
         pending: collections.deque[Parcel] = collections.deque()
-        ahead = max(1, min(2 * len(self._pool), self._budget.block_bytes // (4 * self._budget.finished_bytes)))
+        ahead = max(1, min(2 * len(self._tasks), self._budget.block_bytes // (4 * self._budget.finished_bytes)))
         for block in range(len(read.blocks) + ahead):
             if block < len(read.blocks):
                 pending.append(self._start_transform(read, block))
             if block >= ahead:
                 parcel = pending.popleft()
-                parcel.wait(self._pool)
+                parcel.wait(self._tasks)
                 read.blocks[block - ahead] = 0, None
                 self._held_bytes -= self._budget.untransformed_bytes + self._budget.finished_bytes
                 yield from parcel.records_of_block(0, self._budget.batch_rows)
@@ -304,6 +344,6 @@ class ProcessSchedule:
             within(read.loose, places),
             parcel.targets_in_only_block(range(len(places))),
         )
-        worker = block % len(self._pool)
-        parcel.expect(self._pool.submit(worker, task, len(places), is_urgent=True), range(len(places)))
+        worker = block % len(self._tasks)
+        parcel.expect(self._tasks.submit(worker, task, len(places), is_urgent=True), range(len(places)))
         return parcel

@@ -11,17 +11,23 @@ import numpy as np
 
 from ..._base.nested import copy_arrays, leaves, leaves_like, map_leaves, to_arrays
 from ..._base.spec import fits
+from ..._base.supervision import stop_if_cancelled
 from ..._order.shard import WorkerShard
 from ..counting import RecordCounter
 from ..finishing import transformed
+from ..job import Job
 from ..reading import FileReader, Handover
 from .arena import BlockLayout, SharedFile
 from .messages import (
+    BeginNextEpoch,
     BeginPass,
+    CloseFiles,
     Count,
     EndPass,
+    FileRun,
     FindCheapStarts,
     PackedError,
+    PassSettings,
     ReadFiles,
     ReadRecords,
     Rehearse,
@@ -34,11 +40,49 @@ from .shipping import unpickled_catalog, unpickled_job
 
 
 class Work:
-    """Holds the job, and the files that stay open from one task to the next."""
+    """Holds the job from one pass to the next, and hands each task to its pass."""
 
     def __init__(self, shared: SharedFile) -> None:
         self._shared = shared
-        self._pass_resources = contextlib.ExitStack()
+        self._passes: dict[int, _PassWork] = {}
+
+    def run(self, pass_number: int, task: Any) -> Any:
+        if isinstance(task, BeginPass):
+            self._take_over(task)
+        if isinstance(task, BeginPass | BeginNextEpoch):
+            self._passes[pass_number] = _PassWork(self._job, task.settings, self._shared)
+        elif isinstance(task, EndPass):
+            self._passes.pop(pass_number).end()
+        else:
+            return self._passes[pass_number].run(task)
+        return None
+
+    def _take_over(self, task: BeginPass) -> None:
+        os.chdir(task.surroundings.directory)
+        os.environ.update(task.surroundings.environment)
+        # A notebook may add a folder, or write a module, between two passes.
+        sys.path[:] = dict.fromkeys([*task.surroundings.import_path, *sys.path])
+        importlib.invalidate_caches()
+        if task.files is not None:
+            self._catalog = unpickled_catalog(task.files, self._shared)
+        if task.job is not None:
+            self._job = unpickled_job(task.job, self._catalog)
+
+
+class _PassWork:
+    """Does the tasks of one pass, and holds the files that stay open from one task to the next."""
+
+    def __init__(self, job: Job, settings: PassSettings, shared: SharedFile) -> None:
+        self._job, self._catalog, self._epoch = job, job.catalog, settings.epoch
+        self._memo_bytes = settings.memo_bytes
+        self._finished = _Blocks(shared, settings.finished, converts=settings.makes_batches)
+        self._untransformed = _Blocks(shared, settings.untransformed, converts=False)
+        self._counter = RecordCounter(job, settings.epoch, WorkerShard())
+        self._told_counts = _ToldCounts()
+        self._open_files: dict[int, Handover] = {}
+        self._reader = self._new_reader()
+        self._resources = contextlib.ExitStack()
+        self._resources.enter_context(job.reader.in_use())
 
     def run(self, task: Any) -> Any:
         match task:
@@ -52,34 +96,25 @@ class Work:
                 return [self._count(file) for file in task.files]
             case FindCheapStarts():
                 return self._cheap_starts(task.file)
-            case BeginPass():
-                return self._begin(task)
             case Rehearse():
                 return rehearse(self._job)
-            case EndPass():
-                return self._pass_resources.close()
+            case CloseFiles():
+                return self._close_files()
 
-    def _begin(self, task: BeginPass) -> None:
-        os.chdir(task.directory)
-        os.environ.update(task.environment)
-        # A notebook may add a folder, or write a module, between two passes.
-        sys.path[:] = dict.fromkeys([*task.import_path, *sys.path])
-        importlib.invalidate_caches()
-        if task.files is not None:
-            self._catalog = unpickled_catalog(task.files, self._shared)
-        if task.job is not None:
-            self._job = unpickled_job(task.job, self._catalog)
-        self._epoch = task.epoch
-        self._finished = _Blocks(self._shared, task.finished, converts=task.makes_batches)
-        self._untransformed = _Blocks(self._shared, task.untransformed, converts=False)
-        self._counter = RecordCounter(self._job, task.epoch, WorkerShard())
-        self._told_counts = _ToldCounts()
-        self._reader = FileReader(self._job, task.epoch, self._told_counts, memo_bytes=task.memo_bytes)
-        self._open_files: dict[int, Handover] = {}
-        self._pass_resources.enter_context(self._job.reader.in_use())
-        self._pass_resources.callback(self._reader.close)
+    def end(self) -> None:
+        with self._resources:
+            self._reader.close()
+
+    def _new_reader(self) -> FileReader:
+        return FileReader(self._job, self._epoch, self._told_counts, memo_bytes=self._memo_bytes)
+
+    def _close_files(self) -> None:
+        reader, self._reader = self._reader, self._new_reader()
+        self._open_files.clear()
+        reader.close()
 
     def _count(self, file: int) -> Any:
+        stop_if_cancelled()
         counted = self._counter.count_file(file)
         return counted._replace(error=counted.error and PackedError.of(counted.error))  # type: ignore[arg-type]
 
@@ -91,7 +126,8 @@ class Work:
 
     def _read_files(self, task: ReadFiles) -> Written:
         written = Written([None] * len(task.files), [self._catalog.key(file) for file in task.files], {}, {}, {})
-        for place, (_, data, error) in enumerate(self._reader.read_one_record_files(task.files)):
+        for place, (frame, data, error) in enumerate(self._reader.read_one_record_files(task.files)):
+            written.frames[place] = frame
             if error is None:
                 self._finish(written, place, data, task.files[place], written.keys[place], task.draws, task.targets)
             else:
@@ -99,30 +135,38 @@ class Work:
         return written
 
     def _read_records(self, task: ReadRecords) -> Written:
-        before, after = self._open_files.pop(task.file, None), None
-        if task.keep_open:
-            after = self._open_files[task.file] = Handover()
-        self._told_counts.count, self._told_counts.is_distrusted = task.counted, False
-        key = self._catalog.key(task.file)
         written = Written([], [], {}, {}, {})
-        uses = [(number, len(list(repeats))) for number, repeats in itertools.groupby(task.numbers)]
-        outcomes = self._reader.read_records(task.file, [number for number, _ in uses], before, after)
+        self._told_counts.distrusted.clear()
+        for run in task.runs:
+            self._read_run(run, task, written)
+        return written._replace(miscounted=tuple(self._told_counts.distrusted))
+
+    def _read_run(self, run: FileRun, task: ReadRecords, written: Written) -> None:
+        stop_if_cancelled()
+        before, after = self._open_files.pop(run.file, None), None
+        if run.keep_open:
+            after = self._open_files[run.file] = Handover()
+        self._told_counts.count = run.counted
+        key = self._catalog.key(run.file)
+        uses = [(number, len(list(repeats))) for number, repeats in itertools.groupby(run.numbers)]
+        outcomes = self._reader.read_records(run.file, [number for number, _ in uses], before, after)
         for (frame, data, error), (_, times) in zip(outcomes, uses, strict=True):
             for uses_left in reversed(range(times)):
+                stop_if_cancelled()
                 place = len(written.frames)
                 written.frames.append(frame)
                 own_data = copy_arrays(data) if uses_left else data
                 if error is not None:
                     written.load_errors[place] = PackedError.of(error)
                 elif task.transform:
-                    self._finish(written, place, own_data, task.file, key, task.draws, task.targets)
+                    self._finish(written, place, own_data, run.file, key, task.draws, task.targets)
                 elif not self._untransformed.write(data, task.targets, place):
                     written.loose[place] = own_data
-        return written._replace(is_miscounted=self._told_counts.is_distrusted)
 
     def _transform_block(self, task: TransformBlock) -> Written:
         written = Written(task.frames, [], {}, {}, {})
         for place, file in enumerate(task.files):
+            stop_if_cancelled()
             data = task.loose[place] if place in task.loose else self._untransformed.read(task.slot, place)
             if data is not None:
                 self._finish(written, place, data, file, self._catalog.key(file), task.draws, task.targets)
@@ -147,14 +191,15 @@ class Work:
 class _ToldCounts:
     """Stands in for the trainer's `RecordCounter`, whose count comes with each task."""
 
-    count = 0
-    is_distrusted = False
+    def __init__(self) -> None:
+        self.count = 0
+        self.distrusted: set[int] = set()
 
     def count_of(self, file: int) -> int:
         return self.count
 
     def distrust(self, file: int) -> None:
-        self.is_distrusted = True
+        self.distrusted.add(file)
 
 
 class _Blocks:
