@@ -148,7 +148,7 @@ def decode_video(tensor: Any, frames: Any = None, **options: Any) -> Any:
 
     :param tensor: A scalar string: a path, or an encoded video.
     :param frames: A slice, frame numbers, or a tensor of them.
-    :return: ``uint8``, with each axis static that the options decide.
+    :return: ``uint8``, or ``uint16`` for ``bits=16``, with each axis static that the options decide.
     """
     loader = decode.video_options(frames is not None, {k: v for k, v in options.items() if k != "annotations"})
     box = loader.crop
@@ -163,4 +163,5 @@ def decode_video(tensor: Any, frames: Any = None, **options: Any) -> Any:
     def run(source: Any, numbers: Any = frames) -> Array:
         return decode.decode_video(source, numbers, **options)
 
-    return tf.ensure_shape(tf.numpy_function(run, [tensor, *inputs], tf.uint8, stateful=False), shape)
+    dtype = tf.uint16 if loader.bits == 16 else tf.uint8
+    return tf.ensure_shape(tf.numpy_function(run, [tensor, *inputs], dtype, stateful=False), shape)

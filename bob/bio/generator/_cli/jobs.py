@@ -18,4 +18,7 @@ def whole_data(variables: dict[str, Any], **overrides: Any) -> Job:
         # The commands report labels. Only a cache has a use for the option: it stores the records' places too.
         overrides.setdefault("record_to_target", None)
     arguments = Arguments.checked(**{name: value for name, value in variables.items() if name not in OPTION_NAMES})
-    return Job.of(arguments, Options(**{**options, **overrides}))
+    job = Job.of(arguments, Options(**{**options, **overrides}))
+    if overrides["cache"] is not None and job.cache is None:
+        raise ValueError("There is nothing to cache, because this loader gives other data in each epoch.")
+    return job

@@ -40,7 +40,8 @@ from bob.bio.generator import *
 # on_error = "raise"  # or "skip"
 # cache = None  # a folder, or Cache(folder, version="1")
 
-# dask_client = None  # for bob-generator cache: a distributed.Client, or a scheduler's address
+# dask_client = None  # for bob-generator cache and annotate: a distributed.Client, or a scheduler's address
+# annotator = None  # for bob-generator annotate: YuNet("model.onnx"), one of Bob's, or annotator(image)
 '''
 
 

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from .._base.errors import raise_from_users_code
 from .._base.rows import Rows
 from .._catalog.biofiles import as_key
@@ -55,10 +57,14 @@ def apply_transform(records: Records, job: Job, epoch: Epoch, clock: "TransformC
 
 
 def transformed(job: Job, epoch: Epoch, data: Any, file: int, key: bytes, frame: Any, draw: int) -> Any:
+    return run_transform(job, data, record_random(epoch.seed, epoch.number, key, frame_of(frame), draw), file)
+
+
+def run_transform(job: Job, data: Any, rng: np.random.Generator, file: int) -> Any:
     transform = job.options.transform
     assert transform is not None
     try:
-        data = transform(data, record_random(epoch.seed, epoch.number, key, frame_of(frame), draw))
+        data = transform(data, rng)
         if data is None:
             raise TypeError("transform returned None. Make it return the data.")
     except Exception as error:
