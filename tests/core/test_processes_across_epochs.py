@@ -107,7 +107,8 @@ def test_the_next_epoch_is_started_early_and_nothing_is_read_twice(database, rea
     expected, gen = (frames_of(database, processes=processes, **options) for processes in (0, 2))
     delivered = submitted = 0
     for _ in range(3):
-        assert (found := epoch_of(gen)) == epoch_of(expected)
+        found = epoch_of(gen)
+        assert found == epoch_of(expected)
         delivered, submitted = delivered + len(found), submitted + reads.take()
         ahead = stream_of(gen)._keeper._idle._ahead
         assert submitted - delivered == sum(ahead.unanswered.values()) > 0
@@ -225,7 +226,8 @@ def test_a_later_file_with_another_length_ends_the_adoption_midway(database, tmp
     ahead = reads.take() - sum(LENGTHS) // 2
     last = database.objects()[-1]
     write_numbered(tmp_path / f"data/videos/{last.path}.mp4", 2, 3)
-    assert (found := epoch_of(gen)) == epoch_of(expected)
+    found = epoch_of(gen)
+    assert found == epoch_of(expected)
     dropped = reads.take() + ahead - 2 * len(found)
     assert 0 < dropped < ahead
 

@@ -75,9 +75,7 @@ class ProcessSchedule:
         started: collections.deque[tuple[Iterator[Records], _Step]] = collections.deque()
         upcoming, waiting_tasks = next(steps, None), 0
         while started or upcoming:
-            while upcoming and (
-                not started or (self._wants_more(waiting_tasks, len(started)) and self._fits(upcoming))
-            ):
+            while upcoming and self._wants_more(waiting_tasks, len(started)) and (not started or self._fits(upcoming)):
                 self._held_bytes += upcoming.num_bytes
                 waiting_tasks += upcoming.independent_tasks
                 started.append((iter(upcoming.start()), upcoming))

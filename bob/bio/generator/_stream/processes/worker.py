@@ -23,7 +23,7 @@ from .work import Work
 
 
 class _Supervisor:
-    """Lets a read notice that its task was cancelled. It counts no memory, as the trainer's process has planned that."""
+    """Lets a read notice that its task was cancelled. It counts no memory, because the schedule has planned that."""
 
     def __init__(self) -> None:
         self.stopped = False
