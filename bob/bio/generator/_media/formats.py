@@ -19,6 +19,7 @@ class Format(NamedTuple):
 
 _LOAD_IMAGE = "Read it with LoadImage."
 _LOAD_VIDEO = "Read it with LoadVideo."
+LOAD_AUDIO = "Read it with load_data=LoadAudio()."
 _LEAVE_OUT = "Leave it out of the database, or pass on_error='skip'."
 
 
@@ -39,7 +40,11 @@ def _array(name: str, extension: str) -> Format:
 
 
 def _sound(name: str) -> Format:
-    return Format(name, "sound", "Read it with a sound library, such as soundfile or PyAV, in a load_data of your own.")
+    return Format(name, "sound", LOAD_AUDIO)
+
+
+def _other_sound(name: str) -> Format:
+    return Format(name, "sound", "Convert it to WAV with the ffmpeg program, and read that with LoadAudio.")
 
 
 def _archive(name: str) -> Format:
@@ -105,13 +110,15 @@ _SIGNATURES: list[tuple[bytes, Format]] = [
     (rb"SIMPLE  = ", _other_image("a FITS image", "astropy")),
     (rb"(FIR|FAC|IIR|VIR)\x000\d0\x00", _data("an ISO 19794 biometric record", "a parser of that standard")),
     (rb"1\.0?01:\d+\x1d", _data("an ANSI/NIST biometric record", "a parser of that standard")),
-    (rb"(RIFF|RIFX|RF64)....WAVE", _sound("a WAV sound file")),
+    (rb"(RIFF|RIFX|RF64|BW64)....WAVE", _sound("a WAV sound file")),
+    (rb"riff\x2e\x91\xcf\x11", _other_sound("a Wave64 sound file")),
+    (rb"ajkg", _other_sound("a Shorten sound file")),
     (rb"fLaC", _sound("a FLAC sound file")),
     (rb"FORM....AIF[FC]", _sound("an AIFF sound file")),
     (rb"NIST_1A", _sound("a NIST SPHERE sound file")),
-    (rb"\.snd\x00", _sound("an AU sound file")),
-    (rb"caff\x00", _sound("a CAF sound file")),
-    (rb"#!AMR", _sound("an AMR sound file")),
+    (rb"\.snd\x00", _other_sound("an AU sound file")),
+    (rb"caff\x00", _other_sound("a CAF sound file")),
+    (rb"#!AMR", _other_sound("an AMR sound file")),
     (rb"....ftypM4[AB] ", _sound("an M4A sound file")),
     (rb"ID3[\x02-\x04]|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]", _sound("an MP3 sound file")),
     (rb"\xff[\xf0\xf1\xf8\xf9]", _sound("an AAC sound file")),

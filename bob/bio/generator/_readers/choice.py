@@ -11,11 +11,13 @@ from .._catalog.biofiles import one_of_each_kind
 from .._catalog.containers import is_container, listed, numbered_samples
 from .._catalog.origin import Item
 from .._media.arrays import Stored
+from .audio import LoadAudio
+from .audio_files import some_files
 from .callables import CallableReader, ListedCursor
 from .cursors import stack
 from .errata import own_jpeg_was_misread
 from .image import ImageReader, LoadImage
-from .loader import Loader, own_pixels, still_image
+from .loader import BaseLoader, own_pixels, still_image
 from .protocol import Cursor, Epoch, OneRecord, Reader
 from .video import LoadVideo, VideoReader
 
@@ -25,13 +27,13 @@ _IMAGES_THAT_BOB_LACKS = (".avif", ".heic", ".heif", ".hif", ".jp2", ".webp", ".
 def load_default(database: Any, biofile: Any) -> Any:
     """What the file's own Bob class loads, or else what the loader that fits the file does."""
     item = Item(database, biofile)
-    with DefaultReader(one_record_per_file=True).open(item, Epoch()) as cursor:
+    with DefaultReader(True, LoadAudio()._reader(False)).open(item, Epoch()) as cursor:
         return next(cursor.read([0]))[1]
 
 
 def is_ours(load_data: Callable[[Any, Any], Any]) -> bool:
     """A subclass that changes the call is a user's callable."""
-    return load_data is load_default or type(load_data).__call__ is Loader.__call__
+    return load_data is load_default or type(load_data).__call__ is BaseLoader.__call__
 
 
 def reader_for(
@@ -39,21 +41,43 @@ def reader_for(
 ) -> Reader:
     if not is_ours(load_data):
         return CallableReader(load_data, one_record_per_file=not multiple_samples)
-    reader = (
-        load_data._reader(multiple_samples) if isinstance(load_data, Loader) else DefaultReader(not multiple_samples)
-    )
-    examples = one_of_each_kind(biofiles)
-    if getattr(load_data, "source", None) is None and not all(Item(database, one).origin.direct for one in examples):
+    if isinstance(load_data, BaseLoader):
+        reader = load_data._reader_of_files(multiple_samples, database, biofiles)
+    else:
+        reads_sound = not multiple_samples and _are_recordings(database, biofiles)
+        sounds = LoadAudio()._reader_of_files(False, database, biofiles) if reads_sound else None
+        reader = DefaultReader(not multiple_samples, sounds)
+    if not all(reader.decodes_itself(Item(database, one)) for one in one_of_each_kind(biofiles)):
         # Those files load by their own code, of which we know nothing.
         reader.thread_safe = reader.counts_cheaply = False
     return reader
 
 
-class DefaultReader(Reader):
-    """Chooses for each file: its own class if that adds something, else the loader that fits its extension."""
+def _are_recordings(database: Any, biofiles: Sequence[Any]) -> bool:
+    """Sound among pictures would fit no batch. It stays an error there, which on_error="skip" passes over."""
+    has_sound = False
+    for item in some_files(database, biofiles):
+        if item.origin.kind not in (None, "audio"):
+            return False
+        has_sound = has_sound or _is_plain_sound(item)
+    return has_sound
 
-    def __init__(self, one_record_per_file: bool) -> None:
-        self.one_record_per_file = one_record_per_file
+
+def _is_plain_sound(item: Item) -> bool:
+    """Bob's samples load themselves, and so keep Bob's scale."""
+    origin = item.origin
+    return origin.direct and not origin.from_bob and origin.kind == "audio"
+
+
+class DefaultReader(Reader):
+    """Chooses for each file: its own class if that adds something, else the loader that fits its extension.
+
+    Without `sounds`, it reads no sound.
+    """
+
+    def __init__(self, one_record_per_file: bool, sounds: Reader | None = None) -> None:
+        self.one_record_per_file, self._sounds = one_record_per_file, sounds
+        self.needs_attributes = sounds is not None and sounds.needs_attributes
         self._images = ImageReader(LoadImage(), one_record_per_file)
         self._videos = VideoReader(LoadVideo(), one_record_per_file)
         self._own = CallableReader(_load_own_whole if one_record_per_file else _load_own_samples, one_record_per_file)
@@ -75,8 +99,12 @@ class DefaultReader(Reader):
     def recipe(self) -> Any:
         return {"class": "default"}
 
+    def stamp(self, item: Item) -> Any:
+        return self._sounds.stamp(item) if self._sounds and _is_plain_sound(item) else super().stamp(item)
+
     def varies_in_length(self, item: Item) -> bool:
-        return self.one_record_per_file and item.origin.kind == "video"
+        is_sound = self._sounds is not None and _is_plain_sound(item)
+        return self.one_record_per_file and (is_sound or item.origin.kind == "video")
 
     def _reader_of(self, item: Item) -> Reader:
         origin = item.origin
@@ -84,6 +112,8 @@ class DefaultReader(Reader):
             return self._own
         if origin.kind == "video":
             return self._videos
+        if self._sounds and _is_plain_sound(item):
+            return self._sounds
         if origin.from_bob and not item.path().lower().endswith(_IMAGES_THAT_BOB_LACKS):
             return self._own
         return self._images

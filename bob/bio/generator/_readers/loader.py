@@ -1,8 +1,8 @@
-"""What `LoadImage` and `LoadVideo` share."""
+"""What the loaders share: all of them, and those of pictures."""
 
 import abc
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,9 +25,34 @@ from .errata import crop_was_wrong, file_was_misread, own_jpeg_was_misread
 from .protocol import Epoch, Reader, running_call
 
 
+class BaseLoader(abc.ABC):
+    """A ``load_data`` that the stream can also read record by record. Each subclass is a dataclass of options."""
+
+    source: Callable[[Any], Any] | None
+
+    @abc.abstractmethod
+    def _reader(self, multiple_samples: bool) -> Reader: ...
+
+    def _reader_of_files(self, multiple_samples: bool, database: Any, biofiles: Sequence[Any]) -> Reader:
+        """The reader for a stream. A loader whose files must agree with each other overrides this."""
+        return self._reader(multiple_samples)
+
+    def __call__(self, database: Any, biofile: Any) -> Any:
+        """Load the whole file, as one array."""
+        item = Item(database, biofile)
+        reader, call = self._reader(False), running_call.get()
+        if call is not None:
+            call.drew_at_random |= reader.draws_at_random
+        try:
+            with reader.open(item, Epoch() if call is None else call.epoch) as cursor:
+                return next(cursor.read([0]))[1]
+        except Exception as error:
+            raise blame(error, str(item)) from error
+
+
 @dataclasses.dataclass(frozen=True)
-class Loader(abc.ABC):
-    """The options that all loaders have. A loader is a ``load_data`` that the stream can also read record by record."""
+class Loader(BaseLoader):
+    """The options that the loaders of images and of videos have in common."""
 
     size: Any = None  # It is given as a number or a pair, and kept as a `Shape`.
     _: dataclasses.KW_ONLY
@@ -52,21 +77,6 @@ class Loader(abc.ABC):
             object.__setattr__(self, "size", _checked_size(self.size))
         if isinstance(self.crop, AnnotationCrop):
             check_output_size(self.crop, self.size)
-
-    @abc.abstractmethod
-    def _reader(self, multiple_samples: bool) -> Reader: ...
-
-    def __call__(self, database: Any, biofile: Any) -> Any:
-        """Load the whole file, as one array."""
-        item = Item(database, biofile)
-        reader, call = self._reader(False), running_call.get()
-        if call is not None:
-            call.drew_at_random |= reader.draws_at_random
-        try:
-            with reader.open(item, Epoch() if call is None else call.epoch) as cursor:
-                return next(cursor.read([0]))[1]
-        except Exception as error:
-            raise blame(error, str(item)) from error
 
 
 def _checked_size(size: Any) -> Shape:
@@ -94,17 +104,15 @@ def options_of(loader: Any) -> dict[str, Any]:
     options: dict[str, Any] = {"class": _our_class(loader).__name__}
     for field in dataclasses.fields(loader):
         value = getattr(loader, field.name)
-        if field.name != "source" and value != field.default:
+        if field.name not in ("source", "read_annotations") and value != field.default:
             options[field.name] = options_of(value) if dataclasses.is_dataclass(value) else describe(value)
     return options
 
 
-class LoaderReader(Reader):
+class BaseLoaderReader(Reader):
     """The base of the loaders' readers. It finds the bytes to decode, and tells a cache what they depend on."""
 
-    reads_videos: bool
-
-    def __init__(self, loader: Loader, one_record_per_file: bool) -> None:
+    def __init__(self, loader: BaseLoader, one_record_per_file: bool) -> None:
         self._loader, self.one_record_per_file = loader, one_record_per_file
         # A user's `source` may read from one open archive, so threads call it one at a time.
         self._source_lock = ProcessLock()
@@ -116,34 +124,10 @@ class LoaderReader(Reader):
         stamp = item_stamp(item)
         if self._loader.source is not None and (blob := self.blob_of(item)):
             stamp = (*stamp, blob.stamp())
-        return (*stamp, crop_annotations.stamp_for(self._loader.crop, item)) if self._follows_annotations else stamp
-
-    def reads_only_the_file(self) -> bool:
-        return self._loader.source is None and not self._follows_annotations
-
-    def quick_stamp(self, item: Item) -> Any:
-        if self._follows_annotations and crop_annotations.comes_from_code(self._loader.crop, item):
-            return item_stamp(item)
-        if self._loader.source is None:
-            return None
-        return item_stamp(item), crop_annotations.stamp_for(self._loader.crop, item) if self._follows_annotations else None
+        return stamp
 
     def decodes_itself(self, item: Item) -> bool:
         return self._loader.source is not None or item.origin.direct
-
-    def input_paths(self, item: Item) -> list[str]:
-        blob = self.blob_of(item)
-        paths = [blob and blob.path, crop_annotations.path_for(self._loader.crop, item) if self._follows_annotations else None]
-        return [path for path in paths if path]
-
-    def is_wrong_in_format_1(self, item: Item) -> bool:
-        loader = self._loader
-        blob = self.blob_of(item)
-        if blob is None:
-            is_misread = own_jpeg_was_misread(item)
-        else:
-            is_misread = file_was_misread(blob, self.reads_videos, loader.color, self._is_upright(item))
-        return is_misread or (isinstance(loader.crop, AnnotationCrop) and crop_was_wrong(self, item, loader.crop))
 
     def blob_of(self, item: Item) -> Blob | None:
         """What to decode. `None` leaves loading to the file's own class."""
@@ -155,6 +139,46 @@ class LoaderReader(Reader):
                 stop_if_cancelled()  # Many threads may have queued here, and a closed pass must not wait for them all.
                 item.blob = as_blob(self._loader.source(item.biofile), key_text(item.key))
         return item.blob
+
+
+class LoaderReader(BaseLoaderReader):
+    """The base of the readers of images and of videos, whose records may also depend on annotations."""
+
+    _loader: Loader
+    reads_videos: bool
+
+    def stamp(self, item: Item) -> Any:
+        stamp = super().stamp(item)
+        return (*stamp, crop_annotations.stamp_for(self._loader.crop, item)) if self._follows_annotations else stamp
+
+    def reads_only_the_file(self) -> bool:
+        return self._loader.source is None and not self._follows_annotations
+
+    def quick_stamp(self, item: Item) -> Any:
+        if self._follows_annotations and crop_annotations.comes_from_code(self._loader.crop, item):
+            return item_stamp(item)
+        if self._loader.source is None:
+            return None
+        return item_stamp(item), crop_annotations.stamp_for(
+            self._loader.crop, item
+        ) if self._follows_annotations else None
+
+    def input_paths(self, item: Item) -> list[str]:
+        blob = self.blob_of(item)
+        paths = [
+            blob and blob.path,
+            crop_annotations.path_for(self._loader.crop, item) if self._follows_annotations else None,
+        ]
+        return [path for path in paths if path]
+
+    def is_wrong_in_format_1(self, item: Item) -> bool:
+        loader = self._loader
+        blob = self.blob_of(item)
+        if blob is None:
+            is_misread = own_jpeg_was_misread(item)
+        else:
+            is_misread = file_was_misread(blob, self.reads_videos, loader.color, self._is_upright(item))
+        return is_misread or (isinstance(loader.crop, AnnotationCrop) and crop_was_wrong(self, item, loader.crop))
 
     @property
     def _follows_annotations(self) -> bool:

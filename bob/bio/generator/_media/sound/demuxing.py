@@ -1,0 +1,101 @@
+"""The packets of a file's sound, as FFmpeg cuts them."""
+
+import errno
+from collections.abc import Iterator
+
+import av
+
+from ..._base.errors import Unreadable, closed_on_failure
+from ..._storage.blob import Blob
+from ..container import check_not_encrypted, format_name, open_container, packets
+from ..formats import HEAD_BYTES, LOAD_AUDIO, identify
+from ..truncation import check_complete
+from . import completeness
+from .base import CONVERT
+
+# As for video, no format is listed that would read other files or the network.
+_FORMATS = "aac,asf,avi,flac,flv,live_flv,matroska,mov,mp3,mpeg,mpegts,mxf,nut,ogg,wav"
+# These have no container: the frames follow each other.
+_BARE_FORMATS = ("aac", "mp3")
+
+
+class Demuxer:
+    """A file that is open at its best stream of sound."""
+
+    def __init__(self, blob: Blob) -> None:
+        self._blob = blob
+        self._file = blob.open() if blob.path is None else None
+        try:
+            self._container = open_container(self._file or blob, format_whitelist=_FORMATS)  # type: ignore[arg-type]
+        except av.FFmpegError as error:
+            if self._file is not None:
+                self._file.close()
+            if isinstance(error, PermissionError | MemoryError) or error.errno in (errno.EMFILE, errno.ENFILE):
+                raise
+            raise _why_not_opened(blob, error) from error
+        self._format = format_name(self._container)
+        with closed_on_failure(self):
+            self.stream = self._best_stream()
+
+    def check_whole(self) -> bool:
+        """Raise `Unreadable` if the file is cut off. Returns whether one decoder can read all its packets."""
+        if self._format not in ("mp3", "ogg"):
+            check_complete(self._blob, self._format)
+            return True
+        with self._blob.open() as file:
+            if self._format == "ogg":
+                return not completeness.check_ogg_pages(file, self._blob.size())
+            completeness.check_mp3_length(file, self._blob.size())
+        return True
+
+    def packets(self) -> Iterator[av.Packet]:
+        """From the start, or from where `seek` went, to the end."""
+        last = None
+        for packet in packets(self._container, self.stream):  # type: ignore[arg-type]
+            if last is None:
+                check_not_encrypted(packet)
+            else:
+                yield last
+            last = packet
+        if last is not None and self._format in _BARE_FORMATS:
+            if not completeness.is_mpeg_frame(bytes(last)):
+                return
+            completeness.check_last_frame(bytes(last), self.stream.codec_context.sample_rate or 1)
+        if last is not None:
+            yield last
+
+    def seek(self, timestamp: int) -> None:
+        self._container.seek(timestamp, stream=self.stream)
+
+    def close(self) -> None:
+        self._container.close()
+        if self._file is not None:
+            self._file.close()
+
+    def _best_stream(self) -> av.AudioStream:
+        stream = self._container.streams.best("audio")
+        if not isinstance(stream, av.AudioStream):
+            self.check_whole()  # A header that is cut off can look like a file with no sound.
+            if self._container.streams.audio or not self._container.streams.video:
+                raise Unreadable("it has no sound: it is empty, damaged or cut off")
+            raise Unreadable("it is a video with no sound", "Leave it out of the database, or pass on_error='skip'.")
+        if stream.codec_context is None:
+            raise Unreadable("FFmpeg has no decoder for its sound", CONVERT)
+        for other in self._container.streams:
+            if other.index != stream.index:
+                other.discard = av.stream.Discard.all  # A video's pictures are then not even read.
+        return stream
+
+
+def _why_not_opened(blob: Blob, error: av.FFmpegError) -> Unreadable:
+    with blob.open() as file:
+        found = identify(file.read(HEAD_BYTES))
+    if found is not None and found.kind not in ("sound", "video"):
+        return Unreadable(f"it is {found.name}, not sound", found.remedy)
+    if error.errno == errno.EINVAL and (found is None or found.remedy != LOAD_AUDIO):
+        # FFmpeg knows the format, but we do not allow it.
+        what = "in a format" if found is None else found.name + ","
+        return Unreadable(f"it is {what} which LoadAudio does not read", CONVERT)
+    if found is None:
+        return Unreadable("it is not sound in any supported format, or is cut off")
+    return Unreadable(f"it is {found.name} that is damaged or cut off ({error.strerror})")

@@ -1,0 +1,149 @@
+"""Sound that can be decoded from any packet on: MP3, AAC, AC-3, Vorbis, Opus, and the lossless codecs."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import av
+import numpy as np
+
+from ..._base.errors import Unreadable
+from ..._base.nested import Array, Ints
+from ..._base.supervision import stop_if_cancelled
+from ..._storage.blob import Blob
+from .base import CONVERT, DECODER_BYTES, Sound
+from .demuxing import Demuxer
+from .frames import DECODER_OPTIONS, SampleFormat, damaged, signal_of, stores_floats
+from .packet_index import PacketIndex, PacketSource
+
+# A lossy packet builds on the ones before it. So a new decoder gets these first, and their samples are dropped.
+_WARM_UP_PACKETS = {"aac": 2, "ac3": 2, "mp2": 2, "mp3": 2, "opus": 2, "vorbis": 2}
+# Opus predicts from all that came before, and forgets a wrong start only little by little.
+_OPUS_WARM_UP_SAMPLES = 24_000
+# An MP3 frame may keep its data in the frames before it, this far back. Their own headers do not count.
+_MP3_RESERVOIR_BYTES, _MP3_HEADER_BYTES = 511, 38
+# An encoder's padding lies within this many packets of the end.
+_PADDED_PACKETS = 4
+# A long read holds this many packets at once.
+_PACKETS_AT_ONCE = 512
+
+
+class Measured(NamedTuple):
+    """All that opening a file has found out. A pass keeps it for the next time that it opens the file."""
+
+    index: PacketIndex
+    #: Packet i holds the samples from `bounds[i]` to `bounds[i + 1]`.
+    bounds: Ints
+    format: SampleFormat
+
+
+class SeekingSound(Sound):
+    """Decodes each read with a new decoder, so that a window is the same whichever were read before it.
+
+    It closes `demuxer`. Before the first read, call `measure` or `adopt`.
+    """
+
+    def __init__(self, blob: Blob, demuxer: Demuxer, index: PacketIndex, all_packets: list[av.Packet]) -> None:
+        codec = demuxer.stream.codec_context
+        self._decoder_name, self._codec = codec.name, codec.codec.canonical_name
+        self._settings = codec.extradata, codec.sample_rate, codec.layout
+        self._index, self._packets = index, PacketSource(blob, demuxer, index, all_packets)
+        self.stores_floats = stores_floats(self._codec)
+        self.open_bytes = 2 * DECODER_BYTES + 2 * index.num_bytes
+
+    def measure(self) -> Measured | None:
+        """Decode the first packets and the last, from which FFmpeg trims the encoder's delay and padding.
+
+        `None` if they show that the index is wrong, or if they do not decode.
+        """
+        samples, count = self._index.samples.copy(), len(self._index)
+        last_ones = max(0, count - _PADDED_PACKETS)
+        try:
+            for number, frames in self._decoded(0, count):
+                samples[number] = _length(frames)
+                if frames:
+                    sample_format = SampleFormat.of(frames[0])
+                    break
+            else:
+                return None
+            for number, frames in self._decoded(last_ones, count):
+                samples[number] = _length(frames)
+        except _PacketFailed:
+            return None
+        if last_ones and samples[last_ones] != self._index.samples[last_ones]:
+            return None
+        return Measured(self._index, np.concatenate([[0], np.cumsum(samples)]), sample_format)
+
+    def adopt(self, measured: Measured) -> None:
+        _, self._bounds, self._format = measured
+        (self.rate, self.channels), self.length = self._format, int(self._bounds[-1])
+
+    def read(self, start: int, stop: int, channel: int | None) -> Array:
+        bounds = self._bounds
+        first, last = (np.searchsorted(bounds, [start, stop - 1], side="right") - 1).tolist()
+        expected = np.diff(bounds[first : last + 2]).tolist()
+        parts: list[Array] = []
+        waiting: list[av.AudioFrame] = []
+        try:
+            for number, frames in self._decoded(first, last + 1):
+                for frame in frames:
+                    self._format.check(frame)
+                if _length(frames) != expected[number - first]:
+                    at = f"{bounds[number] / self.rate:.2f} s"
+                    raise Unreadable(f"its packet at {at} holds another number of samples than it states", CONVERT)
+                waiting += frames
+                if len(waiting) >= _PACKETS_AT_ONCE or number == last:
+                    parts.append(signal_of(waiting, channel, clips=not self.stores_floats))
+                    waiting = []
+        except _PacketFailed as failed:
+            raise damaged(bounds[failed.number], self.rate, failed.error) from failed.error
+        skipped = start - int(bounds[first])
+        parts[-1] = parts[-1][: len(parts[-1]) - (int(bounds[last + 1]) - stop)]
+        parts[0] = parts[0][skipped:]
+        return np.concatenate(parts)
+
+    def close(self) -> None:
+        self._packets.close()
+
+    def _decoded(self, first: int, stop: int) -> Iterator[tuple[int, list[av.AudioFrame]]]:
+        """The number and the frames of each of these packets."""
+        decoder = self._new_decoder()
+        for begin in range(self._warm_up_from(first), stop, _PACKETS_AT_ONCE):
+            stop_if_cancelled()
+            for number, packet in enumerate(self._packets.between(begin, min(begin + _PACKETS_AT_ONCE, stop)), begin):
+                try:
+                    frames = decoder.decode(packet)
+                except av.FFmpegError as error:
+                    raise _PacketFailed(number, error) from error
+                if number >= first:
+                    yield number, frames
+
+    def _new_decoder(self) -> av.AudioCodecContext:
+        """Flushing an old one would not do, because AAC's keeps the state of its noise generator."""
+        decoder = av.CodecContext.create(self._decoder_name, "r")
+        assert isinstance(decoder, av.AudioCodecContext)
+        decoder.extradata, decoder.sample_rate, decoder.layout = self._settings
+        decoder.thread_count, decoder.options = 1, dict(DECODER_OPTIONS.get(self._codec, {}))
+        return decoder
+
+    def _warm_up_from(self, first: int) -> int:
+        """The packet at which a decoder must start, to give packet `first` as a decoder of the whole file does."""
+        begin = max(0, first - _WARM_UP_PACKETS.get(self._codec, 0))
+        missing = {"mp3": _MP3_RESERVOIR_BYTES, "opus": _OPUS_WARM_UP_SAMPLES}.get(self._codec, 0)
+        while begin and missing > 0:
+            begin -= 1
+            if self._codec == "mp3":
+                missing -= max(1, int(self._index.sizes[begin]) - _MP3_HEADER_BYTES)
+            else:
+                missing -= int(self._index.samples[begin])
+        return begin
+
+
+class _PacketFailed(Exception):
+    """Says which packet the decoder refused."""
+
+    def __init__(self, number: int, error: av.FFmpegError) -> None:
+        self.number, self.error = number, error
+
+
+def _length(frames: list[av.AudioFrame]) -> int:
+    return sum(frame.samples for frame in frames)

@@ -1,0 +1,139 @@
+"""The loader of sound."""
+
+import contextlib
+import copy
+import dataclasses
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._base.checks import one_of, optional_callable, optional_number
+from .._base.errors import closed_on_failure
+from .._catalog.origin import Item
+from .audio_blocks import BlockReader, BlockSignal
+from .audio_files import AudioFiles
+from .audio_windows import AllWindows, Signal, Windows, random_starts, samples_in
+from .loader import BaseLoader, options_of
+from .protocol import Cursor, Epoch, Reader
+
+_MOST_RATE = 1 << 22
+_MOST_RANDOM_WINDOWS = 1 << 20
+
+
+@dataclasses.dataclass(frozen=True)
+class LoadAudio(BaseLoader):
+    """A ``load_data`` for sound files and the sound of videos. It gives ``float32`` from -1 to 1, as ``(samples,)``.
+
+    Without ``seconds``, a file is one record. With it, each window is a record under ``multiple_samples``; otherwise
+    a file's windows are one record, of shape ``(windows, samples)``.
+
+    :param rate: Resample to this many samples a second. Default: as the file or Bob's sample says, and then all files
+        of a stream must agree.
+    :param seconds: Cut the sound into windows of this length. A tail too short for a window is left out.
+    :param hop: The seconds between the windows' starts. Default: ``seconds``.
+    :param random_windows: Take this many windows of each file instead, at new places in each epoch.
+    :param channel: The channel to read, counted from 0. Default: the sample's own, else the mean of all.
+    :param short: What becomes of a file that is shorter than a window. ``"skip"`` reports it and leaves it out.
+        ``"repeat"`` fills the window with the sound again and again, and ``"pad"`` with silence.
+    :param source: ``source(biofile)`` gives the path or the encoded bytes to read instead of the file's own.
+    """
+
+    rate: int | None = None
+    _: dataclasses.KW_ONLY
+    seconds: float | None = None
+    hop: float | None = None
+    random_windows: int | None = None
+    channel: int | None = None
+    short: str = "skip"
+    source: Callable[[Any], Any] | None = None
+
+    def __post_init__(self) -> None:
+        for name, least in (("rate", 1), ("random_windows", 1), ("channel", 0)):
+            object.__setattr__(self, name, optional_number(name, getattr(self, name), least))
+        for name, most in (("rate", _MOST_RATE), ("random_windows", _MOST_RANDOM_WINDOWS)):
+            if (getattr(self, name) or 0) > most:
+                raise ValueError(f"{name}={getattr(self, name)} is over the limit of {most:,}.")
+        for name in ("seconds", "hop"):
+            object.__setattr__(self, name, _optional_seconds(name, getattr(self, name), self.rate))
+        one_of("short", self.short, ("skip", "repeat", "pad"))
+        optional_callable("source", self.source, "biofile")
+        if self.seconds is None and (self.hop or self.random_windows or self.short != "skip"):
+            raise ValueError("hop, random_windows and short need seconds, which is the length of a window.")
+        if self.hop and self.random_windows:
+            raise ValueError("hop and random_windows both say where the windows begin. Give only one of them.")
+
+    def _reader(self, multiple_samples: bool) -> "AudioReader":
+        return AudioReader(self, one_record_per_file=not multiple_samples)
+
+    def _reader_of_files(self, multiple_samples: bool, database: Any, biofiles: Sequence[Any]) -> Reader:
+        reader = self._reader(multiple_samples)
+        reader.prepare_for(database, biofiles)
+        return reader
+
+
+def _optional_seconds(name: str, value: Any, rate: int | None) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
+        raise ValueError(f"{name}={value!r} is not valid. Use a number of seconds above 0.")
+    if rate is not None and round(float(value) * rate) < 1:
+        raise ValueError(f"{name}={value!r} is less than one sample at rate={rate}.")
+    return float(value)
+
+
+class AudioReader(AudioFiles):
+    """Opens a file as its windows."""
+
+    _loader: LoadAudio
+
+    def __init__(self, loader: LoadAudio, one_record_per_file: bool) -> None:
+        super().__init__(loader, one_record_per_file, loader.rate, loader.channel)
+        self.draws_at_random = loader.random_windows is not None
+        # Set where the random windows are cut from a cache of whole sounds.
+        self._cached_blocks: Reader | None = None
+
+    def open(self, item: Item, epoch: Epoch) -> Cursor:
+        signal = self._open_signal(item, epoch)
+        try:
+            windows = self._windows(signal, item, epoch)
+        except BaseException:
+            signal.close()
+            raise
+        return AllWindows(windows, stacks=self._loader.seconds is not None) if self.one_record_per_file else windows
+
+    def varies_in_length(self, item: Item) -> bool:
+        loader = self._loader
+        return loader.seconds is None or (self.one_record_per_file and loader.random_windows is None)
+
+    def through(self, wrap: Callable[[Reader], Reader]) -> Reader:
+        if not self.draws_at_random:
+            return wrap(self)
+        whole_sounds = options_of(LoadAudio(self._loader.rate, channel=self._loader.channel))
+        wrapped = copy.copy(self)
+        wrapped._cached_blocks = wrap(BlockReader(self, whole_sounds))
+        return wrapped
+
+    def in_use(self) -> contextlib.AbstractContextManager[None]:
+        return super().in_use() if self._cached_blocks is None else self._cached_blocks.in_use()
+
+    def _open_signal(self, item: Item, epoch: Epoch) -> Signal:
+        if self._cached_blocks is None or (rate := self.stream_rate) is None:
+            return self.open_track(item)
+        with closed_on_failure(blocks := self._cached_blocks.open(item, epoch)):
+            return BlockSignal(blocks, rate)
+
+    def _windows(self, signal: Signal, item: Item, epoch: Epoch) -> Windows:
+        loader = self._loader
+        if loader.seconds is None:
+            return Windows(signal, [0], signal.length)
+        width = samples_in("seconds", loader.seconds, signal.rate)
+        last_start = signal.length - width
+        starts: Sequence[int]
+        if last_start < 0 and loader.short == "skip":
+            starts = []
+        elif loader.random_windows is not None:
+            starts = random_starts(loader.random_windows, max(0, last_start), epoch, item.key)
+        else:
+            starts = range(0, max(0, last_start) + 1, samples_in("hop", loader.hop or loader.seconds, signal.rate))
+        return Windows(signal, starts, width, repeats=loader.short == "repeat")

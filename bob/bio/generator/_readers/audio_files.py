@@ -1,0 +1,160 @@
+"""Opens files of sound as `LoadAudio` wants them: one channel, at one rate."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from .._base.errors import Unreadable
+from .._base.nested import Array
+from .._catalog.fingerprint import item_stamp
+from .._catalog.origin import Item
+from .._catalog.voices import channel_attribute, has_channel_attribute, spear_sound
+from .._media.limits import MOST_ARRAY_BYTES
+from .._media.sound.base import Sound
+from .._media.sound.opening import open_sound
+from .._media.sound.resampling import ResampledSound
+from .._storage.blob import Blob, FileBlob
+from .loader import BaseLoader, BaseLoaderReader
+
+#: The bytes of one `float32`.
+SAMPLE_BYTES = 4
+#: How the error for mixed rates begins.
+OTHER_RATE = "its sample rate is"
+_FIRST_FILES, _SPREAD_FILES = 100, 1000
+
+
+def some_files(database: Any, biofiles: Sequence[Any]) -> Iterator[Item]:
+    """The first files, and then some from all over the list, which may be far too long to go through."""
+    count = len(biofiles)
+    spread = range(_FIRST_FILES, count, 1 + count // _SPREAD_FILES)
+    return (Item(database, biofiles[file]) for file in itertools.chain(range(min(count, _FIRST_FILES)), spread))
+
+
+def check_fits_in_memory(samples: int) -> None:
+    if samples * SAMPLE_BYTES > MOST_ARRAY_BYTES:
+        raise Unreadable(
+            f"its {samples:,} samples are over the limit of {MOST_ARRAY_BYTES >> 30} GiB for one record",
+            "Read it in windows, with LoadAudio(seconds=...) and multiple_samples=True.",
+        )
+
+
+class Track:
+    """One channel of an open sound, or the mean of all."""
+
+    def __init__(self, sound: Sound, channel: int | None) -> None:
+        self._sound, self._channel = sound, channel
+        self.rate, self.length, self.open_bytes = sound.rate, sound.length, sound.open_bytes
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._sound.read(start, stop, self._channel)
+
+    def close(self) -> None:
+        self._sound.close()
+
+
+class _FirstRate(NamedTuple):
+    """The rate that all files of a stream must have, and the file that set it. Both are `None` if no file opened."""
+
+    rate: int | None = None
+    file: str | None = None
+
+
+class AudioFiles(BaseLoaderReader):
+    """The base of `LoadAudio`'s readers. `rate` and `channel` are the loader's."""
+
+    def __init__(self, loader: BaseLoader, one_record_per_file: bool, rate: int | None, channel: int | None) -> None:
+        super().__init__(loader, one_record_per_file)
+        self._rate, self._channel = rate, channel
+        self._first: _FirstRate | None = None
+        self.needs_attributes = False
+
+    def prepare_for(self, database: Any, biofiles: Sequence[Any]) -> None:
+        """Learn the rate of a stream. That is done once and here, so that all ranks and workers expect the same."""
+        self.needs_attributes = self._channel is None and has_channel_attribute(biofiles[0])
+        if self._rate is not None:
+            return
+        self._first = _FirstRate()
+        for item in some_files(database, biofiles):
+            # Reading the file will report what is wrong with it.
+            with contextlib.suppress(Exception), self.open_stored(item) as sound:
+                self._first = _FirstRate(self._wanted_rate(item) or sound.rate, str(item))
+                return
+
+    @property
+    def stream_rate(self) -> int | None:
+        return self._rate if self._first is None else self._first.rate
+
+    def open_stored(self, item: Item) -> Sound:
+        """The file as it is stored, with all its channels and at its own rate."""
+        blob = self.blob_of(item)
+        if blob is None:
+            raise Unreadable(
+                "it loads by code of its own, so its file, its rate and its scale are unknown",
+                "Give LoadAudio a source=callable(biofile) that returns the file's path, or leave load_data unset.",
+            )
+        return open_sound(blob, item.memo)
+
+    def open_track(self, item: Item) -> Track:
+        sound = self.open_stored(item)
+        try:
+            channel, rate = self._channel_of(item), self._wanted_rate(item) or sound.rate
+            if channel is not None and not 0 <= channel < sound.channels:
+                raise _no_such_channel(channel, sound.channels, is_own=self._channel is None)
+            if self._first is not None and rate != self._first.rate:
+                raise _other_rate(rate, self._first)
+            return Track(sound if rate == sound.rate else ResampledSound(sound, rate), channel)
+        except BaseException:
+            sound.close()
+            raise
+
+    def blob_of(self, item: Item) -> Blob | None:
+        if (blob := super().blob_of(item)) is None and (spear := spear_sound(item)):
+            return FileBlob(spear.path)
+        return blob
+
+    def decodes_itself(self, item: Item) -> bool:
+        return super().decodes_itself(item) or spear_sound(item) is not None
+
+    def stamp(self, item: Item) -> Any:
+        # With the stream's rate in it, neither a cache nor the index of counts can serve a file that has another.
+        return *super().stamp(item), self._channel_of(item), self.stream_rate
+
+    def quick_stamp(self, item: Item) -> Any:
+        return None if self._loader.source is None else (item_stamp(item), self._channel_of(item))
+
+    def reads_only_the_file(self) -> bool:
+        return self._loader.source is None and not self.needs_attributes
+
+    def input_paths(self, item: Item) -> list[str]:
+        blob = self.blob_of(item)
+        return [blob.path] if blob and blob.path else []
+
+    def _channel_of(self, item: Item) -> int | None:
+        if self._channel is not None or type(item.biofile) is str:
+            return self._channel
+        spear = spear_sound(item)
+        return spear.channel if spear else channel_attribute(item.biofile)
+
+    def _wanted_rate(self, item: Item) -> int | None:
+        """`None` is the file's own."""
+        if self._rate is not None or item.origin.direct:
+            return self._rate
+        spear = spear_sound(item)
+        return spear.rate if spear else None
+
+
+def _no_such_channel(channel: int, channels: int, is_own: bool) -> Unreadable:
+    has = "only channel 0" if channels == 1 else f"the channels 0 to {channels - 1}"
+    if is_own:
+        remedy = "Channels count from 0. Correct the attribute, or override it with LoadAudio(channel=0)."
+        return Unreadable(f"its attribute 'channel' names channel {channel}, but it has {has}", remedy)
+    return Unreadable(f"it has no channel {channel}, but {has}", "Name one of those, or leave channel unset.")
+
+
+def _other_rate(rate: int, first: _FirstRate) -> Unreadable:
+    if first.rate is None:
+        cause = f"{OTHER_RATE} {rate} Hz, and none of the first files opens that it could be compared with"
+    else:
+        cause = f"{OTHER_RATE} {rate} Hz, but that of {first.file} is {first.rate} Hz"
+    return Unreadable(cause, f"Resample all files to one rate, with LoadAudio(rate={first.rate or rate}).")

@@ -1,0 +1,127 @@
+"""Where the windows of a sound begin, and the cursors that read them."""
+
+import hashlib
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from .._base.errors import Unreadable
+from .._base.nested import Array
+from .._base.spec import Size
+from .._base.supervision import reserved
+from .audio_files import SAMPLE_BYTES, check_fits_in_memory
+from .cursors import stack
+from .protocol import Cursor, Epoch, Record, RecordPlace
+
+# "mixed" plans with this how many files are open at once. So it is part of the order, and must never change.
+_PLANNED_OPEN_BYTES = 2 << 20
+
+
+class Signal(Protocol):
+    """One channel of an open sound, from its file or from a cache."""
+
+    rate: int
+    length: int
+    open_bytes: int
+
+    def read(self, start: int, stop: int) -> Array: ...
+
+    def close(self) -> None: ...
+
+
+def samples_in(name: str, seconds: float, rate: int) -> int:
+    if (samples := round(seconds * rate)) < 1:
+        raise Unreadable(f"{name}={seconds} is less than one of its samples, at {rate} Hz", f"Raise {name}.")
+    return samples
+
+
+def random_starts(count: int, last_start: int, epoch: Epoch, key: bytes) -> list[int]:
+    """Ascending, each drawn by itself from 0 to `last_start`. One seed must keep these numbers in every release.
+
+    They come straight from a hash, because seeding one of NumPy's generators takes as long as reading a window.
+    """
+    drawn = hashlib.shake_128(b"windows %d %d %s" % (epoch.seed, epoch.number, key)).digest(8 * count)
+    return sorted([number % (last_start + 1) for number in struct.unpack(f"<{count}Q", drawn)])
+
+
+class Windows(Cursor):
+    """Record i is the `width` samples from `starts[i]` on, and has the frame number i. It closes `signal`.
+
+    Where the signal ends inside a window, that is filled up with the signal again if `repeats`, else with silence.
+    """
+
+    def __init__(self, signal: Signal, starts: Sequence[int], width: int, repeats: bool = False) -> None:
+        self._signal, self._starts, self._width, self._repeats = signal, starts, width, repeats
+        self.count, self.open_bytes = len(starts), signal.open_bytes
+
+    def read(self, records: Sequence[int]) -> Iterator[Record]:
+        for record in records:
+            yield record, self.window(record)
+
+    def window(self, record: int) -> Array:
+        start, signal = self._starts[record], self._signal
+        check_fits_in_memory(self._width)
+        if start + self._width <= signal.length:
+            return signal.read(start, start + self._width)
+        short = signal.read(start, signal.length)
+        return np.resize(short, self._width) if self._repeats else np.pad(short, (0, self._width - len(short)))
+
+    def size(self) -> Size:
+        return Size(len(self._starts), SAMPLE_BYTES * self._width, _PLANNED_OPEN_BYTES)
+
+    def places(self, records: Sequence[int]) -> list[RecordPlace]:
+        starts = [self._starts[record] for record in records]
+        return [RecordPlace(times=start / self._signal.rate, start_sample=start) for start in starts]
+
+    def cheap_starts(self) -> Array:
+        return np.arange(len(self._starts))
+
+    def close(self) -> None:
+        self._signal.close()
+
+    def too_short(self) -> Unreadable:
+        rate = self._signal.rate
+        return Unreadable(
+            f"it lasts {self._signal.length / rate:.3f} s, which is less than a window of {self._width / rate:g} s",
+            "Fill it up with short='repeat' or 'pad', or leave it out with on_error='skip' or multiple_samples=True.",
+        )
+
+
+class AllWindows(Cursor):
+    """A file as one record: its windows as the rows of an array, or without `stacks` its only window."""
+
+    count = 1
+
+    def __init__(self, windows: Windows, stacks: bool) -> None:
+        self._windows, self._stacks, self.open_bytes = windows, stacks, windows.open_bytes
+
+    def read(self, records: Sequence[int]) -> Iterator[Record]:
+        if not records:
+            return
+        count, record_bytes, _ = self._windows.size()
+        if not count:
+            raise self._windows.too_short()
+        check_fits_in_memory(count * record_bytes // SAMPLE_BYTES)
+        with reserved(count * record_bytes):
+            if count > 1:
+                data = stack(map(self._windows.window, range(count)), count)
+            else:
+                data = self._windows.window(0)[np.newaxis] if self._stacks else self._windows.window(0)
+        yield None, data
+
+    def size(self) -> Size:
+        count, record_bytes, open_bytes = self._windows.size()
+        return Size(1, count * record_bytes, open_bytes)
+
+    def places(self, records: Sequence[int]) -> list[RecordPlace]:
+        each = self._windows.places(self._windows.all_records())
+        if not self._stacks:
+            return each * len(records)
+        starts = np.array([place.start_sample for place in each], np.int64)
+        place = RecordPlace(times=np.array([place.times for place in each]), start_sample=starts)  # type: ignore[arg-type]
+        return [place] * len(records)
+
+    def close(self) -> None:
+        self._windows.close()
