@@ -67,7 +67,7 @@ def _open_with_ffmpeg(blob: Blob, memo: Memo | None) -> Sound:
     with closed_on_failure(demuxer := Demuxer(blob)):
         codec_name = demuxer.stream.codec_context.name
         if isinstance(known, Measured):
-            sound = SeekingSound(blob, demuxer, known.index, [])
+            sound = SeekingSound(blob, demuxer, known.packets, [])
             sound.adopt(known)
             return sound
         if known is None and demuxer.check_whole() and (counter := counter_for(demuxer.stream)):

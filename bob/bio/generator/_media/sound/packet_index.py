@@ -1,5 +1,6 @@
 """A list of a sound's packets, and the way back to any of them."""
 
+import collections
 import contextlib
 import dataclasses
 import itertools
@@ -24,6 +25,8 @@ _PACKET_OVERHEAD = 512
 _NEAR_PACKETS = 128
 # A seek aims this many packets early, because some formats land a little late.
 _SEEK_MARGIN = 16
+# An encoder's padding lies within this many packets of the end.
+_PADDED_PACKETS = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,18 +39,21 @@ class PacketIndex:
     checksums: Ints
     sizes: Ints
     samples: Ints
+    #: These tell the decoder how much padding to trim. Read after a seek, Ogg's may tell it wrongly.
+    last_packets: list[av.Packet]
 
     def __len__(self) -> int:
         return len(self.sizes)
 
     @property
     def num_bytes(self) -> int:
-        return sum(column.nbytes for column in vars(self).values())
+        return 4 * self.sizes.nbytes + sum(packet.size + _PACKET_OVERHEAD for packet in self.last_packets)
 
 
 def scan(demuxer: Demuxer, count_samples: Counter) -> tuple[PacketIndex, list[av.Packet]]:
     """Read all packets, and decode none. Also gives the packets themselves, if they are few."""
-    timestamps, checksums, sizes, samples = columns = [array("q") for _ in range(4)]
+    timestamps, checksums, sizes, samples = (array("q") for _ in range(4))
+    last_packets: collections.deque[av.Packet] = collections.deque(maxlen=_PADDED_PACKETS)
     kept, room = [], _MOST_KEPT_BYTES
     for packet in demuxer.packets():
         size, count = packet.size, count_samples(packet)
@@ -55,12 +61,14 @@ def scan(demuxer: Demuxer, count_samples: Counter) -> tuple[PacketIndex, list[av
         checksums.append(zlib.crc32(packet))
         sizes.append(size)
         samples.append(0 if packet.is_discard else count)
+        last_packets.append(packet)
         room -= size + _PACKET_OVERHEAD
         if room >= 0:
             kept.append(packet)
         else:
             stop_if_cancelled()
-    return PacketIndex(*map(np.array, columns)), kept if room >= 0 else []
+    index = PacketIndex(np.array(timestamps), np.array(checksums), np.array(sizes), np.array(samples), [*last_packets])
+    return index, kept if room >= 0 else []
 
 
 class PacketSource:
@@ -131,6 +139,7 @@ class PacketSource:
             if packet is None or zlib.crc32(packet) != checksum:
                 return False
             if number >= first:
-                held.append(packet)
+                from_end = number - len(self._index)
+                held.append(self._index.last_packets[from_end] if from_end >= -_PADDED_PACKETS else packet)
         self._held, self._held_from, self._following = held, first, following
         return True

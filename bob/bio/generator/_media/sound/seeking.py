@@ -21,8 +21,6 @@ _WARM_UP_PACKETS = {"aac": 2, "ac3": 2, "mp2": 2, "mp3": 2, "opus": 2, "vorbis":
 _OPUS_WARM_UP_SAMPLES = 24_000
 # An MP3 frame may keep its data in the frames before it, this far back. Their own headers do not count.
 _MP3_RESERVOIR_BYTES, _MP3_HEADER_BYTES = 511, 38
-# An encoder's padding lies within this many packets of the end.
-_PADDED_PACKETS = 4
 # A long read holds this many packets at once.
 _PACKETS_AT_ONCE = 512
 
@@ -30,7 +28,7 @@ _PACKETS_AT_ONCE = 512
 class Measured(NamedTuple):
     """All that opening a file has found out. A pass keeps it for the next time that it opens the file."""
 
-    index: PacketIndex
+    packets: PacketIndex
     #: Packet i holds the samples from `bounds[i]` to `bounds[i + 1]`.
     bounds: Ints
     format: SampleFormat
@@ -56,7 +54,7 @@ class SeekingSound(Sound):
         `None` if they show that the index is wrong, or if they do not decode.
         """
         samples, count = self._index.samples.copy(), len(self._index)
-        last_ones = max(0, count - _PADDED_PACKETS)
+        last_ones = count - len(self._index.last_packets)
         try:
             for number, frames in self._decoded(0, count):
                 samples[number] = _length(frames)
