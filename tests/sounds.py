@@ -1,13 +1,16 @@
 """Small files of sound in every format, and what the tests of sound share."""
 
+import io
 import wave
+from pathlib import Path
 
 import numpy as np
 
 from bob.bio.generator import BioGenerator, LoadAudio
+from bob.bio.generator._storage.blob import Blob
 
-_VIDEO = "-f lavfi -i color=s=32x32:r=5 -shortest -c:v mpeg4 "
-# For each file: ffmpeg's options, and how far a window may be from the same samples of the whole file.
+_VIDEO = "-map 1 -c:v mpeg4 "
+# For each file's name, the options with which ffmpeg writes it.
 LOSSLESS = {
     "u8.wav": "-c:a pcm_u8",
     "s16.wav": "",
@@ -24,7 +27,6 @@ LOSSLESS = {
     "pcm.avi": _VIDEO + "-c:a pcm_s16le",
     "pcm.mov": _VIDEO + "-c:a pcm_s24be",
     "flac.mkv": _VIDEO + "-c:a flac",
-    "ac3.mkv": _VIDEO + "-c:a ac3 -ar 32000",
 }
 LOSSY = {
     "cbr.mp3": "-ar 44100",
@@ -39,9 +41,46 @@ LOSSY = {
     "aac.mkv": _VIDEO + "-c:a aac -aac_pns 0",
     "mp2.ts": _VIDEO + "-c:a mp2",
     "mp3.avi": _VIDEO + "-c:a mp3",
+    "ac3.mkv": _VIDEO + "-c:a ac3 -ar 32000",
+    "wma.asf": "-c:a wmav2",
     "vorbis.webm": "-c:a libvorbis -ar 44100",
     "opus.webm": "-c:a libopus -ar 48000",
 }
+#: What the manual promises of a window, against the same samples of the whole file.
+LOSSY_TOLERANCE, RESAMPLED_TOLERANCE = 1e-4, 1e-5
+
+
+class Pathless(Blob):
+    """Stands for an archive's member or a remote object. It counts the bytes that are read, and can fail."""
+
+    def __init__(self, path):
+        self.content, self.bytes_read, self.fails_after = Path(path).read_bytes(), 0, None
+
+    def open(self):
+        return _CountingFile(self)
+
+    def size(self):
+        return len(self.content)
+
+    def stamp(self):
+        return hash(self.content)
+
+
+class _CountingFile(io.BytesIO):
+    def __init__(self, blob):
+        super().__init__(blob.content)
+        self._blob = blob
+
+    def read(self, size=-1):
+        if self._blob.fails_after is not None and self._blob.bytes_read >= self._blob.fails_after:
+            raise ConnectionError("the server has gone")
+        self._blob.bytes_read += len(content := super().read(size))
+        return content
+
+    def readinto(self, buffer):
+        content = self.read(len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
 
 
 def voice(seconds, rate=16000, channels=1, seed=0):
@@ -81,14 +120,14 @@ def encode_all(ffmpeg, folder, formats, seconds=3.3):
     source = write_wav(folder / "source.wav", voice(seconds, channels=2))
     outputs = []
     for name, options in formats.items():
-        maps = "-map 0 -map 1 -c:v mpeg4" if options.startswith(_VIDEO) else "-map 0"
-        outputs += [*maps.split(), *options.removeprefix(_VIDEO).split(), folder / name]
+        outputs += ["-map", 0, *options.split(), folder / name]
     ffmpeg("-i", source, "-f", "lavfi", "-i", f"color=s=32x32:r=5:d={seconds}", *outputs)
     return {name: str(folder / name) for name in formats}
 
 
 def by_ffmpeg(ffmpeg, path, channel=0):
-    return np.frombuffer(ffmpeg("-i", path, "-vn", "-af", f"pan=mono|c0=c{channel}", "-f", "f32le", "-"), "<f4")
+    steady_dither = ["-cons_noisegen", 1] if "ac3" in str(path) else []
+    return np.frombuffer(ffmpeg(*steady_dither, "-i", path, "-vn", "-af", f"pan=mono|c0=c{channel}", "-f", "f32le", "-"), "<f4")
 
 
 def load(path, **options):
@@ -101,3 +140,19 @@ def windows_with_starts(path, seed=0, **options):
         None, [path], LoadAudio(**options), None, True, seed=seed, record_to_target=lambda record: record.start_sample
     )
     return [(int(start), data) for data, start, _ in gen()]
+
+
+def check_windows(path, tolerance, seed, trials=3, **options):
+    """Windows of random lengths, at random places and by random hops, are slices of the whole file."""
+    random = np.random.default_rng(seed)
+    for trial in range(trials):
+        chosen = {"channel": [None, 0][random.integers(2)], **options}
+        whole = load(path, **chosen)
+        assert whole.dtype == np.float32 and whole.ndim == 1 and np.abs(whole).max() <= 1
+        chosen["seconds"] = random.uniform(0.001, 0.9)
+        chosen |= {"random_windows": 5} if trial % 2 else {"hop": random.uniform(0.2, 0.7)}
+        windows = windows_with_starts(path, seed + trial, **chosen)
+        assert windows
+        for start, window in windows:
+            assert window.dtype == np.float32 and window.flags.writeable
+            np.testing.assert_allclose(window, whole[start : start + len(window)], rtol=0, atol=tolerance)

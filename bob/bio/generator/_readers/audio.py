@@ -66,7 +66,7 @@ class LoadAudio(BaseLoader):
     def _reader(self, multiple_samples: bool) -> "AudioReader":
         return AudioReader(self, one_record_per_file=not multiple_samples)
 
-    def _reader_of_files(self, multiple_samples: bool, database: Any, biofiles: Sequence[Any]) -> Reader:
+    def _reader_of_files(self, multiple_samples: bool, database: Any, biofiles: Sequence[Any]) -> "AudioReader":
         reader = self._reader(multiple_samples)
         reader.prepare_for(database, biofiles)
         return reader

@@ -11,7 +11,7 @@ from .._catalog.biofiles import one_of_each_kind
 from .._catalog.containers import is_container, listed, numbered_samples
 from .._catalog.origin import Item
 from .._media.arrays import Stored
-from .audio import LoadAudio
+from .audio import AudioReader, LoadAudio
 from .audio_files import some_files
 from .callables import CallableReader, ListedCursor
 from .cursors import stack
@@ -75,7 +75,7 @@ class DefaultReader(Reader):
     Without `sounds`, it reads no sound.
     """
 
-    def __init__(self, one_record_per_file: bool, sounds: Reader | None = None) -> None:
+    def __init__(self, one_record_per_file: bool, sounds: AudioReader | None = None) -> None:
         self.one_record_per_file, self._sounds = one_record_per_file, sounds
         self.needs_attributes = sounds is not None and sounds.needs_attributes
         self._images = ImageReader(LoadImage(), one_record_per_file)
