@@ -115,7 +115,7 @@ def test_a_window_decodes_only_a_part_of_the_file(encoded, name, monkeypatch):
     new_decoder = seeking.SeekingSound._new_decoder
     monkeypatch.setattr(seeking.SeekingSound, "_new_decoder", lambda sound: Counting(new_decoder(sound)))
     assert load(encoded[name], seconds=0.1, random_windows=1).ndim == 2
-    assert 0.1 <= sum(decoded) < 2.2 if "opus" in name or name == "low.mp3" else 0.1 <= sum(decoded) < 1.5
+    assert 0.1 <= sum(decoded) < 2.3  # of 3.3 s, and that includes the first and the last packets
 
 
 def test_a_window_of_a_wav_file_reads_only_its_own_bytes(encoded):

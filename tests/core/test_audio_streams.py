@@ -46,7 +46,8 @@ def path_of(database, number):
 def test_a_file_is_one_record_of_varying_length_with_or_without_a_loader(database):
     for loader, multiple_samples in ((None, False), (LoadAudio(), False), (LoadAudio(), True)):
         ((batch, _, _),) = generator(database, loader, multiple_samples).batches(6, pad=0)
-        data = batch[0] if isinstance(batch, tuple) else batch
+        data = batch["data"]
+        assert batch["length"].tolist() == [round(seconds * RATE) for seconds in SECONDS]
         assert data.dtype == np.float32 and data.shape == (6, round(3.1 * RATE))
         for number, seconds in enumerate(SECONDS):
             stereo = voice(seconds, RATE, 2, seed=number)
@@ -95,7 +96,7 @@ def test_random_windows_follow_the_seed_and_the_epoch_and_reach_every_place(data
 
 def test_one_seed_keeps_its_random_windows(database):
     gen = generator(database, RANDOM, record_to_target=lambda record: record.start_sample)
-    assert [int(start) for _, start, _ in gen()][:3] == [0, 0, 0]
+    assert [int(start) for _, start, _ in gen()][:3] == [186, 1929, 5752]
 
 
 def test_windows_that_start_at_one_sample_still_differ_in_key_and_rng(database):

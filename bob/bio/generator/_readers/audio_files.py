@@ -67,11 +67,12 @@ class AudioFiles(BaseLoaderReader):
         super().__init__(loader, one_record_per_file)
         self._rate, self._channel = rate, channel
         self._first: _FirstRate | None = None
-        self.needs_attributes = False
+        self.needs_attributes = channel is None
 
     def prepare_for(self, database: Any, biofiles: Sequence[Any]) -> None:
         """Learn the rate of a stream. That is done once and here, so that all ranks and workers expect the same."""
-        self.needs_attributes = self._channel is None and has_channel_attribute(biofiles[0])
+        if self.needs_attributes:
+            self.needs_attributes = any(has_channel_attribute(item.biofile) for item in some_files(database, biofiles))
         if self._rate is not None:
             return
         self._first = _FirstRate()
@@ -131,10 +132,9 @@ class AudioFiles(BaseLoaderReader):
         return [blob.path] if blob and blob.path else []
 
     def _channel_of(self, item: Item) -> int | None:
-        if self._channel is not None or type(item.biofile) is str:
-            return self._channel
-        spear = spear_sound(item)
-        return spear.channel if spear else channel_attribute(item.biofile)
+        if self._channel is None and not item.origin.direct and (spear := spear_sound(item)):
+            return spear.channel
+        return channel_attribute(item.biofile) if self.needs_attributes else self._channel
 
     def _wanted_rate(self, item: Item) -> int | None:
         """`None` is the file's own."""

@@ -7,12 +7,15 @@ from ..._base.errors import Unreadable
 from .base import cut_off
 from .pcm import File
 
-_OGG_PAGE = struct.Struct("<4sxB8xI4xIB")
+_OGG_PAGE = struct.Struct("<4sxBqIIIB")
 _FIRST_PAGE, _LAST_PAGE = 2, 4
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 # The kilobits a second of MP3, by the number in a frame's header.
 _MPEG_1_BITRATES = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0)
 _MPEG_2_BITRATES = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0)
+# Likewise its sample rate, which MPEG-2 halves, and MPEG-2.5 halves again. The last number is not in use.
+_MPEG_1_RATES = (44100, 48000, 32000, 48000)
+_RATE_DIVISORS = (4, 1, 2, 1)
 
 
 def read_at(file: File, at: int, length: int) -> bytes:
@@ -46,7 +49,7 @@ def is_mpeg_frame(packet: bytes) -> bool:
     return packet[0] == 0xFF and (len(packet) < 2 or packet[1] >= 0xE0)
 
 
-def check_last_frame(packet: bytes, rate: int) -> None:
+def check_last_frame(packet: bytes) -> None:
     """A frame of MP3 or of raw AAC tells its own length."""
     header = int.from_bytes(packet[:6].ljust(6, b"\0"), "big")
     is_mpeg_1, layer = header >> 35 & 1, header >> 33 & 3
@@ -54,6 +57,7 @@ def check_last_frame(packet: bytes, rate: int) -> None:
         length = header >> 5 & 0x1FFF
     elif layer == 1:  # This is MP3.
         bitrate = (_MPEG_1_BITRATES if is_mpeg_1 else _MPEG_2_BITRATES)[header >> 28 & 15]
+        rate = _MPEG_1_RATES[header >> 26 & 3] // _RATE_DIVISORS[header >> 35 & 3]
         length = (144_000 if is_mpeg_1 else 72_000) * bitrate // rate + (header >> 25 & 1)
     else:
         length = 0
@@ -63,10 +67,11 @@ def check_last_frame(packet: bytes, rate: int) -> None:
 
 def check_ogg_pages(file: File, size: int) -> bool:
     """Compare each page with its checksum. Returns whether the file is a chain: several recordings in a row."""
-    at, unfinished, has_ended, is_chain = 0, set(), False, False
+    at, has_samples, has_ended, is_chain = 0, False, False, False
+    next_pages: dict[int, int] = {}  # For each stream that has not ended, the number that its next page must have.
     while at + _OGG_PAGE.size <= size:
         header = read_at(file, at, _OGG_PAGE.size + 255)
-        signature, flags, stream, checksum, segments = _OGG_PAGE.unpack_from(header)
+        signature, flags, position, stream, number, checksum, segments = _OGG_PAGE.unpack_from(header)
         if signature != b"OggS":
             break
         length = _OGG_PAGE.size + segments + sum(header[_OGG_PAGE.size :][:segments])
@@ -74,14 +79,16 @@ def check_ogg_pages(file: File, size: int) -> bool:
             raise cut_off(size, at + length)
         if _ogg_checksum(read_at(file, at, length)) != checksum:
             raise Unreadable(f"it is damaged: the page at byte {at:,} does not match its checksum")
-        if flags & _FIRST_PAGE:
-            unfinished.add(stream)
-            is_chain |= has_ended
+        # A capture of a broadcast has the two or three pages of headers, and goes on where the broadcast then was.
+        if number != next_pages.get(stream, number) and has_samples:
+            raise Unreadable(f"it is damaged: a page is missing before byte {at:,}")
+        next_pages[stream], has_samples = number + 1, position > 0 or (has_samples and position < 0)
+        is_chain |= has_ended and bool(flags & _FIRST_PAGE)
         if flags & _LAST_PAGE:
-            unfinished.discard(stream)
+            del next_pages[stream]
             has_ended = True
         at += length
-    if unfinished:
+    if next_pages:
         raise Unreadable(f"it is cut off or damaged: its pages stop at byte {at:,}, before the one that ends the sound")
     return is_chain
 

@@ -60,7 +60,7 @@ class Demuxer:
         if last is not None and self._format in _BARE_FORMATS:
             if not completeness.is_mpeg_frame(bytes(last)):
                 return
-            completeness.check_last_frame(bytes(last), self.stream.codec_context.sample_rate or 1)
+            completeness.check_last_frame(bytes(last))
         if last is not None:
             yield last
 

@@ -19,8 +19,10 @@ from .packet_index import PacketIndex, PacketSource
 _WARM_UP_PACKETS = {"aac": 2, "ac3": 2, "mp2": 2, "mp3": 2, "opus": 2, "vorbis": 2}
 # Opus predicts from all that came before, and forgets a wrong start only little by little.
 _OPUS_WARM_UP_SAMPLES = 24_000
-# An MP3 frame may keep its data in the frames before it, this far back. Their own headers do not count.
-_MP3_RESERVOIR_BYTES, _MP3_HEADER_BYTES = 511, 38
+# An MP3 frame may keep its data in the frames before it. These are how far back, and the bytes of each frame's own
+# headers, for one channel and for two, which do not count.
+_MPEG_1_BYTES, _MPEG_2_BYTES = (511, 23, 38), (255, 15, 23)
+_LEAST_MPEG_1_RATE = 32000
 # A long read holds this many packets at once.
 _PACKETS_AT_ONCE = 512
 
@@ -45,6 +47,7 @@ class SeekingSound(Sound):
         self._decoder_name, self._codec = codec.name, codec.codec.canonical_name
         self._settings = codec.extradata, codec.sample_rate, codec.layout
         self._index, self._packets = index, PacketSource(blob, demuxer, index, all_packets)
+        self._first_audible = 0
         self.stores_floats = stores_floats(self._codec)
         self.open_bytes = 2 * DECODER_BYTES + 2 * index.num_bytes
 
@@ -59,7 +62,7 @@ class SeekingSound(Sound):
             for number, frames in self._decoded(0, count):
                 samples[number] = _length(frames)
                 if frames:
-                    sample_format = SampleFormat.of(frames[0])
+                    sample_format, self._first_audible = SampleFormat.of(frames[0]), number
                     break
             else:
                 return None
@@ -74,6 +77,7 @@ class SeekingSound(Sound):
     def adopt(self, measured: Measured) -> None:
         _, self._bounds, self._format = measured
         (self.rate, self.channels), self.length = self._format, int(self._bounds[-1])
+        self._first_audible = int(np.searchsorted(self._bounds, 0, side="right")) - 1
 
     def read(self, start: int, stop: int, channel: int | None) -> Array:
         bounds = self._bounds
@@ -125,15 +129,24 @@ class SeekingSound(Sound):
 
     def _warm_up_from(self, first: int) -> int:
         """The packet at which a decoder must start, to give packet `first` as a decoder of the whole file does."""
+        if first <= self._first_audible:
+            return 0  # The very first packet tells the decoder how much to trim from those after it.
         begin = max(0, first - _WARM_UP_PACKETS.get(self._codec, 0))
-        missing = {"mp3": _MP3_RESERVOIR_BYTES, "opus": _OPUS_WARM_UP_SAMPLES}.get(self._codec, 0)
-        while begin and missing > 0:
-            begin -= 1
-            if self._codec == "mp3":
-                missing -= max(1, int(self._index.sizes[begin]) - _MP3_HEADER_BYTES)
-            else:
-                missing -= int(self._index.samples[begin])
+        if self._codec == "opus":
+            return _back_by(_OPUS_WARM_UP_SAMPLES, self._index.samples, begin)
+        if self._codec == "mp3":
+            _, rate, layout = self._settings
+            reservoir, *headers = _MPEG_1_BYTES if rate >= _LEAST_MPEG_1_RATE else _MPEG_2_BYTES
+            return _back_by(reservoir, self._index.sizes, begin, less=headers[layout.nb_channels > 1])
         return begin
+
+
+def _back_by(amount: int, column: Ints, packet: int, less: int = 0) -> int:
+    """The packet from which on `column` adds up to `amount` before `packet`. Each value counts as `less` less."""
+    while packet and amount > 0:
+        packet -= 1
+        amount -= max(1, int(column[packet]) - less)
+    return packet
 
 
 class _PacketFailed(Exception):

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from ..._base.errors import Unreadable, closed_on_failure, needs_extra
+from ..._base.errors import Unreadable, needs_extra
 from ..._base.nested import Array
 from .base import DECODER_BYTES, Sound, one_channel
 from .pcm import File
@@ -19,15 +19,15 @@ class SndfileSound(Sound):
         with needs_extra("audio", "soundfile"):
             import soundfile
 
-        self._file, self._library_error = file, soundfile.LibsndfileError
+        self._file, self._is_local, self._soundfile = file, is_local, soundfile
         self._callbacks = _Callbacks(file)
-        file.seek(0)
+        self._decoder: Any = None
         with self._reporting("it is damaged or cut off"):
-            self._sound = soundfile.SoundFile(file.fileno() if is_local else self._callbacks, closefd=False)
-        self.rate, self.channels, self.length = self._sound.samplerate, self._sound.channels, self._sound.frames
-        self.stores_floats = self._sound.subtype in ("FLOAT", "DOUBLE")
+            decoder = self._open_decoder()
+        self.rate, self.channels, self.length = decoder.samplerate, decoder.channels, decoder.frames
+        self.stores_floats = decoder.subtype in ("FLOAT", "DOUBLE")
         # FLAC states its samples but not its bytes. So only the last sample shows whether the file is whole.
-        with closed_on_failure(self._sound), self._reporting("it is cut off, or damaged at its end"):
+        with self._reporting("it is cut off, or damaged at its end"):
             self._decode(max(0, self.length - 1), self.length)
 
     def read(self, start: int, stop: int, channel: int | None) -> Array:
@@ -35,12 +35,27 @@ class SndfileSound(Sound):
             return one_channel(self._decode(start, stop).T, channel)
 
     def close(self) -> None:
-        self._sound.close()
+        self._close_decoder()
         self._file.close()
 
+    def _open_decoder(self) -> Any:
+        if self._decoder is None:
+            self._file.seek(0)
+            source = self._file.fileno() if self._is_local else self._callbacks
+            self._decoder = self._soundfile.SoundFile(source, closefd=False)
+            # soundfile would otherwise seek once more after each read, which in FLAC decodes another block.
+            self._decoder.seekable = lambda: False
+        return self._decoder
+
+    def _close_decoder(self) -> None:
+        decoder, self._decoder = self._decoder, None
+        if decoder is not None:
+            decoder.close()
+
     def _decode(self, start: int, stop: int) -> Array:
-        self._sound.seek(start)
-        decoded = self._sound.read(stop - start, "float32", always_2d=True)
+        decoder = self._open_decoder()
+        decoder.seek(start)
+        decoded = decoder.read(stop - start, "float32", always_2d=True)
         if len(decoded) < stop - start:
             raise EOFError
         return decoded
@@ -49,7 +64,8 @@ class SndfileSound(Sound):
     def _reporting(self, cause: str) -> Iterator[None]:
         try:
             yield
-        except (self._library_error, EOFError) as error:
+        except (self._soundfile.LibsndfileError, EOFError) as error:
+            self._close_decoder()  # It does not recover, so the next read opens another.
             self._callbacks.raise_any_error()
             raise Unreadable(cause) from error
         self._callbacks.raise_any_error()
