@@ -127,7 +127,9 @@ def encode_all(ffmpeg, folder, formats, seconds=3.3):
 
 def by_ffmpeg(ffmpeg, path, channel=0):
     steady_dither = ["-cons_noisegen", 1] if "ac3" in str(path) else []
-    return np.frombuffer(ffmpeg(*steady_dither, "-i", path, "-vn", "-af", f"pan=mono|c0=c{channel}", "-f", "f32le", "-"), "<f4")
+    return np.frombuffer(
+        ffmpeg(*steady_dither, "-i", path, "-vn", "-af", f"pan=mono|c0=c{channel}", "-f", "f32le", "-"), "<f4"
+    )
 
 
 def load(path, **options):

@@ -43,7 +43,11 @@ def test_an_ogg_file_that_lacks_a_page_or_has_a_torn_one(encoded, tmp_path):
     last_page = content.rindex(b"OggS")
     before_last = content.rindex(b"OggS", 0, last_page)
     torn = content[: last_page - 9] + b"torn" + content[last_page - 5 :]
-    cases = (content[:last_page], "cut off"), (torn, "damaged"), (content[:before_last] + content[last_page:], "damaged")
+    cases = (
+        (content[:last_page], "cut off"),
+        (torn, "damaged"),
+        (content[:before_last] + content[last_page:], "damaged"),
+    )
     for changed, cause in cases:
         (path := tmp_path / "a.ogg").write_bytes(changed)
         assert cause in refusal(path)

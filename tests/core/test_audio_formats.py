@@ -138,7 +138,9 @@ def test_the_mean_of_all_channels(ffmpeg, encoded):
 def test_sphere_files(ffmpeg, tmp_path, coding, width, order):
     content = np.random.default_rng(0).bytes(9000 * 2 * width)
     path = write_sphere(tmp_path / "a.sph", content, 9000, 2, coding, width, order)
-    raw = {"ulaw": "mulaw", "alaw": "alaw"}.get(coding) or {"1": "s8", "01": "s16le", "10": "s16be", "210": "s24be"}[order]
+    raw = {"ulaw": "mulaw", "alaw": "alaw"}.get(coding) or {"1": "s8", "01": "s16le", "10": "s16be", "210": "s24be"}[
+        order
+    ]
     (tmp_path / "raw").write_bytes(content)
     theirs = np.frombuffer(ffmpeg("-f", raw, "-i", tmp_path / "raw", "-f", "f32le", "-"), "<f4").reshape(-1, 2)
     assert np.array_equal(load(path, channel=1), theirs[:, 1])

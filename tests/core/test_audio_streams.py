@@ -65,7 +65,7 @@ def test_windows_lie_end_to_end_or_a_hop_apart_and_leave_out_the_tail(database):
 def test_without_multiple_samples_a_files_windows_are_one_record(database):
     for loader in (FIXED, RANDOM):
         single = generator(database, loader)
-        by_file = itertools.groupby(single(), lambda record: single.lookup(record[2])[0])
+        by_file = itertools.groupby(single(), lambda record: record[2].partition(b"_")[0])
         for (stack, _, _), (_, windows) in zip(generator(database, loader, False)(), by_file, strict=True):
             assert np.array_equal(stack, [data for data, _, _ in windows])
     stacks, starts, _ = next(generator(database, RANDOM, False, record_to_target=lambda r: r.start_sample).batches(6))
@@ -176,7 +176,9 @@ def test_a_manifests_column_names_the_channel(database, tmp_path, way):
     rows = [f"{number}.wav,s,{channel}" for number, channel in enumerate(channels)]
     (tmp_path / "calls.csv").write_text("\n".join(["path,subject_id,channel", *rows, "0.wav,t,0"]))
     calls = ManifestDatabase(tmp_path / "calls.csv", database.original_directory)
-    gen = generator(calls, None if way == "processes" else LoadAudio(), False, **{way: tmp_path if way == "cache" else 1})
+    gen = generator(
+        calls, None if way == "processes" else LoadAudio(), False, **{way: tmp_path if way == "cache" else 1}
+    )
     expected = [load(path_of(database, n), channel=c) for n, c in ((0, 1), (1, 0), (2, 1), (3, None), (0, 0))]
     for _ in range(2):
         assert all(np.array_equal(data, wanted) for (data, _, _), wanted in zip(gen(), expected, strict=True))

@@ -37,7 +37,14 @@ def test_files_equal_the_ffmpeg_programs_and_windows_the_whole_file(ffmpeg, enco
 
 @pytest.mark.parametrize(
     ("format", "subtype"),
-    [("WAVEX", "PCM_24"), ("WAVEX", "FLOAT"), ("RF64", "PCM_16"), ("NIST", "PCM_16"), ("NIST", "ULAW"), ("FLAC", "PCM_S8")],
+    [
+        ("WAVEX", "PCM_24"),
+        ("WAVEX", "FLOAT"),
+        ("RF64", "PCM_16"),
+        ("NIST", "PCM_16"),
+        ("NIST", "ULAW"),
+        ("FLAC", "PCM_S8"),
+    ],
 )
 def test_files_that_libsndfile_wrote(tmp_path, format, subtype):
     soundfile.write(path := tmp_path / "a", voice(0.3, channels=3) / 32768, 16000, subtype, format=format)
@@ -107,6 +114,8 @@ def test_a_rate_lets_files_of_all_rates_share_a_batch_and_a_cache(tmp_path):
         tone = 9000 * np.sin(2 * np.pi * 440 * np.arange(rate) / rate)
         paths.append(write_wav(tmp_path / f"{rate}.wav", np.rint(tone)[:, np.newaxis], rate))
     loader = LoadAudio(16000, seconds=0.5, random_windows=2)
-    plain, cached = (next(BioGenerator(None, paths, loader, None, True, cache=c).batches(6))[0] for c in (None, tmp_path))
+    plain, cached = (
+        next(BioGenerator(None, paths, loader, None, True, cache=c).batches(6))[0] for c in (None, tmp_path)
+    )
     assert np.abs(np.fft.rfft(plain)).argmax(axis=1).tolist() == [220] * 6
     np.testing.assert_allclose(cached, plain, rtol=0, atol=RESAMPLED_TOLERANCE)
