@@ -143,7 +143,7 @@ def test_a_manifest_as_people_save_it(tmp_path, text):
     ("text", "message"),
     [
         ("", "line 1: the header needs a column 'path'"),
-        ("A title\npath,person\na.png,1\n", "line 2: .*'subject_id'.*this line has path, person"),
+        ("A title\nimage,subject\na.png,1\n", "line 2: .*'path'.*this line has image, subject"),
         (CLEAN.replace(",", "|"), "separated by commas, semicolons or tabs"),
         ("path,subject_id\n", "line 1: no row follows"),
         ("path,subject_id,Path\na,1,b\n", "two columns are named 'path'"),

@@ -10,9 +10,12 @@ if TYPE_CHECKING:
     from ._augment import Augment
     from ._base.errors import BioGeneratorError, LoadError, ShapeError, StateError
     from ._cache.options import Cache
+    from ._catalog.combined import CombinedDatabase
     from ._catalog.folder import FolderDatabase
     from ._catalog.labels import LabelMap
     from ._catalog.manifest import ManifestDatabase
+    from ._catalog.recordio import RecordIODatabase
+    from ._catalog.shards import TarDatabase
     from ._media.geometry import Box
     from ._order.balanced import Balanced
     from ._order.shard import Shard
@@ -30,15 +33,18 @@ __all__ = [
     "BioGeneratorError",
     "Box",
     "Cache",
+    "CombinedDatabase",
     "FolderDatabase",
     "LabelMap",
     "LoadError",
     "LoadImage",
     "LoadVideo",
     "ManifestDatabase",
+    "RecordIODatabase",
     "ShapeError",
     "Shard",
     "StateError",
+    "TarDatabase",
     "decode_video",
 ]
 
@@ -58,6 +64,9 @@ _MODULES = {
     "._readers.decode": ("decode_video",),
     "._readers.image": ("LoadImage",),
     "._readers.video": ("LoadVideo",),
+    "._catalog.combined": ("CombinedDatabase",),
+    "._catalog.recordio": ("RecordIODatabase",),
+    "._catalog.shards": ("TarDatabase",),
     "._catalog.folder": ("FolderDatabase",),
     "._catalog.labels": ("LabelMap",),
     "._catalog.manifest": ("ManifestDatabase",),

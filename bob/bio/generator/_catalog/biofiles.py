@@ -10,9 +10,9 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from .domains import IDENTITIES, DomainFile, unwrapped
 from .entries import Entry, columns
-
-_IDENTITIES = ("subject_id", "client_id", "subject")
+from .tables import LazyFiles
 
 
 def is_path(biofile: Any) -> bool:
@@ -25,6 +25,8 @@ def key_of(biofile: Any) -> bytes:
         key = biofile
     elif type(biofile) is Entry:
         key = biofile.path
+    elif type(biofile) is DomainFile:
+        key = biofile.key
     elif hasattr(biofile, "make_path"):
         key = biofile.make_path("", "")
     elif is_path(biofile):
@@ -57,6 +59,8 @@ def attributes(biofile: Any) -> dict[str, Any]:
     """The public attributes that cost nothing to read."""
     if type(biofile) is Entry:
         return columns(biofile)
+    if type(biofile) is DomainFile:
+        return attributes(biofile._file) | {name: value for name, value in vars(biofile).items() if name[0] != "_"}
     return {name: value for name, value in getattr(biofile, "__dict__", {}).items() if not name.startswith("_")}
 
 
@@ -64,15 +68,21 @@ def identity_of(biofile: Any) -> Any:
     """The file's identity, or `None`. It is never `template_id`, because one person may have several templates."""
     if type(biofile) is Entry:
         return biofile.client_id
-    return next((value for name in _IDENTITIES if (value := getattr(biofile, name, None)) is not None), None)
+    return next((value for name in IDENTITIES if (value := getattr(biofile, name, None)) is not None), None)
 
 
 def is_attack_sample(biofile: Any) -> bool:
+    biofile = unwrapped(biofile)
     return type(biofile) is not Entry and not attributes(biofile).keys().isdisjoint(("is_bonafide", "attack_type"))
 
 
 def flatten(biofiles: Iterable[Any], file_sets: bool = True) -> Any:
-    """A new list, with each `SampleSet`, and with `file_sets` each `BioFileSet`, replaced by its members."""
+    """A new list, with each `SampleSet`, and with `file_sets` each `BioFileSet`, replaced by its members.
+
+    Lazy files hold no sets and cannot change, so they are given back as they are.
+    """
+    if isinstance(biofiles, LazyFiles):
+        return biofiles
     if is_path(biofiles) or not isinstance(biofiles, Iterable):
         raise TypeError(f"biofiles={biofiles!r} is not a list of files. Pass, for instance, database.objects().")
     listed = list(biofiles)
@@ -105,13 +115,23 @@ def _members(group: Any) -> Iterator[Any]:
 
 def frozen(biofiles: Sequence[Any]) -> Sequence[Any]:
     """A copy that later changes to `biofiles` do not reach."""
-    return tuple(biofiles)
+    return biofiles if isinstance(biofiles, LazyFiles) else tuple(biofiles)
 
 
 def are_same(these: Sequence[Any], those: Sequence[Any]) -> bool:
+    if isinstance(these, LazyFiles) or isinstance(those, LazyFiles):
+        return these is those
     return len(these) == len(those) and all(map(operator.is_, these, those))
 
 
 def one_of_each_kind(biofiles: Sequence[Any]) -> list[Any]:
     """The first file, and one of each class."""
+    if isinstance(biofiles, LazyFiles):
+        return [biofiles[0], *biofiles.table.examples()]
     return [biofiles[0], *dict(zip(map(type, biofiles), biofiles, strict=True)).values()]
+
+
+def keys_of(biofiles: Sequence[Any], files: Sequence[int]) -> list[bytes]:
+    if isinstance(biofiles, LazyFiles):
+        return biofiles.table.joined_keys(biofiles.rows(files)).split(b"\0")[:-1]
+    return [key_of(biofiles[file]) for file in files]

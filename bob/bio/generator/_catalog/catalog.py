@@ -3,20 +3,21 @@
 import dataclasses
 import functools
 import hashlib
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from .._base.columns import Coded
 from .._base.errors import BioGeneratorError
 from .._base.nested import Ints
-from .biofiles import as_key, key_of, key_text
+from .biofiles import as_key, key_of, key_text, keys_of
 from .containers import Frame, frame_name
 from .labeller import Labeller, no_label
-from .labels import By, class_of
-from .origin import Item
+from .labels import By, class_of, classes_in_column, labels_in_column
+from .origin import Item, total_bytes_of
 from .stats import FileStats
+from .tables import LazyFiles
 
 
 class KeyClash(BioGeneratorError, LookupError):
@@ -50,10 +51,22 @@ class Catalog:
     def labels_of(self, files: Sequence[int]) -> list[int]:
         if self.labels is None and self.biofile_to_label is no_label:
             return [no_label(None)] * len(files)
+        if (column := self._label_column) is not None:
+            return np.asarray(column.values)[column.codes[np.asarray(files, np.int64)]].tolist()
         return [self.label(file) for file in files]
+
+    @functools.cached_property
+    def _label_column(self) -> Coded | None:
+        return labels_in_column(self.biofiles, self.biofile_to_label) if self.labels is None else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_label_column"}
 
     def key(self, file: int) -> bytes:
         return key_of(self.biofiles[file]) if self.keys is None else as_key(self.keys[file])
+
+    def keys_of(self, files: Sequence[int]) -> list[bytes]:
+        return keys_of(self.biofiles, files) if self.keys is None else [self.key(file) for file in files]
 
     def skipped_keys(self) -> list[bytes]:
         return [self.key(file) for file in self.stats.skipped()]
@@ -65,32 +78,38 @@ class Catalog:
                 raise ValueError(
                     "Balanced needs labels. Pass biofile_to_label=LabelMap.fit(biofiles), or Balanced(by=...)."
                 )
+            if (labels := self._label_column) is not None:
+                return np.asarray(labels.values)[labels.codes]
             return np.array([self.label(file) for file in range(len(self))], np.int64)
+        if (column := classes_in_column(self.biofiles, by)) is not None:
+            # Classes are numbered in the order of their first files, as below.
+            in_order = np.argsort(column.first_rows(), kind="stable")
+            numbers = np.empty(len(in_order), np.int64)
+            numbers[in_order] = Coded.of(map(column.values.__getitem__, in_order.tolist())).codes
+            return numbers[column.codes]
         seen: dict[Any, int] = {}
         return np.array([seen.setdefault(class_of(biofile, by), len(seen)) for biofile in self.biofiles], np.int64)
 
     @functools.cached_property
     def keys_digest(self) -> str:
         digest = hashlib.blake2b(digest_size=8)
-        for file in range(len(self)):
-            digest.update(self.key(file) + b"\0")
+        if isinstance(self.biofiles, LazyFiles) and self.keys is None:
+            pieces = self.biofiles.joined_keys()
+        else:
+            pieces = (self.key(file) + b"\0" for file in range(len(self)))
+        for piece in pieces:
+            digest.update(piece)
         return digest.hexdigest()
 
     @functools.cached_property
     def total_bytes(self) -> int:
-        return sum(self._file_bytes(file) for file in range(len(self)))
-
-    def _file_bytes(self, file: int) -> int:
-        try:
-            return os.stat(self.item(file).origin.path or "").st_size
-        except (OSError, ValueError):
-            return 0
+        return total_bytes_of(self.database, self.biofiles, range(len(self)))
 
     @functools.cached_property
     def by_key(self) -> dict[bytes, list[int]]:
         table: dict[bytes, list[int]] = {}
-        for file in range(len(self)):
-            table.setdefault(self.key(file), []).append(file)
+        for file, key in enumerate(self.keys_of(range(len(self)))):
+            table.setdefault(key, []).append(file)
         return table
 
     def lookup(self, key: Any, has_frame: bool) -> tuple[Any, Frame | None]:

@@ -9,9 +9,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from .biofiles import identity_of, key_of, key_text
+from .domains import DomainFile
 from .entries import Entry
 from .fingerprint import describe
 from .origin import Item
+from .tables import LazyFiles
 
 
 def warn_of_shared_keys(database: Any, biofiles: Sequence[Any]) -> None:
@@ -29,14 +31,18 @@ def warn_of_shared_keys(database: Any, biofiles: Sequence[Any]) -> None:
             f"Different files have the same key: '{key_text(key_of(clashes[0][0]))}' is both {first} and {second} "
             f"(shared keys: {len(clashes):,}). Such files get the same random draws, and lookup cannot tell them "
             "apart. Identities of the same name get one label, and old-style files all load from the directory of "
-            "the database that was passed. List the files in one manifest, with distinct paths and identities.",
+            "the database that was passed. Join the databases in a CombinedDatabase.",
             stacklevel=2,
         )
 
 
 def _may_clash(biofiles: Sequence[Any]) -> bool:
     """A quick test that clears the usual lists, without running Python code for each file."""
+    if isinstance(biofiles, LazyFiles):
+        return False  # They are of one database.
     types = set(map(type, biofiles))
+    if types == {DomainFile}:
+        return False
     if all(issubclass(kind, str | bytes | os.PathLike) for kind in types):
         return False  # A path is its own key.
     if types == {Entry}:

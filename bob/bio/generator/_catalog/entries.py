@@ -1,14 +1,23 @@
-"""The files that a folder or a manifest lists, and the base class of those two databases."""
+"""The files that our own databases list, and the base class of those databases."""
 
+import copy
 import dataclasses
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._base.errors import Unreadable
+import numpy as np
+
+from .._base.errors import Unreadable, blame
 from .._base.kinds import split_extension
+from .._base.nested import Ints
+from .._storage.blob import Blob, FileBlob
+from .._storage.trees import local_path
+
+if TYPE_CHECKING:
+    from .entry_table import EntryTable
 
 PathLike = str | bytes | os.PathLike[str]
 
@@ -17,6 +26,7 @@ PathLike = str | bytes | os.PathLike[str]
 class DatabaseRoot:
     """What all entries of one database share."""
 
+    #: A local folder, or else the name of an archive or a URL.
     folder: str
     annotations: str | None
     #: The place of each column among an entry's cells.
@@ -25,45 +35,88 @@ class DatabaseRoot:
     annotator: "Database | None" = None
 
     @classmethod
-    def at(cls, root: PathLike, annotations: PathLike | None, columns: Iterable[str] = ()) -> "DatabaseRoot":
-        return cls(
-            _existing_folder("root", root),
-            None if annotations is None else _existing_folder("annotations", annotations),
-            {name: place for place, name in enumerate(columns)},
-        )
+    def at(cls, folder: str, annotations: PathLike | None, columns: Iterable[str] = ()) -> "DatabaseRoot":
+        annotation_folder = None if annotations is None else existing_folder("annotations", annotations)
+        return cls(folder, annotation_folder, {name: place for place, name in enumerate(columns)})
 
 
-def _existing_folder(option: str, path: PathLike) -> str:
-    folder = os.path.abspath(os.path.expanduser(os.fsdecode(path)))
+def existing_folder(option: str, path: PathLike) -> str:
+    folder = local_path(path)
     if not os.path.isdir(folder):
         raise FileNotFoundError(f"There is no folder {folder}. Check {option}.")
     return folder
 
 
+#: An entry has these members of its own, so no attribute can have one of their names.
+TAKEN_NAMES = ("path", "make_path", "read_bytes")
+
+
+class TableRow(NamedTuple):
+    """Where an entry came from."""
+
+    table: "EntryTable"
+    row: int
+
+
 class Entry:
     """A file. As in Bob, `path` is its key, and has neither the database's folder nor the extension."""
 
-    __slots__ = ("_cells", "_extension", "_root", "client_id", "path")
+    __slots__ = ("_cells", "_extension", "_root", "_stored", "client_id", "path")
 
     def __init__(
-        self, root: DatabaseRoot, path: str, extension: str, client_id: str, cells: tuple[str, ...] = ()
+        self,
+        root: DatabaseRoot,
+        path: str,
+        extension: str,
+        client_id: str | None,
+        cells: tuple[Any, ...] = (),
+        stored: TableRow | Blob | None = None,
     ) -> None:
         self.path, self._extension = path, extension
         self.client_id = client_id
         self._root, self._cells = root, cells
+        # `None` for a file of a local folder.
+        self._stored = stored
+
+    @classmethod
+    def of_row(cls, table: "EntryTable", row: int, path: str, extension: str) -> "Entry":
+        """Its identity and cells are taken from the table only when they are used, which reading it does not."""
+        entry = cls.__new__(cls)
+        entry.path, entry._extension, entry._root, entry._stored = path, extension, table.root, TableRow(table, row)
+        return entry
 
     def make_path(self, directory: PathLike | None = None, extension: str | None = None) -> str:
         """The file's path below `directory`. The `extension` defaults to the file's own."""
         name = self.path + (self._extension if extension is None else extension)
         return os.path.join(os.fsdecode(directory), name) if directory else name
 
-    def __getattr__(self, name: str) -> str:
+    def read_bytes(self) -> bytes:
+        """The file's content, wherever it lies."""
+        blob = stored_blob(self) or FileBlob(full_path(self))
+        try:
+            return blob.read()
+        except Unreadable as error:
+            raise blame(error, str(blob)) from error
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("client_id", "_cells") and isinstance(stored := self._stored, TableRow):
+            setattr(self, name, (stored.table.identity if name == "client_id" else stored.table.cells)(stored.row))
+            return getattr(self, name)
         if name.startswith("_") or name not in self._root.columns:
             raise AttributeError(f"This database has no column {name!r}.")
         return self._cells[self._root.columns[name]]
 
+    def __eq__(self, other: object) -> bool:
+        """A table makes a new object at each access, and all of those stand for one file."""
+        return self is other or (
+            type(other) is Entry and type(self._stored) is TableRow and self._stored == other._stored
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._stored) if type(self._stored) is TableRow else object.__hash__(self)
+
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Entry, (self._root, self.path, self._extension, self.client_id, self._cells)
+        return Entry, (self._root, self.path, self._extension, self.client_id, self._cells, stored_blob(self))
 
     def __repr__(self) -> str:
         return f"Entry({self.make_path()!r}, client_id={self.client_id!r})"
@@ -73,14 +126,37 @@ def full_path(entry: Entry) -> str:
     return os.path.join(entry._root.folder, entry.path + entry._extension)
 
 
+def is_local(entry: Entry) -> bool:
+    return entry._stored is None
+
+
+def rows_in_table(entries: Sequence[Entry]) -> "tuple[EntryTable, Ints] | None":
+    """The one table that all `entries` were taken from, and their rows in it."""
+    places = [entry._stored for entry in entries if isinstance(entry._stored, TableRow)]
+    if len(places) < len(entries) or len({place.table for place in places}) > 1:
+        return None
+    return places[0].table, np.array([place.row for place in places])
+
+
+def stored_blob(entry: Entry) -> Blob | None:
+    """`None` for a file of a local folder. Each call gives a new blob, because a blob may keep what it has fetched."""
+    stored = entry._stored
+    return stored.table.blob(stored.row) if isinstance(stored, TableRow) else stored and copy.copy(stored)
+
+
 def common_root(entries: Sequence[Entry]) -> DatabaseRoot | None:
     """The root of all `entries`, if they have only one, and its annotations are plain files."""
     root = entries[0]._root
     return root if root.annotator is None and all(entry._root is root for entry in entries) else None
 
 
-def columns(entry: Entry) -> dict[str, str]:
+def columns(entry: Entry) -> dict[str, Any]:
     return {"client_id": entry.client_id, **dict(zip(entry._root.columns, entry._cells, strict=True))}
+
+
+def annotation_name(entry: Entry) -> str:
+    """Where in a folder of annotations the entry's belong, without the file's extension and without ``.json``."""
+    return entry.path.removeprefix(entry._root.folder + "/").lstrip("/")
 
 
 def annotation_stems(entry: Entry) -> tuple[str, ...]:
@@ -88,7 +164,7 @@ def annotation_stems(entry: Entry) -> tuple[str, ...]:
     root = entry._root
     if root.annotations is None:
         return ()
-    stem = os.path.join(root.annotations, entry.path.removeprefix(root.folder + "/").lstrip("/"))
+    stem = os.path.join(root.annotations, annotation_name(entry))
     if entry._extension:
         return stem + entry._extension, stem
     # A manifest's row such as a.heic has its extension in its key.
@@ -116,16 +192,20 @@ class Database:
     #: Each entry has an extension of its own.
     original_extension = None
 
-    def __init__(self, root: DatabaseRoot, entries: list[Entry]) -> None:
+    def __init__(self, root: DatabaseRoot, entries: Sequence[Entry]) -> None:
         self._entries = entries
         self.original_directory = root.folder
         self.annotation_directory = root.annotations
         if _is_override(type(self).annotations):
             root.annotator = self
 
-    def objects(self) -> list[Entry]:
-        """A new list of all files. Each has ``path``, ``client_id`` and ``make_path(directory, extension)``."""
-        return list(self._entries)
+    def objects(self) -> Sequence[Entry]:
+        """All files. Each has ``path``, ``client_id``, ``make_path(directory, extension)`` and ``read_bytes()``.
+
+        For a local folder it is a new list. Otherwise it is a sequence that makes each file as it is asked for. That
+        also takes a slice, an array of numbers or a boolean mask, and gives another such sequence.
+        """
+        return list(self._entries) if isinstance(self._entries, list) else self._entries
 
     def annotations(self, entry: Entry) -> Any:
         """The contents of the file's annotations, or ``None``. Override it to read another format."""

@@ -14,6 +14,7 @@ import numpy as np
 from .._storage.blob import FileBlob
 from .annotations import annotations_of, delayed_annotations, overriding_database
 from .biofiles import attributes
+from .domains import unwrapped
 from .entries import Entry, annotation_file
 from .origin import Item
 
@@ -27,22 +28,27 @@ def file_stamp(path: str | None) -> tuple[Any, ...]:
 def item_stamp(item: Item) -> tuple[Any, ...]:
     """All that decides what the file's own class loads."""
     origin = item.origin
-    stamp = item.key.decode("latin-1"), file_stamp(origin.path), origin.from_bob, describe(origin.video)
+    stored_stamp = origin.stored.stamp() if origin.stored else file_stamp(origin.path)
+    stamp = item.key.decode("latin-1"), stored_stamp, origin.from_bob, describe(origin.video)
     return stamp if origin.direct else (*stamp, own_stamp(item))
 
 
 def own_stamp(item: Item) -> Any:
     """What code that we do not know could read from the file's object."""
-    return describe([attributes(item.biofile), getattr(item.biofile, "_load", None)])
+    return describe([attributes(item.biofile), getattr(unwrapped(item.biofile), "_load", None)])
 
 
 def annotations_stamp(item: Item) -> Any:
     if not annotations_need_loading(item):
         path = annotations_path(item)
-        return file_stamp(path) if type(item.biofile) is Entry else (_bobs_annotation_name(item), file_stamp(path))
+        return (
+            file_stamp(path)
+            if type(unwrapped(item.biofile)) is Entry
+            else (_bobs_annotation_name(item), file_stamp(path))
+        )
     with contextlib.suppress(Exception):  # Whoever needs the annotations reports the error.
         annotations = annotations_of(item.database, item.biofile)
-        if type(item.biofile) is Entry:
+        if type(unwrapped(item.biofile)) is Entry:
             return "overridden", describe(annotations)
         return json.dumps(annotations, default=describe)
     return None
@@ -50,22 +56,22 @@ def annotations_stamp(item: Item) -> Any:
 
 def annotations_need_loading(item: Item) -> bool:
     """Whether they come from code, so that no file's size and time can tell if they have changed."""
-    if type(item.biofile) is Entry:
-        return overriding_database(item.database, item.biofile) is not None
+    if type(unwrapped(item.biofile)) is Entry:
+        return overriding_database(item.database, unwrapped(item.biofile)) is not None
     return _bobs_annotation_name(item) is None
 
 
 def annotations_path(item: Item) -> str | None:
     """The file that the annotations are read from, if that is known."""
-    if type(item.biofile) is Entry:
-        return annotation_file(item.biofile)
+    if type(unwrapped(item.biofile)) is Entry:
+        return annotation_file(unwrapped(item.biofile))
     name = _bobs_annotation_name(item)
     return name if name is None or os.path.exists(name) else name.partition(":")[0]
 
 
 def _bobs_annotation_name(item: Item) -> str | None:
     """A path, or "archive:member"."""
-    load = delayed_annotations(item.biofile)
+    load = delayed_annotations(unwrapped(item.biofile))
     name = load.keywords.get("file_name") if isinstance(load, functools.partial) else None
     return name if isinstance(name, str) else None
 

@@ -1,47 +1,66 @@
-"""A database that has a folder for each identity."""
+"""A database that has a folder for each identity, or whose file names tell the identity."""
 
+import collections
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
+from .._base.checks import flag
+from .._base.columns import narrowed
 from .._base.kinds import KINDS
-from .entries import Database, DatabaseRoot, Entry, PathLike
-from .listing import Listing, checked_extensions, counts_text
+from .._storage.column_files import Columns, remembered
+from .._storage.remote import is_url
+from .._storage.trees import Archive, LocalTree, RemoteTree, Tree, archive_in
+from .entries import Database, DatabaseRoot, Entry, PathLike, existing_folder
+from .entry_table import EntryTable, pack_rows
+from .layout import Found, Row, identity_field, rows_of, with_frame_folders, without_stray_sound, wrapper_of
+from .listing import FolderListing, Listing, NameListing, checked_extensions, counts_text
+from .patterns import NamePattern
+from .tables import LazyFiles
 
 logger = logging.getLogger(__name__)
+
+# Raise this when the same archive and options give other rows, so that no index serves the old ones.
+_LAYOUT_REVISION = 1
 
 
 class FolderDatabase(Database):
     """The images, videos and arrays in ``root/<identity>/**/<file>``, sorted by name.
 
-    Hidden files, and files with any other extension, are passed over.
+    Hidden files, and files with any other extension, are passed over. Sound files are listed if there is nothing else.
 
-    :param root: The folder that holds a folder for each identity.
-    :param annotations: A folder of Bob's JSON annotations, laid out as ``root`` is.
+    :param root: The folder that holds a folder for each identity. It may also be a zip, an uncompressed tar, a
+        folder inside one (``"faces.zip/train"``), or an fsspec URL of any of those.
+    :param annotations: A local folder of Bob's JSON annotations, laid out as ``root`` is.
+    :param pattern: Such as ``"{subject_id}_{session}.png"``. It matches the end of each path, and its fields become
+        attributes. A field ``subject_id``, ``client_id`` or ``subject`` is the identity.
     :param extensions: List only the files with this extension, or with one of these. The letter case and the leading
-        dot do not matter. Default: all that the loaders read.
+        dot do not matter. Default: the pattern's, or else all that the loaders read.
+    :param frame_folders: Each folder of images is one video, with its frames in natural order.
     """
 
     def __init__(
-        self, root: PathLike, annotations: PathLike | None = None, *, extensions: str | Iterable[str] | None = None
+        self,
+        root: PathLike,
+        annotations: PathLike | None = None,
+        *,
+        pattern: str | None = None,
+        extensions: str | Iterable[str] | None = None,
+        frame_folders: bool = False,
     ) -> None:
-        wanted = checked_extensions([e for e, kind in KINDS.items() if kind != "audio"] if extensions is None else extensions)
-        database_root = DatabaseRoot.at(root, annotations)
-        folder = database_root.folder
-        listing = Listing(folder, wanted)
-        entries, strays = [], []
-        identities: dict[str, str] = {}  # The files of an identity share one string.
-        for path, extension in listing.files:
-            identity, slash, _ = path.partition("/")
-            if slash:
-                entries.append(Entry(database_root, path, extension, identities.setdefault(identity, identity)))
-            else:
-                strays.append(path + extension)
-        self._passed_over = listing.passed_over()
-        _warn_of_left_out(listing.broken_links, f"links in {folder} that lead to no file or folder")
-        if not entries:
-            raise _no_files(folder, strays, wanted, self._passed_over)
-        _warn_of_left_out(strays, f"files that lie directly in {folder}, and so have no identity")
+        options = _Options(pattern, extensions, frame_folders)
+        entries: Sequence[Entry]
+        if (archive := archive_in(root)) is not None:
+            database_root, entries, notes = _in_tree(Archive(archive[0]), archive[1], annotations, options)
+        elif is_url(root):
+            database_root, entries, notes = _in_tree(RemoteTree(str(root)), "", annotations, options)
+        else:
+            database_root, entries, notes = _in_folder(existing_folder("root", root), annotations, options)
+        self._passed_over = notes["passed_over"]
+        for warning in notes["warnings"]:
+            logger.warning("%s", warning)
         super().__init__(database_root, entries)
 
 
@@ -50,14 +69,93 @@ def passed_over(database: Any) -> dict[str, int]:
     return getattr(database, "_passed_over", {}) if isinstance(database, FolderDatabase) else {}
 
 
-def _warn_of_left_out(names: list[str], what: str) -> None:
-    if names:
-        logger.warning("Left out %d %s. The first is %s.", len(names), what, names[0])
+class _Options:
+    """What decides the rows, beside the files themselves."""
+
+    def __init__(self, pattern: str | None, extensions: str | Iterable[str] | None, frame_folders: bool) -> None:
+        self.pattern = None if pattern is None else NamePattern(pattern)
+        self.fields = self.pattern.fields if self.pattern else []
+        if extensions is None and self.pattern and self.pattern.extension:
+            extensions = [self.pattern.extension]
+        self.names_extensions = extensions is not None
+        self.extensions = checked_extensions(KINDS if extensions is None else extensions)
+        self.frame_folders = flag("frame_folders", frame_folders)
+
+    def as_json(self) -> Any:
+        return [self.pattern and self.pattern.text, sorted(self.extensions), self.names_extensions, self.frame_folders]
+
+
+def _in_folder(folder: str, annotations: PathLike | None, options: _Options) -> tuple[DatabaseRoot, list[Entry], Any]:
+    root = DatabaseRoot.at(folder, annotations, options.fields)
+    listing = FolderListing(folder, options.extensions)
+    rows, notes = _arranged(listing, folder, options)
+    if not options.frame_folders:
+        return root, [Entry(root, *row.found[:2], row.identity, row.cells) for row in rows], notes
+    tree = LocalTree(folder, [path + extension for path, extension, _ in listing.files])
+    return root, list(LazyFiles(EntryTable(root, _packed(rows, notes, options), tree))), notes
+
+
+def _in_tree(
+    tree: Tree, inner: str, annotations: PathLike | None, options: _Options
+) -> tuple[DatabaseRoot, LazyFiles, Any]:
+    name = f"{tree.name}/{inner}" if inner else tree.name
+
+    def learn() -> Columns:
+        listing = NameListing(tree, inner, options.extensions)
+        return _packed(
+            *_arranged(listing, name, options, may_be_wrapped=isinstance(tree, Archive) and not inner), options
+        )
+
+    stored = remembered(
+        tree.index_key and ["folder", _LAYOUT_REVISION, tree.index_key, inner, options.as_json()], learn
+    )
+    root = DatabaseRoot.at(stored.facts["folder"], annotations, options.fields)
+    return root, LazyFiles(EntryTable(root, stored, tree)), stored.facts
+
+
+def _arranged(listing: Listing, folder: str, options: _Options, may_be_wrapped: bool = False) -> tuple[list[Row], Any]:
+    """The rows, and as JSON what is to be said of them in each run."""
+    others = collections.Counter(listing.other_extensions)
+    files = listing.files if options.names_extensions else without_stray_sound(listing.files, others)
+    if options.frame_folders:
+        files = with_frame_folders(files)
+    warnings = _left_out(listing.broken_links, f"links in {folder} that lead to no file or folder")
+    wrapper = wrapper_of(files).lstrip("/") if may_be_wrapped and identity_field(options.pattern) is None else ""
+    if wrapper:
+        folder = f"{folder}/{wrapper[:-1]}"
+        warnings.append(
+            f"All files lie in {folder}, so that is taken as the root, and the folders in it as the identities. "
+            "Give it as the root to say so yourself. If it is an identity, give a pattern with {subject_id}."
+        )
+    rows, strays = rows_of(files, options.pattern, wrapper)
+    passed = dict(others.most_common())
+    if not rows:
+        raise _no_files(folder, strays, options.extensions, passed)
+    warnings += _left_out(strays, f"files that lie directly in {folder}, and so have no identity")
+    return rows, {"folder": folder, "passed_over": passed, "warnings": warnings}
+
+
+def _packed(rows: list[Row], notes: Any, options: _Options) -> Columns:
+    found: list[Found] = [row.found for row in rows]
+    cells = {name: [row.cells[place] for row in rows] for place, name in enumerate(options.fields)}
+    identities = (row.identity for row in rows)
+    arrays = pack_rows([one.path for one in found], (one.extension for one in found), identities, cells)
+    arrays["members"] = narrowed([member for one in found for member in one.members])
+    if options.frame_folders:
+        arrays["bounds"] = np.cumsum([0, *(len(one.members) for one in found)])
+    return Columns(arrays, notes)
+
+
+def _left_out(names: list[str], what: str) -> list[str]:
+    return [f"Left out {len(names)} {what}. The first is {names[0]}."] if names else []
 
 
 def _no_files(folder: str, strays: list[str], wanted: frozenset[str], others: dict[str, int]) -> ValueError:
     problem = f"{folder} has no files laid out as <identity>/<file>"
-    remedy = "Put each identity's files in a folder of its own, or list them in a manifest."
+    remedy = (
+        "Put each identity's files in a folder of its own, read the identity from their names with pattern=, or list "
+        "them in a manifest. For WebDataset shards, use TarDatabase, or give a command --identity."
+    )
     if strays:
         return ValueError(f"{problem} ({strays[0]} lies directly in it). {remedy}")
     if others:

@@ -1,20 +1,24 @@
 """From identities, or any other attribute, to class numbers."""
 
+import contextlib
+import itertools
 import json
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._base.checks import optional_number
+from .._base.columns import Coded
 from .._base.errors import raise_from_users_code
 from .biofiles import attributes, flatten, identity_of, is_attack_sample, key_of, key_text, name_of
 from .bonafide import BASIC_SPELLINGS, SPELLINGS, check_unambiguous, mislabelled, truth_of
 from .entries import PathLike
+from .tables import LazyFiles
 
 By = str | Callable[[Any], Any] | None
 
@@ -37,6 +41,25 @@ def class_of(biofile: Any, by: By) -> Any:
             f"'{key_text(key_of(biofile))}' has no {by or 'identity'}. "
             f"Set by= to a callable, or to one of its attributes: {', '.join(attributes(biofile)) or 'it has none'}."
         ) from None
+    return _as_class(value, by)
+
+
+def classes_in_column(biofiles: Sequence[Any], by: By) -> Coded | None:
+    """What `class_of` gives for all files, without making their objects. `None` where only those can tell.
+
+    Two of its values may be equal, and some may be of no file.
+    """
+    column = biofiles.column(by) if isinstance(biofiles, LazyFiles) and not callable(by) else None
+    if column is None:
+        return None
+    values = list(column.values)
+    if by == "is_bonafide" or set(map(type, values)) != {str}:
+        values = [_as_class(value, by) for value in values]
+    lacks_identities = by is None and None in values and (column.codes == values.index(None)).any()
+    return None if lacks_identities else Coded(values, column.codes)
+
+
+def _as_class(value: Any, by: By) -> Any:
     if by == "is_bonafide":
         return BASIC_SPELLINGS.get(str(value).lower(), _plain(value))
     return _plain(value)
@@ -54,6 +77,14 @@ def natural_order(value: Any) -> tuple[Any, ...]:
         return value is not None, value or 0
     parts = re.split(r"([0-9]+)", str(value))
     return 2, [int(part) if place % 2 else part for place, part in enumerate(parts)], str(value)
+
+
+def _in_natural_order(classes: Collection[Any]) -> list[Any]:
+    # The largest sets have millions of identities, which are all numbers. Those sort ten times faster as such.
+    if set(map(type, classes)) == {str} and re.fullmatch(r"(?:(?:0|[1-9][0-9]{,17}),)*+", ",".join([*classes, ""])):
+        with contextlib.suppress(ValueError):
+            return sorted(classes, key=int)
+    return sorted(classes, key=natural_order)
 
 
 class LabelMap:
@@ -85,10 +116,16 @@ class LabelMap:
                 "These are attack detection samples. Say what the label is: "
                 "by='is_bonafide', by='attack_type' or by='subject'."
             )
-        classes = {class_of(biofile, by) for biofile in files}
+        if (column := classes_in_column(files, by)) is None:
+            classes = {class_of(biofile, by) for biofile in files}
+        else:
+            first_rows = column.first_rows()
+            is_present = first_rows < len(files)
+            classes = set(itertools.compress(column.values, is_present))
+            files = files[np.sort(first_rows[is_present])]  # One file of each class is enough from here on.
         if all(isinstance(value, bool) for value in classes):
             classes = {False, True}
-        ordered = sorted(classes, key=natural_order)
+        ordered = _in_natural_order(classes)
         if by == "is_bonafide" and ordered != [False, True]:
             check_unambiguous({class_of(biofile, by): key_text(key_of(biofile)) for biofile in reversed(files)})
             if len(ordered) != 2 or mislabelled(ordered):
@@ -99,15 +136,18 @@ class LabelMap:
 
     def __call__(self, biofile: Any) -> int:
         value = class_of(biofile, self._by)
-        if self._spellings is not None and (truth := truth_of(value, self._spellings)) is not None:
-            value = truth
-        label = self._labels.get(value, self._unknown)
+        label = self._label_of(value)
         if label is None:
             raise ValueError(
                 f"'{key_text(key_of(biofile))}' is of class {value!r}, which is not among the {len(self)} classes of "
                 "this LabelMap. Fit it on all files, or with unknown=-1."
             )
         return label
+
+    def _label_of(self, value: Any) -> int | None:
+        if self._spellings is not None and (truth := truth_of(value, self._spellings)) is not None:
+            value = truth
+        return self._labels.get(value, self._unknown)
 
     def __len__(self) -> int:
         return len(self.classes)
@@ -158,3 +198,16 @@ class LabelMap:
                 stacklevel=2,
             )
         return labels
+
+
+def labels_in_column(biofiles: Sequence[Any], biofile_to_label: Any) -> Coded | None:
+    """All files' labels, with an array as the values. `None` where `biofile_to_label` must be called for each."""
+    if type(biofile_to_label) is not LabelMap or (column := classes_in_column(biofiles, biofile_to_label._by)) is None:
+        return None
+    labels = list(map(biofile_to_label._label_of, column.values))
+    if None in labels:
+        is_unknown = np.array([label is None for label in labels])
+        if is_unknown[column.codes].any():
+            return None  # The call will name the file.
+        labels = [label or 0 for label in labels]
+    return Coded(np.array(labels, np.int64), column.codes)  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""Finding the files below a folder."""
+"""Finding the files below a folder, or among the names in an archive."""
 
 import collections
 import errno
@@ -6,6 +6,9 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+
+from .._storage.trees import Tree
+from .layout import Found
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")
 _NOTES = ("readme", "license", "licence", "copying")
@@ -27,24 +30,68 @@ def counts_text(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {extension}" for extension, count in counts.items())
 
 
+def is_visible(name: str) -> bool:
+    """Whether no part of a path is hidden, or belongs to a Mac or a NAS."""
+    return not any(part.startswith(".") or part in _SYSTEM_FOLDERS for part in name.split("/"))
+
+
 class Listing:
-    """The files below a folder that have one of some extensions, sorted by name, and a count of the others.
+    """The files that have one of some extensions, sorted by name, and a count of the others."""
 
-    Links are followed, except those that lead back to a folder on their own path.
-    """
-
-    def __init__(self, folder: str, extensions: frozenset[str]) -> None:
-        #: Each file's path below the folder without its extension, and that extension as the file spells it.
-        self.files: list[tuple[str, str]] = []
+    def __init__(self, extensions: frozenset[str]) -> None:
+        self.files: list[Found] = []
         #: Links that lead nowhere and are not among the files. Each may have stood for a whole folder.
         self.broken_links: list[str] = []
+        self.other_extensions: collections.Counter[str] = collections.Counter()
         self._extensions = extensions
-        self._other_extensions: collections.Counter[str] = collections.Counter()
-        self._walk(folder, "", frozenset())
 
-    def passed_over(self) -> dict[str, int]:
-        """How many files have each of the other extensions, the commonest first."""
-        return dict(self._other_extensions.most_common())
+    def _listed_extension(self, name: str) -> str | None:
+        """The longest end of `name` that is a wanted extension, so that .nii.gz wins over .gz."""
+        dot = name.find(".")
+        while dot != -1:
+            if name[dot:].lower() in self._extensions:
+                return sys.intern(name[dot:])
+            dot = name.find(".", dot + 1)
+        return None
+
+    def _pass_over(self, name: str) -> None:
+        if name.lower() not in _NOTES:
+            self.other_extensions[os.path.splitext(name)[1].lower() or _NO_EXTENSION] += 1
+
+
+class NameListing(Listing):
+    """Of the folder `inner` of a tree. It has the order that the same files would have on disk."""
+
+    def __init__(self, tree: Tree, inner: str, extensions: frozenset[str]) -> None:
+        super().__init__(extensions)
+        members = members_by_name(tree, inner)
+        for path in sorted(filter(is_visible, members), key=lambda path: path.replace("/", "\0")):
+            name = path.rpartition("/")[2]
+            if extension := self._listed_extension(name):
+                self.files.append(Found(path.removesuffix(extension), extension, (members[path],)))
+            else:
+                self._pass_over(name)
+        self.broken_links = [name for name in tree.broken_links if name.startswith(inner) and is_visible(name)]
+
+
+def members_by_name(tree: Tree, inner: str) -> dict[str, int]:
+    """The members below the folder `inner`. Of two with one name the later counts, as it would when unpacked."""
+    prefix = inner + "/" if inner else ""
+    names = (name.removeprefix("./").lstrip("/") for name in tree.names)
+    members = {name[len(prefix) :]: member for member, name in enumerate(names) if name.startswith(prefix)}
+    if not members:
+        folders = sorted({name.partition("/")[0] for name in tree.names if "/" in name and is_visible(name)})
+        there = f" Its folders are {', '.join(folders[:8])}." if folders else ""
+        raise FileNotFoundError(f"{tree.name} has {f'no folder {inner}' if inner else 'no files'}. Check root.{there}")
+    return members
+
+
+class FolderListing(Listing):
+    """Of a local folder. Links are followed, except those that lead back to a folder on their own path."""
+
+    def __init__(self, folder: str, extensions: frozenset[str]) -> None:
+        super().__init__(extensions)
+        self._walk(folder, "", frozenset())
 
     def _walk(self, folder: str, prefix: str, ancestors: frozenset[str]) -> None:
         real = os.path.realpath(folder)
@@ -58,20 +105,11 @@ class Listing:
                 self._walk(child.path, path + "/", ancestors | {real})
             elif extension and link_error != errno.ELOOP:
                 # A link to a missing file stays in the list, so that loading reports the loss.
-                self.files.append((path.removesuffix(extension), extension))
+                self.files.append(Found(path.removesuffix(extension), extension, (len(self.files),)))
             elif link_error is not None:
                 self.broken_links.append(path)
-            elif child.name.lower() not in _NOTES:
-                self._other_extensions[os.path.splitext(child.name)[1].lower() or _NO_EXTENSION] += 1
-
-    def _listed_extension(self, name: str) -> str | None:
-        """The longest end of `name` that is a wanted extension, so that .nii.gz wins over .gz."""
-        dot = name.find(".")
-        while dot != -1:
-            if name[dot:].lower() in self._extensions:
-                return sys.intern(name[dot:])
-            dot = name.find(".", dot + 1)
-        return None
+            else:
+                self._pass_over(child.name)
 
 
 def _visible_children(folder: str) -> list[os.DirEntry[str]]:

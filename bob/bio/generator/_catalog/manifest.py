@@ -1,35 +1,40 @@
 """A database that is a table, a row a file."""
 
-import csv
-import io
-import itertools
 import logging
+import os
 import posixpath
 import re
-from collections.abc import Iterator
-from os import fsdecode
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from .._base.kinds import NEWER_EXTENSIONS, split_extension
-from .entries import Database, DatabaseRoot, Entry, PathLike
+from .._storage.column_files import Columns
+from .._storage.remote import is_url
+from .._storage.trees import Archive, RemoteTree, Tree, archive_in
+from .entries import Database, DatabaseRoot, Entry, PathLike, TableRow, existing_folder
+from .entry_table import EntryTable, pack_rows
+from .listing import is_visible, members_by_name
+from .manifest_text import IDENTITY_NAMES, PATH_NAMES, ColumnNames, ManifestText, column_names, column_of
+from .tables import LazyFiles
 
 logger = logging.getLogger(__name__)
 
-_PATH_NAMES = ("path", "filename")
-_IDENTITY_NAMES = ("subject_id", "subject", "client_id")
-_SEPARATORS = ",;\t"
-_MOST_TITLE_LINES = 100
-
 
 class ManifestDatabase(Database):
-    """The files that a CSV table lists, in its order.
+    """The files that a table or a plain list names, in its order.
 
-    It needs the columns ``path`` (or ``filename``) and ``subject_id`` (or ``subject``, ``client_id``). Each column
-    becomes an attribute of the entries, in lower case with ``_`` for spaces. All values stay text.
+    It needs a column ``path`` (or ``filename``). A column ``subject_id`` (or ``subject``, ``client_id``) is the
+    identity. Each column becomes an attribute of the entries, in lower case with ``_`` for spaces. Values stay text.
 
     :param csv_path: A UTF-8 file, separated by commas, semicolons or tabs.
-    :param root: Where the paths start. Default: the table's folder.
-    :param annotations: A folder of Bob's JSON annotations, laid out as ``root`` is.
+    :param root: Where the paths start: a folder, an archive or a URL, as for :class:`FolderDatabase`. Default: the
+        table's folder.
+    :param annotations: A local folder of Bob's JSON annotations, laid out as ``root`` is.
+    :param columns: For a list with no header, its columns' names, with ``None`` for one to ignore. For a header with
+        other names, a dict from those to ours. With either, spaces may separate the columns too.
     :param add_extension: Added to each path, for tables that list files without their extension, as Bob's do.
     """
 
@@ -39,22 +44,139 @@ class ManifestDatabase(Database):
         root: PathLike | None = None,
         annotations: PathLike | None = None,
         *,
+        columns: ColumnNames = None,
         add_extension: str | None = None,
     ) -> None:
         added = _checked_extension(add_extension)
-        table = _Table(Path(fsdecode(csv_path)).expanduser())
-        database_root = DatabaseRoot.at(table.path.parent if root is None else root, annotations, table.names)
-        entries = []
-        first_lines: dict[str, int] = {}
-        for line, cells in table.rows():
-            name = posixpath.normpath(cells[table.path_column].replace("\\", "/"))
-            if (first := first_lines.setdefault(name, line)) != line:
-                logger.warning("%s lists %s twice, in lines %d and %d.", table.path, name, first, line)
-            path, extension = (name, added) if added else _key_and_extension(name)
-            entries.append(Entry(database_root, path, extension, cells[table.identity_column], cells))
-        if not entries:
-            raise table.error(table.header_line, "no row follows this header. List a file on each line.")
-        super().__init__(database_root, entries)
+        text = ManifestText(Path(os.fsdecode(csv_path)).expanduser(), columns)
+        listing = _Listing(str(text.path), "line", text.names, added)
+        for line, cells in text.rows():
+            identity = None if text.identity_column is None else cells[text.identity_column]
+            listing.add(line, cells[text.path_column], identity, cells)
+        if not listing.rows:
+            raise text.error(text.header_line, "no row follows this header. List a file on each line.")
+        super().__init__(*listing.below(text.path.parent if root is None else root, annotations, is_text=True))
+
+    @classmethod
+    def from_rows(
+        cls, rows: Iterable[Mapping[str, Any]] | Any, root: PathLike | None = None, annotations: PathLike | None = None
+    ) -> Self:
+        """From dicts or a pandas ``DataFrame``, with the columns of a manifest.
+
+        The identity becomes text. All other values keep their type. ``root`` defaults to the working directory.
+        """
+        listed = list(rows.to_dict("records") if hasattr(rows, "to_dict") else rows)
+        if not listed or not all(isinstance(row, Mapping) for row in listed):
+            raise ValueError(
+                "from_rows takes a DataFrame, or a dict for each file: [{'path': ..., 'subject_id': ...}]."
+            )
+        given = list(dict.fromkeys(name for row in listed for name in row))
+        names = column_names(list(map(str, given)))
+        path_column, identity_column = column_of(names, PATH_NAMES), column_of(names, IDENTITY_NAMES)
+        if path_column is None or len(set(names)) < len(names):
+            raise ValueError(f"The rows need a 'path' (or 'filename'), and each name once. They have {given}.")
+        listing = _Listing("The table", "row", names, "")
+        for number, row in enumerate(listed):
+            cells = tuple(map(row.get, given))
+            for column in (path_column, identity_column):
+                if column is not None and _is_empty(cells[column]):
+                    raise ValueError(f"Row {number} has no {names[column]!r}. Fill it in, or remove the row.")
+            path = cells[path_column]
+            identity = None if identity_column is None else _as_text(cells[identity_column])
+            listing.add(
+                number, os.fsdecode(path) if isinstance(path, bytes | os.PathLike) else str(path), identity, cells
+            )
+        database = cls.__new__(cls)
+        Database.__init__(database, *listing.below("." if root is None else root, annotations, is_text=False))
+        return database
+
+
+class _Row(NamedTuple):
+    """What becomes an entry."""
+
+    path: str
+    extension: str
+    identity: str | None
+    cells: tuple[Any, ...]
+
+
+class _Listing:
+    """The rows of a table called `title`, in which each has a `unit` with a number."""
+
+    def __init__(self, title: str, unit: str, names: list[str], added_extension: str) -> None:
+        self._title, self._unit, self._names, self._added = title, unit, names, added_extension
+        self._first_numbers: dict[str, int] = {}
+        self.rows: list[_Row] = []
+
+    def add(self, number: int, path: str, identity: str | None, cells: tuple[Any, ...]) -> None:
+        name = posixpath.normpath(path.replace("\\", "/"))
+        if (first := self._first_numbers.setdefault(name, number)) != number:
+            logger.warning("%s lists %s twice, in %ss %d and %d.", self._title, name, self._unit, first, number)
+        key, extension = (name, self._added) if self._added else _key_and_extension(name)
+        self.rows.append(_Row(key, extension, identity, cells))
+
+    def below(
+        self, root: PathLike, annotations: PathLike | None, is_text: bool
+    ) -> tuple[DatabaseRoot, Sequence[Entry]]:
+        """Only cells of text go into columns. Others stay the objects that they are."""
+        archive = archive_in(root)
+        if archive is None and not is_url(root):
+            local_root = DatabaseRoot.at(existing_folder("root", root), annotations, self._names)
+            return local_root, [Entry(local_root, *row) for row in self.rows]
+        paths, extensions, identities, cells = zip(*self.rows, strict=True)
+        by_name = dict(zip(self._names, zip(*cells, strict=True), strict=True)) if is_text else {}
+        arrays = pack_rows(paths, extensions, identities, by_name)
+        names = list(map(str.__add__, paths, extensions))
+        tree: Tree
+        if archive is None:
+            self._refuse_other_places(str(root))
+            tree = RemoteTree(str(root), names)
+            folder = tree.name
+        else:
+            tree = Archive(archive[0])
+            folder, arrays["members"] = _members(tree, archive[1], names)
+        database_root = DatabaseRoot.at(folder, annotations, self._names)
+        table = EntryTable(database_root, Columns(arrays), tree)
+        if is_text:
+            return database_root, LazyFiles(table)
+        return database_root, [Entry(database_root, *row, TableRow(table, at)) for at, row in enumerate(self.rows)]
+
+    def _refuse_other_places(self, url: str) -> None:
+        for name, number in self._first_numbers.items():
+            if re.match(r"/|\.\.(/|$)|[\w+.:-]+:/", name):
+                raise ValueError(
+                    f"{self._title}, {self._unit} {number}: its path does not lie below {url}. Only the root says "
+                    "where files are fetched from, so list each path from there."
+                )
+
+
+def _members(archive: Tree, inner: str, names: list[str]) -> tuple[str, Any]:
+    """The folder of the archive that `names` start at, and the number of each there, or -1."""
+    members = members_by_name(archive, inner)
+    folder = f"{archive.name}/{inner}" if inner else archive.name
+    # A list knows nothing of the folders that its archive has wrapped the files in.
+    while members.keys().isdisjoint(names):
+        tops = {name.partition("/")[0] for name in members if "/" in name and is_visible(name)}
+        if len(tops) != 1:
+            example = min(filter(is_visible, members), default="nothing")
+            raise FileNotFoundError(
+                f"{folder} has none of the listed files, such as {names[0]}. It has {example}, for instance. Add the "
+                "folder inside the archive to root=, or check add_extension=."
+            )
+        prefix = tops.pop() + "/"
+        members = {name[len(prefix) :]: member for name, member in members.items() if name.startswith(prefix)}
+        folder += "/" + prefix[:-1]
+    return folder, np.array([members.get(name, -1) for name in names], np.int64)
+
+
+def _is_empty(value: Any) -> bool:
+    """pandas has several values for an empty cell."""
+    return value is None or (isinstance(value, str) and not value.strip()) or repr(value) in ("nan", "<NA>", "NaT")
+
+
+def _as_text(identity: Any) -> str:
+    """pandas turns a column of whole numbers into floats once it has had an empty cell."""
+    return str(int(identity)) if isinstance(identity, float) and identity.is_integer() else str(identity)
 
 
 def _checked_extension(extension: str | None) -> str:
@@ -69,81 +191,3 @@ def _key_and_extension(name: str) -> tuple[str, str]:
     """Saved states and caches know a file by its key, so the row a.heic keeps the key a.heic that version 1.0 gave."""
     key, extension = split_extension(name)
     return (name, "") if extension[1:].lower() in NEWER_EXTENSIONS else (key, extension)
-
-
-def _column_names(cells: list[str]) -> list[str]:
-    return [re.sub(r"[\s_-]+", "_", cell.strip().lower()).replace("file_name", "filename") for cell in cells]
-
-
-class _Table:
-    """A CSV file with its header found and checked. Its errors name the line."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            self._lines = io.StringIO(path.read_text(encoding="utf-8-sig"))
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise self.error(line, "this is not UTF-8 text. Save the table as 'CSV UTF-8'.") from None
-        self.header_line, self._separator, self.names = self._find_header()
-        self.path_column = self._column(_PATH_NAMES)
-        self.identity_column = self._column(_IDENTITY_NAMES)
-        if twice := [name for place, name in enumerate(self.names) if name in self.names[:place]]:
-            raise self.error(self.header_line, f"two columns are named {twice[0]!r}. Rename one.")
-
-    def error(self, line: int, problem: str) -> ValueError:
-        return ValueError(f"{self.path}, line {line}: {problem}")
-
-    def _find_header(self) -> tuple[int, str, list[str]]:
-        nearest = 1, "no line names both"
-        for number, line in enumerate(itertools.islice(self._lines, _MOST_TITLE_LINES), 1):
-            for separator in _SEPARATORS:
-                names = _column_names(self._split(line, separator))
-                found = [not set(names).isdisjoint(wanted) for wanted in (_PATH_NAMES, _IDENTITY_NAMES)]
-                if all(found):
-                    return number, separator, [name or f"_{place}" for place, name in enumerate(names)]
-                if any(found):
-                    nearest = number, f"this line has {', '.join(filter(None, names))}"
-        raise self.error(
-            nearest[0],
-            "the header needs a column 'path' (or 'filename') and a column 'subject_id' (or 'subject', 'client_id'), "
-            f"separated by commas, semicolons or tabs, but {nearest[1]}.",
-        )
-
-    @staticmethod
-    def _split(line: str, separator: str) -> list[str]:
-        return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
-
-    def _column(self, wanted: tuple[str, ...]) -> int:
-        return next(self.names.index(name) for name in wanted if name in self.names)
-
-    def rows(self) -> Iterator[tuple[int, tuple[str, ...]]]:
-        reader = csv.reader(self._lines, delimiter=self._separator, skipinitialspace=True)
-        line = self.header_line + 1
-        try:
-            for row in reader:
-                cells = [cell.strip() for cell in row]
-                if any(cells) and not self._repeats_header(cells):
-                    yield line, self._checked(line, cells, reader.line_num + self.header_line > line)
-                line = self.header_line + reader.line_num + 1
-        except csv.Error as error:
-            raise self.error(line, f"{error}. Check its quotes.") from None
-
-    def _repeats_header(self, cells: list[str]) -> bool:
-        """Whether this row is the header again, as in tables that were joined."""
-        at = slice(self.path_column, self.path_column + 1)
-        return len("".join(cells[at])) < 12 and _column_names(cells[at]) == self.names[at]
-
-    def _checked(self, line: int, cells: list[str], spans_lines: bool) -> tuple[str, ...]:
-        width = len(self.names)
-        if spans_lines and any(self._separator in cell.partition("\n")[2] for cell in cells):
-            raise self.error(line, "a quote opens here and swallows the rows below. Close it.")
-        if any(cells[width:]):
-            raise self.error(
-                line, f"it has {len(cells)} cells, the header {width}. Quote a cell that holds {self._separator!r}."
-            )
-        cells += [""] * (width - len(cells))
-        for column in (self.path_column, self.identity_column):
-            if not cells[column]:
-                raise self.error(line, f"its {self.names[column]!r} is empty. Fill it in, or remove the line.")
-        return tuple(cells[:width])

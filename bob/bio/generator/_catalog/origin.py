@@ -3,16 +3,20 @@
 import functools
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._base.errors import Unreadable
 from .._base.kinds import Kind, kind_of
 from .._base.memo import Memo
-from .._storage.blob import Blob, FileBlob
+from .._storage.blob import Blob, FileBlob, FrameFolder
 from .biofiles import is_path, key_of, key_text
-from .entries import Entry, full_path
+from .domains import database_of, unwrapped
+from .entries import Entry, TableRow, full_path, is_local, stored_blob
 from .stats import FileStats
+from .tables import LazyFiles
 
 _PLAIN_LOADERS = {"load", "open_file", "BioFile.load", "File.load", "LegacyFile.load"}
 _PLAIN_MODULES = ("bob.io.base", "bob.bio.base.database")
@@ -35,7 +39,7 @@ class Origin(NamedTuple):
     #: Bob's annotations refer to the image as it is stored, whatever its EXIF orientation says.
     from_bob: bool = False
     video: BobVideo | None = None
-    #: Set where the bytes are no local file: in an archive, on a server or in a folder of frames. `path` is then a name.
+    #: Set for a file in an archive or on a server, and for a folder of frames. `path` is then only its name.
     stored: Blob | None = None
 
     @property
@@ -45,7 +49,7 @@ class Origin(NamedTuple):
 
     @property
     def kind(self) -> Kind | None:
-        return "video" if self.video else kind_of(self.path or "")
+        return "video" if self.video or isinstance(self.stored, FrameFolder) else kind_of(self.path or "")
 
 
 class Item:
@@ -54,7 +58,7 @@ class Item:
     __slots__ = ("_origin", "biofile", "blob", "database", "memo", "number", "stats")
 
     def __init__(self, database: Any, biofile: Any, number: int = 0, stats: FileStats | None = None) -> None:
-        self.database, self.biofile = database, biofile
+        self.database, self.biofile = database_of(biofile, database), biofile
         #: Set for a file of a catalog, to its number there and the catalog's columns.
         self.number, self.stats = number, stats
         #: What a loader's `source` gave, so that it is asked only once for this item.
@@ -70,7 +74,7 @@ class Item:
     @property
     def origin(self) -> Origin:
         if self._origin is None:
-            self._origin = _locate(self.database, self.biofile)
+            self._origin = _locate(self.database, unwrapped(self.biofile))
         return self._origin
 
     def __str__(self) -> str:
@@ -79,7 +83,7 @@ class Item:
 
     def own_data(self) -> Any:
         """What the file's own class loads."""
-        biofile = self.biofile
+        biofile = unwrapped(self.biofile)
         if not callable(load := getattr(biofile, "load", None)):
             return getattr(biofile, "data", None)
         return load(*_directory_and_extension(self.database, biofile)) if _takes_two(load) else load()
@@ -93,12 +97,35 @@ class Item:
 def plain_path(database: Any, biofile: Any) -> str | None:
     """The path of a file that is nothing but a name, as a folder's or a manifest's is. `None` for any other."""
     if type(biofile) is Entry:
-        return full_path(biofile)
+        return full_path(biofile) if is_local(biofile) else None
     if not is_path(biofile):
         return None
     path = biofile if type(biofile) is str else os.fsdecode(biofile)
     directory = getattr(database, "original_directory", None)
     return os.path.join(directory, path) if directory else path
+
+
+def stored_blob_of(item: Item) -> Blob | None:
+    """The blob of a file in an archive or on a server. Unlike `origin`, it calls no code of the user's."""
+    file = unwrapped(item.biofile)
+    return item.origin.stored if type(file) is Entry and not is_local(file) else None
+
+
+def total_bytes_of(database: Any, biofiles: Sequence[Any], files: Any) -> int:
+    """The size of some of `biofiles` together. A file counts 0 if it is missing, or only its server knows."""
+    if isinstance(biofiles, LazyFiles):
+        return biofiles.table.total_bytes(biofiles.rows(files))
+    return sum(_size_of(Item(database, biofiles[file])) for file in files)
+
+
+def _size_of(item: Item) -> int:
+    file = unwrapped(item.biofile)
+    if type(file) is Entry and isinstance(row := file._stored, TableRow):
+        return row.table.total_bytes(np.array([row.row]))
+    try:
+        return item.origin.stored.size() if item.origin.stored else os.stat(item.origin.path or "").st_size
+    except (OSError, ValueError, Unreadable):
+        return 0
 
 
 def _takes_two(load: Callable[..., Any]) -> bool:
@@ -112,6 +139,9 @@ def _takes_two(load: Callable[..., Any]) -> bool:
 def _locate(database: Any, biofile: Any) -> Origin:
     if (path := plain_path(database, biofile)) is not None:
         return Origin(path, direct=True)
+    if type(biofile) is Entry:
+        blob = stored_blob(biofile)
+        return Origin(str(blob), direct=True, stored=blob)
     if hasattr(biofile, "make_path"):
         return _locate_file(database, biofile)
     return _locate_sample(biofile)

@@ -6,14 +6,15 @@ from typing import Any
 
 from .._base.checks import one_of
 from .biofiles import flatten
+from .combined import CombinedDatabase
 from .entries import Database
 
 _GROUPS = ("train", "world", "dev", "eval")
 
 
-def samples_of(database: Any, groups: str | Sequence[str] | None) -> list[Any]:
+def samples_of(database: Any, groups: str | Sequence[str] | None) -> Sequence[Any]:
     """Default: the training group, which Bob calls `train` or `world`."""
-    if isinstance(database, Database):
+    if isinstance(database, Database | CombinedDatabase):
         if groups:
             raise ValueError(f"A {type(database).__name__} has no groups. Leave groups out, or set biofiles.")
         return database.objects()

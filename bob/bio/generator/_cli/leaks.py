@@ -1,46 +1,68 @@
 """What two sets of files have in common."""
 
 import collections
+import contextlib
 import hashlib
-import os
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from .._base.errors import Unreadable
 from .._catalog.biofiles import flatten, identity_of
 from .._catalog.labels import natural_order
 from .._catalog.origin import Item
+from .._storage.blob import FrameFolder
 
 
 def find_leaks(first: dict[str, Any], second: dict[str, Any]) -> dict[str, list[str]]:
     """Takes two generators' arguments."""
-    ours, theirs = ([Item(one["database"], file) for file in flatten(one["biofiles"])] for one in (first, second))
+    ours, theirs = (_Files(one["database"], flatten(one["biofiles"])) for one in (first, second))
     return {
-        "Identities in both sets": sorted(_identities(ours) & _identities(theirs), key=natural_order),
+        "Identities in both sets": sorted(ours.identities() & theirs.identities(), key=natural_order),
         "Identical files in both sets": _identical_files(ours, theirs),
     }
 
 
-def _identities(items: list[Item]) -> set[str]:
-    return {str(identity) for item in items if (identity := identity_of(item.biofile)) is not None}
+class _Files:
+    """One of the two sets."""
+
+    def __init__(self, database: Any, biofiles: Sequence[Any]) -> None:
+        self._database, self._biofiles = database, biofiles
+
+    def item(self, file: int) -> Item:
+        return Item(self._database, self._biofiles[file])
+
+    def identities(self) -> set[str]:
+        return {str(identity) for biofile in self._biofiles if (identity := identity_of(biofile)) is not None}
+
+    def by_size(self) -> dict[int, list[int]]:
+        """The files that have any bytes. One that cannot be read is reported by the check of its own set."""
+        by_size = collections.defaultdict(list)
+        for file in range(len(self._biofiles)):
+            with contextlib.suppress(OSError, ValueError, Unreadable):
+                if (blob := self.item(file).origin.blob) is not None:
+                    by_size[blob.size()].append(file)
+        return by_size
+
+    def by_content(self, files: list[int]) -> Iterator[tuple[bytes, int]]:
+        for file in files:
+            with contextlib.suppress(OSError, Unreadable):
+                yield _digest(self.item(file).origin.blob), file
 
 
-def _identical_files(ours: list[Item], theirs: list[Item]) -> list[str]:
+def _identical_files(ours: _Files, theirs: _Files) -> list[str]:
     """Only files of equal size are read."""
-    their_sizes = _by_size(theirs)
+    their_sizes = theirs.by_size()
     pairs = []
-    for size, items in _by_size(ours).items():
-        twins = {_content(item): item for item in reversed(their_sizes.get(size, []))}
-        pairs += [f"{item} and {twin}" for item in items if twins and (twin := twins.get(_content(item)))]
+    for size, files in ours.by_size().items():
+        twins = dict(theirs.by_content(their_sizes.get(size, [])[::-1]))
+        for digest, file in ours.by_content(files if twins else []):
+            if digest in twins:
+                pairs.append(f"{ours.item(file)} and {theirs.item(twins[digest])}")
     return pairs
 
 
-def _by_size(items: list[Item]) -> dict[int, list[Item]]:
-    by_size = collections.defaultdict(list)
-    for item in items:
-        if os.path.isfile(path := item.origin.path or ""):
-            by_size[os.path.getsize(path)].append(item)
-    return by_size
-
-
-def _content(item: Item) -> bytes:
-    with open(item.path(), "rb") as file:
+def _digest(blob: Any) -> bytes:
+    if isinstance(blob, FrameFolder):
+        return hashlib.sha256(b"".join(map(_digest, blob.frames))).digest()
+    with blob.open() as file:
         return hashlib.file_digest(file, "sha256").digest()

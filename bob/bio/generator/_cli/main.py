@@ -11,8 +11,9 @@ from .plumbing import Command, SizeType, verbose_option, write_template
 
 _SOURCES_HELP = """
 
-SOURCES is a folder laid out as <identity>/<file>, a CSV manifest, or a chain of Bob config files and entry points.
-Configs may follow a folder or a manifest. Options override them."""
+SOURCES is a folder, zip, tar or URL laid out as <identity>/<file>; a manifest; a .rec file; WebDataset shards, such as
+'train-*.tar'; or a chain of Bob config files and entry points. Configs may also follow the others. Options override
+them."""
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -29,7 +30,12 @@ def _data_command(function: Callable[..., None]) -> click.Command:
         click.option("-g", "--groups", multiple=True, help="A Bob database's group: train (the default), dev or eval."),
         click.option("--root", type=click.Path(), help="Where a manifest's paths start. Default: its folder."),
         click.option("--add-extension", metavar="EXT", help="Add this to each path of a manifest, such as .png."),
-        click.option("--annotations", type=click.Path(), help="The annotations' folder, for a folder or a manifest."),
+        click.option("--columns", help="A list's columns (path,subject_id), or a header's renaming (image_id=path)."),
+        click.option("--pattern", help="Read attributes from a folder's file names: '{subject_id}_{session}.png'."),
+        click.option("--extensions", help="List only a folder's files with these extensions: jpg,png."),
+        click.option("--frame-folders", is_flag=True, help="Each folder of images is one video."),
+        click.option("--identity", help="The attribute that is the identity in shards, or 'none'. Default: cls."),
+        click.option("--annotations", type=click.Path(), help="The annotations' folder, unless a config names it."),
         click.option("--size", type=SizeType(), help="Scale images or frames to this, such as 112x112."),
         click.option(
             "--crop",
@@ -93,12 +99,14 @@ def check(against: tuple[str, ...], against_groups: tuple[str, ...], **data: Any
     """Read everything, and list what is wrong. Exits 1 on findings."""
     from .arguments import arguments_of
     from .checking import run_check
+    from .databases import OPTIONS
 
-    arguments = arguments_of(**data).generator
+    # An option that is only for the second set is no mistake.
+    arguments = arguments_of(**data, strict=not against).generator
     other = None
     if against or against_groups:
-        manifest_options = {"root": data["root"], "add_extension": data["add_extension"]}
-        other = arguments_of(against or data["sources"], against_groups, strict=False, **manifest_options).generator
+        layout = {name: data[name] for name in OPTIONS if name != "annotations"}
+        other = arguments_of(against or data["sources"], against_groups, strict=False, **layout).generator
     if run_check(arguments, other):
         raise click.exceptions.Exit(1)
 
@@ -132,6 +140,7 @@ def annotate(output: str, yunet: str | None, every: int, dask_client: str | None
     from .annotating import run_annotate
     from .arguments import arguments_of
 
+    Path(output).mkdir(parents=True, exist_ok=True)  # A config may name it as its database's annotations.
     arguments = arguments_of(**data)
     if not run_annotate(arguments, output, yunet, every, dask_client or arguments.dask_client):
         raise click.exceptions.Exit(1)

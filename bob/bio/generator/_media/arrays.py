@@ -9,8 +9,10 @@ import h5py
 import numpy as np
 
 from .._base.errors import Unreadable, closed_on_failure
+from .._storage.blob import Blob, FileBlob
 from . import formats
 from .limits import check_array_size, check_picture_size
+from .npy import NpyRows
 from .picture import check_picture_shape, is_picture_shape
 
 # HDF5 makes up the parts of an array that were never written, so a tiny file can declare any size. Past the first
@@ -24,19 +26,20 @@ _LEAST_ROW_BYTES = 16
 class Stored:
     """An open file. Its rows are read as they are asked for, into arrays that outlive it."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, source: str | Blob) -> None:
+        blob = FileBlob(source) if isinstance(source, str) else source
         self._data: Any
         self._file: h5py.File | None = None
         #: The frames' numbers, if the file has any.
         self.indices: Sequence[Any] | None = None
-        with open(path, "rb") as file:
+        with blob.open() as file:
             head = file.read(formats.HEAD_BYTES)
         if head.startswith(np.lib.format.MAGIC_PREFIX):
-            self._data = _map_npy(path)
+            self._data = _open_npy(blob)
         else:
-            self._file = _open_hdf5(path, head)
+            self._file = _open_hdf5(blob, head)
             with closed_on_failure(self._file):
-                self._data, self.indices = _contents(self._file)
+                self._data, self.indices = _contents(self._file, blob)
 
         # Where each frame is an array of its own, the first stands for all.
         is_list = isinstance(self._data, list)
@@ -77,21 +80,21 @@ def _loaded(data: Any) -> Any:
     return data[()] if isinstance(data, h5py.Dataset) else data
 
 
-def _map_npy(path: str) -> Any:
+def _open_npy(blob: Blob) -> Any:
     try:
         with np.errstate(over="ignore"):  # NumPy multiplies the declared lengths in 64 bits.
-            return np.load(path, mmap_mode="r", allow_pickle=False)
+            return NpyRows(blob) if blob.path is None else np.load(blob.path, mmap_mode="r", allow_pickle=False)
     except (ValueError, OverflowError, EOFError) as error:
         if "Python objects" in str(error):
             raise Unreadable("it is a NumPy file of pickled Python objects", formats.PICKLE.remedy) from error
         raise Unreadable(f"it is cut off or damaged: it does not hold the array that it declares ({error})") from error
 
 
-def _open_hdf5(path: str, head: bytes) -> h5py.File:
+def _open_hdf5(blob: Blob, head: bytes) -> h5py.File:
     # An HDF5 file may start with a block of other data, as MATLAB's do, so its first bytes cannot rule it out.
-    if h5py.is_hdf5(path):
+    if h5py.is_hdf5(blob.path) if blob.path else formats.HDF5 in map(formats.identify, (head, head[512:])):
         try:
-            return h5py.File(path, "r")
+            return h5py.File(blob.path or blob.open(), "r")
         except OSError as error:
             if error.errno is not None:  # The system refused, for example because a writer has locked the file.
                 raise
@@ -108,21 +111,21 @@ def _open_hdf5(path: str, head: bytes) -> h5py.File:
     raise Unreadable("it is neither an HDF5 file nor a NumPy array file" if head else "it is empty")
 
 
-def _contents(file: h5py.File) -> tuple[Any, Sequence[Any] | None]:
+def _contents(file: h5py.File, blob: Blob) -> tuple[Any, Sequence[Any] | None]:
     """The array, or a list with one for each frame; and the frames' numbers."""
     names = set(file)
     if names == {"data", "indices"}:
-        data, indices = _datasets(file, ["data", "indices"])
+        data, indices = _datasets(file, blob, ["data", "indices"])
         return data, list(indices[()])
     frames = [name.removeprefix("Frame_") for name in names if name.startswith("Frame_")]
     if frames:
         frames.sort(key=lambda name: (0, int(name), "") if name.isdecimal() else (1, 0, name))
-        return _datasets(file, [f"Frame_{name}/array" for name in frames]), frames
-    (dataset,) = _datasets(file, [next(iter(names)) if len(names) == 1 else "array"])
+        return _datasets(file, blob, [f"Frame_{name}/array" for name in frames]), frames
+    (dataset,) = _datasets(file, blob, [next(iter(names)) if len(names) == 1 else "array"])
     return dataset, None
 
 
-def _datasets(file: h5py.File, names: list[str]) -> list[h5py.Dataset]:
+def _datasets(file: h5py.File, blob: Blob, names: list[str]) -> list[h5py.Dataset]:
     datasets = [file.get(name) for name in names]
     if not all(isinstance(dataset, h5py.Dataset) and dataset.shape is not None for dataset in datasets):
         raise Unreadable(
@@ -130,7 +133,7 @@ def _datasets(file: h5py.File, names: list[str]) -> list[h5py.Dataset]:
         )
     declared = sum(map(_declared_bytes, datasets))
     if declared > _ALWAYS_PLAUSIBLE_BYTES:
-        on_disk = sum(map(os.path.getsize, set().union(*map(_files_behind, datasets))))
+        on_disk = sum(map(os.path.getsize, set().union(*map(_files_behind, datasets)))) if blob.path else blob.size()
         if declared > on_disk * _MOST_COMPRESSION:
             raise Unreadable(
                 f"it declares {declared:,} bytes of data, but has only {on_disk:,} on disk. "

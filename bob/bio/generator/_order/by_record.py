@@ -27,17 +27,20 @@ class RecordOrder(Order):
         raise NotImplementedError(f"{type(self).__name__} must override permutation(self, inputs, total).")
 
     def locator(self, inputs: EpochInputs) -> Locator:
-        listed = Concatenation(np.arange(inputs.num_files), inputs.counts())
-        permutation = np.asarray(self.permutation(inputs, listed.total))
-        if not _is_permutation(permutation, listed.total):
+        # Where each file is one record, a record's number is its file's. That spares 24 bytes for each of millions.
+        listed = None if inputs.one_record_per_file else Concatenation(np.arange(inputs.num_files), inputs.counts())
+        total = inputs.num_files if listed is None else listed.total
+        permutation = np.asarray(self.permutation(inputs, total))
+        if not _is_permutation(permutation, total):
             raise ValueError(
-                f"{type(self).__name__}.permutation must return each number from 0 to {listed.total - 1} once, in one "
+                f"{type(self).__name__}.permutation must return each number from 0 to {total - 1} once, in one "
                 f"flat array. It returned {permutation!r}, of shape {permutation.shape}."
             )
 
         def locate(places: Ints) -> tuple[Ints, Ints, Ints]:
-            draws, places = np.divmod(places, listed.total)
-            files, numbers = listed.locate(permutation[places].astype(np.int64))
+            draws, places = np.divmod(places, total)
+            records = permutation[places].astype(np.int64)
+            files, numbers = (records, np.zeros_like(records)) if listed is None else listed.locate(records)
             return files, numbers, draws
 
         return locate

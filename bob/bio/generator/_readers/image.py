@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 
-from .._base.kinds import kind_of
 from .._catalog.origin import Item
 from .._media.arrays import Stored
 from .._media.image import check_is_image, decode_image
@@ -56,7 +55,7 @@ class ImageReader(LoaderReader):
         blob = self.blob_of(item)
         if blob is None:
             return ArrayPicture.from_bob(own_pixels(item), color)
-        if blob.path is not None and kind_of(blob.path) == "array":
-            with contextlib.closing(Stored(blob.path)) as stored:
+        if blob.kind() == "array":
+            with contextlib.closing(Stored(blob)) as stored:
                 return ArrayPicture.from_bob(stored.picture(), color)
         return ArrayPicture(decode_image(blob, color, self._is_upright(item)))

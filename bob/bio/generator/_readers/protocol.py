@@ -128,6 +128,8 @@ class Reader(abc.ABC):
     thread_safe = True
     #: Whether it gives other records in each epoch. For a user's `load_data`, this is set once that was seen.
     draws_at_random = False
+    #: Whether it reads a file's attributes, such as a manifest's `channel`, so that workers need more than names.
+    needs_attributes = False
 
     @abc.abstractmethod
     def open(self, item: Item, epoch: Epoch) -> Cursor: ...

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._base.errors import Unreadable
+from .._base.kinds import Kind, kind_of
 
 _FIRST_READ_BYTES = 1 << 16
 # Without O_NONBLOCK, a named pipe among the files would hang the pass.
@@ -34,6 +35,10 @@ class Blob(abc.ABC):
     @abc.abstractmethod
     def stamp(self) -> Any:
         """Hashable JSON that changes when the bytes may have. It should not have to fetch them."""
+
+    def kind(self) -> Kind | None:
+        """What its extension promises."""
+        return kind_of(str(self))
 
     def read(self, check_start: Callable[[bytes], Any] | None = None) -> bytes:
         """All the bytes. A large blob may first show its start to `check_start`, which can refuse it by raising."""
@@ -98,6 +103,9 @@ class BytesBlob(Blob):
 
     def size(self) -> int:
         return len(self._content)
+
+    def kind(self) -> None:
+        """Its name is that of the file which it stands in for."""
 
     def stamp(self) -> str:
         return hashlib.blake2b(self._content, digest_size=16).hexdigest()

@@ -19,6 +19,7 @@ from .._media.versions import DECODER_VERSIONS
 from .._order.shard import WorkerShard
 from .._readers.protocol import Epoch, digest
 from .._storage.index_folder import IndexTable
+from .._storage.parts import Part
 from .budget import MemoryBudget
 from .job import Job
 from .pool import run_all
@@ -160,7 +161,10 @@ class RecordCounter:
             return None
         # A file can be replaced by one of the same size and modification time. Its change time cannot be set back.
         change_times = [os.stat(path).st_ctime_ns for path in reader.input_paths(item) if os.path.exists(path)]
-        return digest([fingerprint.hex(), change_times], 16)
+        if not isinstance(stored := item.origin.stored, Part):
+            return digest([fingerprint.hex(), change_times], 16)
+        archive_key = stored.source.index_key()
+        return archive_key and digest([fingerprint.hex(), change_times, archive_key], 16)
 
     @functools.cached_property
     def _index(self) -> IndexTable:

@@ -1,5 +1,6 @@
 """What the pool's threads do: read files, and put an error in the place of each record that cannot be had."""
 
+import concurrent.futures
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, Protocol
 
@@ -8,8 +9,12 @@ from .._base.errors import StateError, Unreadable
 from .._base.memo import Memo
 from .._base.nested import copy_arrays
 from .._base.supervision import Promise, reserved, stop_if_cancelled
-from .._catalog.origin import Item
+from .._catalog.origin import Item, stored_blob_of
+from .._readers.choice import is_ours
 from .._readers.protocol import Cursor, Epoch, Record
+from .._storage.blob import Blob
+from .._storage.fetching import fetching, is_remote
+from .._storage.remote import in_background
 from .job import Job
 from .records import NoRecords
 
@@ -51,15 +56,28 @@ class FileReader:
         self._memo = Memo(memo_bytes) if memo_bytes else None
 
     def read_one_record_files(self, files: Iterable[int]) -> Outcomes:
-        for file in files:
-            stop_if_cancelled()
-            item = self._job.catalog.item(file)
-            try:
-                with self._job.reader.open(item, self._epoch) as cursor:
-                    outcome = self._only_record(cursor)
-            except Exception as error:
-                outcome = self._failed(error, item)
-            yield outcome
+        items = list(map(self._job.catalog.item, files))
+        with fetching(self._remote_blobs(items)):
+            for item in items:
+                stop_if_cancelled()
+                try:
+                    with self._job.reader.open(item, self._epoch) as cursor:
+                        outcome = self._only_record(cursor)
+                except Exception as error:
+                    outcome = self._failed(error, item)
+                yield outcome
+
+    def _remote_blobs(self, items: list[Item]) -> list[Blob]:
+        """Those that our own loader is going to read from a server."""
+        job = self._job
+        remote = [(item, blob) for item in items if (blob := stored_blob_of(item)) and is_remote(blob)]
+        if not remote or not is_ours(job.load_data) or getattr(job.load_data, "source", None) is not None:
+            return []
+        if job.cache is None:
+            return [blob for _, blob in remote]
+        # To look into the cache, a file's version may have to be asked for.
+        concurrent.futures.wait([in_background(blob.stamp) for _, blob in remote])
+        return [blob for item, blob in remote if job.cache.entry(item) is None]
 
     def read_file(self, file: int, start: int = 0, announce: Callable[[int], None] = lambda count: None) -> Outcomes:
         """From record `start` to the end of a file that was not counted.

@@ -5,6 +5,7 @@ from typing import Any
 
 from .._base.errors import StateError
 from .._base.kinds import KINDS, NEWER_EXTENSIONS
+from .._catalog.tables import LazyFiles
 from .._order.progress import Progress, Stage
 from .._order.shard import Layout, WorkerShard
 from .._order.window import Position
@@ -109,9 +110,12 @@ def _check_same_stream(job: Job, description: dict[str, Any], saved: dict[str, A
 
 def _newer_extensions_hint(job: Job) -> str:
     """A folder's listing grows when the library learns to read another format."""
+    if isinstance(job.catalog.biofiles, LazyFiles):
+        return ""
     paths = (job.catalog.item(file).origin.path or "" for file in range(len(job.catalog)))
     present = {path.rpartition(".")[2].lower() for path in paths} & KINDS.keys()
-    if not (newer := sorted(present.intersection(NEWER_EXTENSIONS))):
+    newer = sorted(present.intersection(NEWER_EXTENSIONS))
+    if len(newer) in (0, len(present)):
         return ""
     return (
         f" The files include {', '.join(newer)}, which earlier versions did not list. To leave those out, give "

@@ -8,7 +8,7 @@ from ..._base.workers import is_our_worker
 from ..job import Job
 from ..machine import cores_of_rank, is_loader_worker
 from .arena import BlockLayout
-from .shipping import needs_only_names
+from .shipping import runs_only_our_code
 
 _MOST_AUTO_PROCESSES = 64
 # Starting workers takes about a second. Below these sizes, an epoch on threads takes hardly longer.
@@ -46,4 +46,4 @@ def _pays_and_is_safe(job: Job) -> bool:
     records = len(job.catalog) * probe.records
     decoded_bytes = records * max(probe.record_bytes, probe.open_bytes // _FRAMES_IN_DECODER)
     is_large = decoded_bytes >= _LEAST_DECODED_BYTES or (is_augmented and records >= _LEAST_AUGMENTED_RECORDS)
-    return is_large and needs_only_names(job)
+    return is_large and runs_only_our_code(job)

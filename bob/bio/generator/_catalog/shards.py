@@ -1,0 +1,193 @@
+"""A database that is WebDataset's tar shards."""
+
+import concurrent.futures
+import functools
+import glob
+import logging
+import os
+import posixpath
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .._base.columns import Coded, Texts, narrowed
+from .._base.nested import Ints
+from .._base.progress import progress_bar
+from .._storage.blob import Blob
+from .._storage.column_files import Columns, remembered
+from .._storage.parts import Part, Source
+from .._storage.remote import Server, is_url, tried
+from .._storage.trees import local_path, named_errors, source_at
+from .entries import Database, DatabaseRoot, PathLike
+from .entry_table import IDENTITY, EntryTable
+from .shard_samples import list_samples
+from .tables import LazyFiles
+
+logger = logging.getLogger(__name__)
+
+# Raise this when a correction changes what a shard is found to hold.
+_LISTING_REVISION = 1
+_MOST_SHARDS = 1 << 20
+_SHARDS_AT_ONCE = 8
+
+
+class TarDatabase(Database):
+    """The samples in WebDataset shards. The members that share a name up to its first dot are a sample.
+
+    A sample's image, video, sound or array is the file. Its text members, such as ``cls`` and ``txt``, and the fields
+    of its JSON become attributes. Each shard is scanned once, into the index folder.
+
+    :param shards: Uncompressed tars, as paths or fsspec URLs: one, a list, a glob, or ``"train-{000..099}.tar"``.
+    :param identity: The attribute that is the identity, or ``None`` where there is none.
+    :param annotations: A local folder of Bob's JSON annotations, named by the keys.
+    """
+
+    def __init__(
+        self, shards: PathLike | Iterable[PathLike], identity: str | None = "cls", annotations: PathLike | None = None
+    ) -> None:
+        given = [shards] if isinstance(shards, str | bytes | os.PathLike) else list(shards)
+        names = [name for one in given for pattern in _expanded(os.fsdecode(one)) for name in _matching(pattern)]
+        if not names or len(set(names)) < len(names):
+            raise ValueError(f"shards={shards!r} names no shard, or names one twice.")
+        # On a server, even a shard's size takes a request.
+        with concurrent.futures.ThreadPoolExecutor(_SHARDS_AT_ONCE if is_url(names[0]) else 1) as threads:
+            sources, keys = zip(*threads.map(_shard_at, names), strict=True)
+            try:
+                stored = remembered(
+                    keys if all(keys) else None, lambda: _joined(sources, threads.map(_listed, sources))
+                )
+            finally:
+                threads.shutdown(cancel_futures=True)
+        for warning in stored.facts["warnings"]:
+            logger.warning("%s", warning)
+        root = DatabaseRoot.at(posixpath.dirname(sources[0].name), annotations, stored.facts["columns"])
+        super().__init__(root, LazyFiles(_SampleTable(root, stored, _Samples(sources, stored), identity)))
+
+
+def _expanded(pattern: str) -> list[str]:
+    """As a shell expands ``{000..099}`` and ``{train,dev}``."""
+    names, done = [pattern], []
+    while names:
+        name = names.pop()
+        braces = re.search(r"\{(?:([0-9]+)\.\.([0-9]+)|([^{}]*,[^{}]*))\}", name)
+        if braces is None:
+            done.append(name)
+            continue
+        first, last, listed = braces.groups()
+        choices: Any = listed.split(",") if listed else range(int(first), int(last) + 1)
+        if len(choices) + len(names) + len(done) > _MOST_SHARDS:
+            raise ValueError(f"{pattern} names more shards than the limit of {_MOST_SHARDS:,}.")
+        width = 0 if listed else len(first)
+        names += [name[: braces.start()] + str(one).zfill(width) + name[braces.end() :] for one in reversed(choices)]
+    return done
+
+
+def _matching(pattern: str) -> list[str]:
+    if is_url(pattern):
+        if "*" not in pattern:
+            return [pattern]
+        folder = pattern[: pattern.rindex("/", 0, pattern.index("*"))]
+        server = Server(folder)
+        with named_errors(pattern):
+            paths = tried(lambda: server.file_system.glob(server.root + pattern[len(folder) :]), pattern)
+        found = [folder + path.removeprefix(server.root) for path in paths if path.startswith(server.root + "/")]
+    elif os.path.isfile(path := local_path(pattern)):
+        return [path]
+    else:
+        found = glob.glob(os.path.join(glob.escape(path), "*.tar") if os.path.isdir(path) else path, recursive=True)
+    if not found:
+        raise FileNotFoundError(f"There is no shard {pattern}. Check shards.")
+    return sorted(found)
+
+
+def _shard_at(name: str) -> tuple[Source, Any]:
+    source = source_at(name)
+    with named_errors(name):
+        return source, _index_key(source)
+
+
+def _index_key(source: Source) -> Any:
+    return source.index_key() and ["shard", _LISTING_REVISION, source.index_key()]
+
+
+def _listed(source: Source) -> Columns:
+    with named_errors(source.name):
+        stored = remembered(_index_key(source), lambda: list_samples(source))
+    # A mapped file holds a descriptor, and there may be thousands of shards.
+    return Columns({name: np.array(array) for name, array in stored.arrays.items()}, stored.facts)
+
+
+def _joined(sources: tuple[Source, ...], listings: Iterable[Columns]) -> Columns:
+    parts = list(progress_bar("Listing shards", len(sources), " shards", iterable=listings, delay=3))
+    counts = [len(part.arrays["starts"]) for part in parts]
+    if not sum(counts):
+        raise ValueError(f"{sources[0].name} and the other shards hold no image, video, sound or array. Check shards.")
+    arrays = {name: np.concatenate([part.arrays[name] for part in parts]) for name in ("starts", "lengths")}
+    arrays["shards"] = np.repeat(narrowed(range(len(parts))), counts)
+    arrays |= Texts.of(_distinct_keys(sources, parts)).as_arrays("keys")
+    names = list(dict.fromkeys(name for part in parts for name in part.facts["columns"]))
+    for name in ("_extension", *names):
+        values, codes = Coded.joining(
+            [_json_column(part, name, count) for part, count in zip(parts, counts, strict=True)]
+        )
+        arrays |= Texts.of(values).as_arrays(f"values/{name}") | {f"codes/{name}": codes}
+    warnings = {kind: text for part in reversed(parts) for kind, text in part.facts["warnings"].items()}
+    return Columns(arrays, {"columns": names, "warnings": list(warnings.values())})
+
+
+def _distinct_keys(sources: tuple[Source, ...], parts: list[Columns]) -> list[str]:
+    """Where each shard numbers its samples from the start, the shard's name goes in front."""
+    by_shard = [list(Texts.stored_in(part.arrays, "keys")) for part in parts]
+    keys = [key for its_keys in by_shard for key in its_keys]
+    if len(set(keys)) == len(keys):
+        return keys
+    shared = len(posixpath.commonprefix([source.name for source in sources]).rpartition("/")[0]) + 1
+    stems = [posixpath.splitext(source.name[shared:])[0] for source in sources]
+    return [f"{stem}/{key}" for stem, its_keys in zip(stems, by_shard, strict=True) for key in its_keys]
+
+
+def _json_column(part: Columns, name: str, count: int) -> Coded:
+    if f"codes/{name}" not in part.arrays:
+        return Coded(["null"], np.zeros(count, np.uint8))
+    return Coded(list(Texts.stored_in(part.arrays, f"values/{name}")), part.arrays[f"codes/{name}"])
+
+
+class _Samples:
+    """Where the samples' files lie."""
+
+    def __init__(self, sources: tuple[Source, ...], stored: Columns) -> None:
+        self._sources, self._stored = sources, stored
+
+    def part(self, member: int, name: str) -> Part:
+        arrays = self._stored.arrays
+        shard = self._sources[arrays["shards"].item(member)]
+        return Part(shard, f"{shard.name}/{name}", arrays["starts"].item(member), arrays["lengths"].item(member))
+
+    def total_bytes(self, members: Ints) -> int:
+        return int(self._stored.arrays["lengths"][members].sum())
+
+
+class _SampleTable(EntryTable):
+    """Adds the identity to the stored columns, so that one listing serves every choice of it."""
+
+    def __init__(self, root: DatabaseRoot, stored: Columns, samples: Any, identity: str | None) -> None:
+        super().__init__(root, stored, samples)
+        self._identity = identity
+        if identity is not None and identity not in root.columns:
+            raise ValueError(
+                f"The samples have no {identity!r}. Set identity= to None, or to one of their attributes: "
+                f"{', '.join(root.columns) or 'they have none'}."
+            )
+
+    def blob(self, row: int) -> Blob:
+        return self._members.part(row, self.file(row).make_path())  # type: ignore[attr-defined]
+
+    @functools.cached_property
+    def _columns(self) -> dict[str, Coded]:
+        columns = self._stored_columns()
+        if self._identity is None:
+            return columns | {IDENTITY: Coded([None], np.zeros(len(self), np.uint8))}
+        values, codes = columns[self._identity]
+        return columns | {IDENTITY: Coded([None if value is None else str(value) for value in values], codes)}

@@ -1,0 +1,172 @@
+"""What a database's `root` may be: a folder, a zip, a tar or a folder in one of those, here or on a server."""
+
+import abc
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .._base.columns import Texts, narrowed
+from .._base.errors import Unreadable
+from .._base.nested import Ints
+from .blob import Blob, FileBlob
+from .column_files import Columns, remembered
+from .parts import LocalSource, Part, Source
+from .remote import RemoteSource, Server, is_url, version_in
+from .tars import list_tar
+from .zips import Packing, ZipMember, list_zip
+
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
+_OTHER_ARCHIVES = {b"7z\xbc\xaf": "7-Zip", b"Rar!": "RAR"}
+_ARCHIVE_IN_URL = re.compile(r"(.*?://.*?/.*?\.(?:zip|tar|tgz|tar\.\w+|7z|rar))(?:/(.*)|(\?.*))?", re.IGNORECASE)
+# Raise this when a correction changes what an archive is found to hold.
+_LISTING_REVISION = 1
+
+
+class Tree(abc.ABC):
+    """Files by their number. They are not in a local folder, or there are too many of them for an object each."""
+
+    #: The folder or archive, as users know it.
+    name: str
+    #: The files' paths below it.
+    names: Texts
+    #: JSON that changes when `names` may have. `None` if nothing tells.
+    index_key: Any = None
+    #: The links that lead to none of its files.
+    broken_links: Sequence[str] = ()
+
+    @abc.abstractmethod
+    def blob(self, member: int) -> Blob: ...
+
+    def total_bytes(self, members: Ints) -> int:
+        """0 where each file would have to be asked."""
+        return 0
+
+
+class LocalTree(Tree):
+    """Some files below a local folder."""
+
+    def __init__(self, folder: str, names: list[str]) -> None:
+        self.name, self.names = folder, Texts.of(names)
+
+    def blob(self, member: int) -> Blob:
+        return FileBlob(os.path.join(self.name, self.names[member]))
+
+
+class RemoteTree(Tree):
+    """The objects below a URL. With `names`, the server is not asked for a list, which web servers do not have."""
+
+    def __init__(self, url: str, names: list[str] | None = None) -> None:
+        self._server, self.name = Server(url), url.rstrip("/")
+        self._sizes = self._versions = None
+        if names is None:
+            with named_errors(url):
+                infos = self._server.files()
+            names = list(infos)
+            if all(info.get("size") is not None for info in infos.values()):
+                self._sizes = narrowed([info["size"] for info in infos.values()])
+                self._versions = Texts.of(list(map(version_in, infos.values())))
+        self.names = Texts.of(names)
+
+    def blob(self, member: int) -> Blob:
+        name, listed = self.names[member], None
+        if self._sizes is not None and self._versions is not None:
+            listed = self._sizes.item(member), self._versions[member]
+        url = f"{self.name}/{name}"
+        return Part(RemoteSource(self._server, self._server.path_of(name), url, listed), url)
+
+    def total_bytes(self, members: Ints) -> int:
+        return 0 if self._sizes is None else int(self._sizes[members].sum())
+
+
+class Archive(Tree):
+    """A zip or an uncompressed tar. Its listing is made once, and kept in the index folder."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self.name = source, source.name
+        with named_errors(source.name):
+            self._is_zip = archive_format(source) == "zip"
+            self.index_key = source.index_key() and ["archive", _LISTING_REVISION, source.index_key()]
+            self._columns: Columns = remembered(
+                self.index_key, lambda: (list_zip if self._is_zip else list_tar)(source)
+            )
+        self.broken_links = self._columns.facts or ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "names"}
+
+    @functools.cached_property
+    def names(self) -> Texts:  # type: ignore[override]
+        return Texts.stored_in(self._columns.arrays, "names")
+
+    def blob(self, member: int) -> Blob:
+        arrays = self._columns.arrays
+        name, start, length = (
+            f"{self.name}/{self.names[member]}",
+            arrays["starts"].item(member),
+            arrays["lengths"].item(member),
+        )
+        if not self._is_zip:
+            return Part(self._source, name, start, length)
+        packing = Packing(
+            *(arrays[column].item(member) for column in ("packed_sizes", "sizes", "checksums", "methods"))
+        )
+        return ZipMember(self._source, name, start, length, packing)
+
+    def total_bytes(self, members: Ints) -> int:
+        return int(self._columns.arrays["sizes" if self._is_zip else "lengths"][members].sum())
+
+
+def archive_format(source: Source) -> str:
+    """Either "zip" or "tar", by the content."""
+    head = source.read(0, min(512, source.size()))
+    if head[257:262] == b"ustar":
+        return "tar"
+    if head.startswith(b"PK"):
+        return "zip"
+    for signature, program in _COMPRESSIONS.items():
+        if head.startswith(signature):
+            raise Unreadable(
+                f"it is compressed with {program} as a whole, so its files cannot be read in any order",
+                f"Decompress it once with '{program} -d', and give the .tar. That need not be unpacked.",
+            )
+    for signature, program in _OTHER_ARCHIVES.items():
+        if head.startswith(signature):
+            raise Unreadable(f"it is a {program} archive", "Unpack it, or pack it again as a zip or a tar.")
+    if len(head) == 512 and source.name.lower().endswith(".tar"):
+        return "tar"  # The oldest tars have no signature.
+    raise Unreadable(
+        "it is neither a zip nor a tar" if head else "it is empty",
+        "If it should be one, download it again. For a .rec file, use RecordIODatabase.",
+    )
+
+
+@contextlib.contextmanager
+def named_errors(name: str) -> Iterator[None]:
+    """What is wrong with a whole archive is a mistake in the database, and is not skipped as one file's fault is."""
+    try:
+        yield
+    except Unreadable as error:
+        raise ValueError(f"Cannot read {name}: {error}") from error
+
+
+def source_at(place: Any) -> Source:
+    """The file at a path or a URL that the user has given."""
+    return RemoteSource.at(place) if is_url(place) else LocalSource(local_path(place))
+
+
+def local_path(path: Any) -> str:
+    return os.path.abspath(os.path.expanduser(os.fsdecode(path)))
+
+
+def archive_in(root: Any) -> tuple[Source, str] | None:
+    """If `root` is an archive or lies in one: that file, and the folder inside it."""
+    if is_url(root):
+        match = _ARCHIVE_IN_URL.fullmatch(root)
+        return match and (RemoteSource.at(match[1] + (match[3] or "")), (match[2] or "").strip("/"))
+    path = file = local_path(root)
+    while not os.path.exists(file) and file != os.path.dirname(file):
+        file = os.path.dirname(file)
+    return (LocalSource(file), path[len(file) :].strip("/")) if os.path.isfile(file) else None

@@ -1,0 +1,209 @@
+import collections
+import urllib.parse
+import zipfile
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+from archives import comparable, contents_of, generator_of, png, record, stream_of, write_recordio, write_tar, write_zip
+from object_store import CREDENTIALS, object_store
+
+from bob.bio.generator import (
+    FolderDatabase,
+    LabelMap,
+    LoadError,
+    LoadVideo,
+    ManifestDatabase,
+    RecordIODatabase,
+    Shard,
+    TarDatabase,
+)
+from bob.bio.generator._storage import remote
+from bob.bio.generator.torch import BioIterableDataset
+
+FACES = {f"s{number % 3}/{number:02} é#%.png": png(number) for number in range(48)}
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory, videos):
+    folder = tmp_path_factory.mktemp("bucket")
+    clips = dict(list(contents_of(Path(videos.original_directory)).items())[::4])
+    for name, content in {f"faces/{n}": c for n, c in FACES.items()}.items() | {
+        f"clips/{n}": c for n, c in clips.items()
+    }.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    write_zip(folder / "faces.zip", {f"train/{name}": content for name, content in FACES.items()})
+    write_tar(folder / "clips.tar", clips)
+    write_recordio(folder / "train.rec", {number: record(number % 3, png(number)) for number in range(48)})
+    for shard in range(2):
+        samples = ({f"{shard}{n}.png": png(n), f"{shard}{n}.cls": b"%d" % (n % 2)} for n in range(6))
+        write_tar(folder / f"shard-{shard}.tar", dict(collections.ChainMap(*samples)))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def filled(local):
+    with object_store() as relay, pytest.MonkeyPatch.context() as patch:
+        # With these, the client asks no other address for credentials. Its own retries would hide ours.
+        settings = {"AWS_ENDPOINT_URL": relay.url, "AWS_EC2_METADATA_DISABLED": "true", "AWS_MAX_ATTEMPTS": "1"}
+        for name, value in (CREDENTIALS | settings).items():
+            patch.setenv(name, value)
+        patch.setattr(remote, "_PAUSES_BEFORE_TRIES", (0, 0, 0, 0))
+        for name, content in contents_of(local).items():
+            relay.put("/data/" + urllib.parse.quote(name), content)
+        yield relay
+
+
+@pytest.fixture
+def store(filled):
+    filled.reset()
+    return filled
+
+
+def listing(root):
+    return ManifestDatabase.from_rows([{"path": name, "subject": name[:2]} for name in FACES], root)
+
+
+DATABASES = {
+    "folder": lambda at: FolderDatabase(f"{at}/faces/"),
+    "manifest": lambda at: listing(f"{at}/faces"),
+    "zip": lambda at: FolderDatabase(f"{at}/faces.zip/train"),
+    "recordio": lambda at: RecordIODatabase(f"{at}/train.rec"),
+    "braces": lambda at: TarDatabase(f"{at}/shard-{{0..1}}.tar"),
+    "glob": lambda at: TarDatabase(f"{at}/shard-*.tar"),
+}
+
+
+@pytest.mark.parametrize("kind", DATABASES)
+def test_a_bucket_gives_what_the_disk_does(store, local, kind, tmp_path):
+    make, options = DATABASES[kind], {"shuffle": True, "shard": Shard(1, 2), "cache": tmp_path}
+    expected = stream_of(make(local), **options | {"cache": None})
+    database = make("s3://data")
+    assert stream_of(database, **options) == expected
+    store.reset()
+    assert stream_of(database, **options) == expected
+    # Only the probe reads, if its file is another rank's.
+    assert sum(method == "GET" for method, _ in store.requests) <= 1
+
+
+@pytest.mark.parametrize("kind", ["manifest", "zip", "recordio", "braces"])
+def test_a_web_server_gives_the_same(store, local, kind):
+    assert stream_of(DATABASES[kind](f"{store.url}/data"), shuffle=True) == stream_of(
+        DATABASES[kind](local), shuffle=True
+    )
+
+
+def test_every_kind_of_worker(store, local):
+    expected = stream_of(DATABASES["zip"](local), shuffle=True)
+    database = DATABASES["zip"]("s3://data")
+    assert stream_of(database, shuffle=True, processes=2) == expected
+    files = database.objects()
+    dataset = BioIterableDataset(database, files, None, LabelMap.fit(files), shuffle=True)
+    for context in ("fork", "spawn"):
+        batches = dataset.loader(8, num_workers=1, multiprocessing_context=context)
+        dataset.set_epoch(0)
+        assert (
+            comparable(one for data, labels, keys in batches for one in zip(data.numpy(), labels, keys, strict=True))
+            == expected
+        )
+
+
+@pytest.mark.parametrize("root", ["clips", "clips.tar"])
+def test_videos_seek_on_a_server(store, local, root, monkeypatch):
+    monkeypatch.setattr(remote, "_BLOCK_BYTES", 1 << 13)
+    arguments, options = (LoadVideo(max_number_of_frames=3), True), {"shuffle": "uniform", "frame_keys": True}
+    expected = stream_of(FolderDatabase(local / root), *arguments, **options)
+    assert stream_of(FolderDatabase(f"s3://data/{root}"), *arguments, **options) == expected
+
+
+@pytest.mark.parametrize("kind", ["folder", "manifest"])
+def test_many_requests_are_under_way_and_one_fetches_each_file(store, kind):
+    gen = generator_of(DATABASES[kind]("s3://data"), threads=1)
+    store.reset()
+    store.delay = 0.3
+    assert len(list(gen())) == len(store.requests) == len(FACES)
+    assert store.most_under_way > 12
+
+
+def test_an_archive_is_read_by_ranges_and_listed_once(store, tmp_path):
+    path = write_zip(
+        tmp_path / "large.zip", {"a/1.png": png(1), "b/1.bin": bytes(8 << 20), "c/1.png": png(2)}, zipfile.ZIP_STORED
+    )
+    store.put("/data/large.zip", path.read_bytes())
+    assert len(stream_of(FolderDatabase("s3://data/large.zip"))) == 2
+    assert store.bytes_sent < 3 << 20
+    store.reset()
+    database = FolderDatabase("s3://data/large.zip")
+    assert store.bytes_sent <= 512
+    store.put("/data/large.zip", write_zip(path, {"a/1.png": png(3), "b/1.png": png(4)}).read_bytes())
+    with pytest.raises(LoadError):
+        stream_of(database)
+    assert [data[0] for _, data, _, _ in stream_of(FolderDatabase("s3://data/large.zip"))] == [3, 4]
+
+
+@pytest.mark.parametrize("protocol", ["s3", "http"])
+@pytest.mark.parametrize("fault", [500, "cut"])
+def test_a_failed_request_is_tried_again(store, local, protocol, fault):
+    tries = collections.Counter()
+
+    def fails_twice(path):
+        tries[path] += 1
+        return fault if tries[path] <= 2 else None
+
+    database = listing("s3://data/faces" if protocol == "s3" else f"{store.url}/data/faces")
+    store.fault = fails_twice
+    assert stream_of(database, files=database.objects()[:4]) == stream_of(
+        database, files=listing(local / "faces").objects()[:4]
+    )
+
+
+def test_a_request_that_keeps_failing_is_a_load_error(store):
+    database = listing(f"{store.url}/data/faces")
+    store.fault = lambda path: 503 if "/07" in path else 404 if "/08" in path else None
+    with pytest.raises(LoadError, match=r"'s1/07 .*4 requests for http.* failed"):
+        stream_of(database)
+    gen = generator_of(database, on_error="skip")
+    assert (len(list(gen())), len(gen.skipped)) == (len(FACES) - 2, 2)
+    with pytest.raises(LoadError, match="there is no s3://data/faces/gone"):
+        stream_of(ManifestDatabase.from_rows([{"path": "gone.png", "subject": 1}], "s3://data/faces"))
+    for root in ("s3://data/nothing", "s3://data/nothing.zip", "s3://no-bucket"):
+        with pytest.raises((ValueError, FileNotFoundError), match=root):
+            FolderDatabase(root)
+
+
+@pytest.mark.parametrize("first_failure", range(2, 12, 3))
+def test_a_failure_within_a_video_is_neither_its_end_nor_damage(store, local, monkeypatch, first_failure):
+    monkeypatch.setattr(remote, "_BLOCK_BYTES", 1 << 14)
+    path = local / "noise/a/1.mkv"
+    if not path.exists():
+        path.parent.mkdir(parents=True)
+        write_noise(path)
+        store.put("/data/noise/a/1.mkv", path.read_bytes())
+    database = ManifestDatabase.from_rows([{"path": "a/1.mkv", "subject": 1}], f"{store.url}/data/noise")
+    gen = generator_of(database, LoadVideo(), True, threads=1)
+    store.reset()
+    store.fault = lambda _: 500 if len(store.requests) > first_failure else None
+    with pytest.raises(LoadError, match="requests for .* failed"):
+        list(gen())
+
+
+def write_noise(path):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("ffv1", rate=25, width=64, height=64, pix_fmt="yuv420p")
+        for frame in np.random.default_rng(0).integers(256, size=(80, 64, 64, 3), dtype=np.uint8):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))
+        container.mux(stream.encode())
+
+
+@pytest.mark.parametrize(
+    "row", ["{url}/data/faces/a.png", "s3://other/a.png", "../a.png", "a/../../b.png", "//a/b.png"]
+)
+def test_a_row_cannot_name_another_place(store, tmp_path, row):
+    rows = [{"path": row.format(url=store.url), "subject": 1}]
+    with pytest.raises(ValueError, match="row 0: its path does not lie below"):
+        ManifestDatabase.from_rows(rows, "s3://data/faces")
+    with pytest.raises(LoadError, match="there is no file"):
+        stream_of(ManifestDatabase.from_rows(rows, tmp_path))
+    assert not store.requests
