@@ -19,8 +19,8 @@ _Blocks = collections.deque[tuple[Array, int]]  # each with its address
 class Recycler:
     """Hands out memory again once no array or tensor refers to it. Fresh pages cost more than filling them does."""
 
-    def __init__(self) -> None:
-        self._size = 0
+    def __init__(self, most_free_blocks: int | None = None) -> None:
+        self._size, self._most_free_blocks = 0, most_free_blocks
         self._free: _Blocks = collections.deque()
 
     def take(self, size: int) -> Array:
@@ -28,7 +28,7 @@ class Recycler:
             return _aligned(size)
         free = self._free
         if size != self._size:  # one size at a time, so it never holds more than was once in use
-            self._size, free = size, collections.deque()
+            self._size, free = size, collections.deque(maxlen=self._most_free_blocks)
             self._free = free
         try:
             block = free.pop()

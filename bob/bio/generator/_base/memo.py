@@ -7,18 +7,26 @@ from .locks import ProcessLock
 
 
 class Memo:
-    """A dict of limited size. Once it is full it takes nothing more, because a shuffle favours no file over another."""
+    """A dict of limited size. Once it is full it takes nothing more, because a shuffle favours no file over another.
+
+    The latest value that found no room is kept too: the parts of a long video are opened one after the other.
+    """
 
     def __init__(self, most_bytes: int) -> None:
         self._room = most_bytes
         self._values: dict[Hashable, Any] = {}
+        self._latest: dict[Hashable, Any] = {}
         self._lock = ProcessLock()
 
     def get(self, key: Hashable) -> Any:
-        return self._values.get(key)
+        return self._values.get(key, self._latest.get(key))
 
     def offer(self, key: Hashable, value: Any, num_bytes: int) -> None:
         with self._lock:
-            if num_bytes <= self._room and key not in self._values:
+            if key in self._values:
+                return
+            if num_bytes <= self._room:
                 self._values[key] = value
                 self._room -= num_bytes
+            else:
+                self._latest = {key: value}

@@ -7,7 +7,7 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
-from .._base.buffers import empty
+from .._base.buffers import Recycler, empty
 from .._base.nested import Array
 from .._base.notices import warn_once
 from .._base.supervision import recycler
@@ -25,6 +25,10 @@ _PLANAR = {
     for family in ("yuv", "yuvj")
     for name, rows, columns in (("420", 2, 2), ("422", 1, 2), ("444", 1, 1))
 }
+
+# For worker processes and `decode_video`. If two whole frames are freed at once, the allocator may return their pages
+# to the system, and fetching them again for each frame can take longer than decoding it.
+_frames_outside_pools = Recycler(most_free_blocks=2)
 
 # swscale knows these colour matrices: RGB, BT.709, none, FCC, BT.601 twice, SMPTE 240 and BT.2020.
 _KNOWN_MATRICES = frozenset((0, 1, 2, 4, 5, 6, 7, 9))
@@ -114,9 +118,10 @@ class Converter:
 def _joined(frame: av.VideoFrame) -> Array:
     green, blue, red = _planes(frame)
     shape = 3, *red.shape
-    joined = (
-        np.empty(shape, np.uint8) if red.size < _SMALL_PIXELS else empty(shape, red.dtype, recycler=recycler("frames"))
-    )
+    if red.size < _SMALL_PIXELS:
+        joined = np.empty(shape, np.uint8)
+    else:
+        joined = empty(shape, red.dtype, recycler=recycler("frames") or _frames_outside_pools)
     joined[0], joined[1], joined[2] = red, green, blue
     return joined.transpose(1, 2, 0)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import av
 
 from .._base.errors import Unreadable
+from .._base.nested import Ints
 from .._base.supervision import stop_if_cancelled
 from .handle import Handle, damaged
 from .index import Index
@@ -34,6 +35,7 @@ class Seeker:
     def __init__(self, handle: Handle, index: Index) -> None:
         self._handle, self._index = handle, index
         self._place_at = index.places_by_time
+        self._places, self._keys = _plain(index.places), _plain(index.keys)
         self._seeks_work = True
         self._bad_references: set[int] = set()
         self._fails_from_start: int | None = None
@@ -41,14 +43,16 @@ class Seeker:
 
     def frame(self, number: int, wanted: Sequence[int]) -> av.VideoFrame:
         """Decode frame `number`. `wanted`, ascending, tells which others are worth keeping on the way."""
-        place = int(self._index.places[number])
-        key = int(self._index.keys[number]) if self._seeks_work else 0
-        if any(key <= bad <= place for bad in self._bad_references):
+        place = self._places[number]
+        key = self._keys[number] if self._seeks_work else 0
+        if self._bad_references and any(key <= bad <= place for bad in self._bad_references):
             raise damaged(number)
         run = self._run
         if run is not None and run.leads_to(number, key):
-            with contextlib.suppress(_Damage, IndexMismatch):
+            try:
                 return run.frame(number, wanted)
+            except (_Damage, IndexMismatch):
+                pass  # A fresh start will tell.
         try:
             return self._start(key).frame(number, wanted)
         except (_Damage, IndexMismatch) as failure:
@@ -99,6 +103,11 @@ class Seeker:
         return None
 
 
+def _plain(column: Ints) -> Sequence[int]:
+    """A view that gives Python's own numbers. NumPy's are slow where the decoder has just emptied the caches."""
+    return column.data
+
+
 def _lies_between(number: int, wanted: Sequence[int]) -> bool:
     """Whether frame `number` is not wanted, but a later one is."""
     return number < wanted[-1] and wanted[bisect.bisect_left(wanted, number)] != number
@@ -123,6 +132,7 @@ class _Run:
         self, handle: Handle, index: Index, place_at: dict[int, int], key: int, packets: Iterator[av.Packet]
     ) -> None:
         self._handle, self._index, self._place_at, self._key = handle, index, place_at, key
+        self._numbers, self._horizons = _plain(index.numbers), _plain(index.horizons)
         self.packets = packets
         self.fed = key
         self.ended = False
@@ -142,7 +152,7 @@ class _Run:
     def frame(self, number: int, wanted: Sequence[int]) -> av.VideoFrame:
         self._next_in = number + 1
         # A frame may be predicted from ones shown after it, whose damage shows only when they come out.
-        horizon = self._index.horizons[number]
+        horizon = self._horizons[number]
         while not self.ended and self._next_out <= horizon:
             self._feed(number, wanted)
             while self._ready and self._ready[0][0] < number:
@@ -169,7 +179,7 @@ class _Run:
             self.fed += 1
             if self._index.side_data:
                 self._index.restore_side_data(packet, place, starts_run=place == self._key)
-            number = int(self._index.numbers[place])
+            number = self._numbers[place]
             # Frames past the last wanted one are never skipped, because the next request may start there.
             optional = self._index.can_skip and (number < asked or _lies_between(number, wanted))
             if optional:
@@ -183,14 +193,15 @@ class _Run:
             place = self._place_at.get(frame.pts)  # type: ignore[arg-type]
             if place is None:
                 raise self._mismatch()
-            number = int(self._index.numbers[place])
+            number = self._numbers[place]
             if number < self._first or (self.broken_at is not None and place >= self.broken_at):
                 continue
             if frame.is_corrupt:
                 self._break(place, frames)
                 return
             if self.broken_at is None:
-                if number < self._next_out or not self._optional.issuperset(range(self._next_out, number)):
+                passed_over = range(self._next_out, number)
+                if number < self._next_out or (passed_over and not self._optional.issuperset(passed_over)):
                     raise self._mismatch()
                 if place == self._key > 0 and not frame.key_frame:
                     raise self._mismatch()
