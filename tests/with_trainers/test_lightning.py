@@ -99,6 +99,13 @@ def test_the_recipe_resumes_on_other_ranks_and_batch_sizes(tmp_path):
     assert sorted(found[: len(EVERY_RECORD)]) == sorted(found[len(EVERY_RECORD) :]) == EVERY_RECORD
 
 
+def test_the_epoch_after_a_short_resumed_one_is_whole(tmp_path):
+    train_until(tmp_path, "", 1, 30)
+    train_until(tmp_path, tmp_path / "1.ckpt", -1, 5)
+    (batches,) = json.loads((tmp_path / "trained.json").read_text())
+    assert sorted(numbers_in(batches[2:])) == EVERY_RECORD
+
+
 def bare_fit(make_loader, make_model=Model, make_validation=lambda: None, **options):
     def fit(callbacks, checkpoint):
         limits = {"max_epochs": EPOCHS} if "max_steps" not in options else {}

@@ -42,7 +42,7 @@ class BioLoader(DataLoader):
     def __len__(self) -> int:
         """The number of batches in an epoch of this rank. A ``TypeError`` where skipping can shorten a pass.
 
-        After a resume with other ranks or another batch size, it is that of the resumed epoch, until the next begins.
+        After a resume with other ranks or another batch size, it is that of the resumed epoch, while that has batches.
         """
         length = self.length_of(self._current_start())
         self._lightning.note_length(length)
@@ -111,7 +111,11 @@ class BioLoader(DataLoader):
 
     def _current_start(self) -> Progress:
         run = self._stream.running
-        return self._stream.progress() if run is None else run.start
+        if run is None:
+            return self._stream.progress()
+        # Lightning asks for the next epoch's length before it starts that pass, and without ending the last one.
+        is_used_up = run.start.has_begun and run.steps >= self.batches_left(run.start)
+        return Progress(run.start.epoch + 1) if is_used_up else run.start
 
     def _steps_before(self, start: Progress) -> int | None:
         """`None` after a state that did not tell."""
