@@ -51,6 +51,9 @@ class Material:
         video = self.video(480, 300)
         return _copies([video], self.folder / video.stem, math.ceil(self.scaled(count) / cores) * cores)
 
+    def tiny_videos(self, count: int) -> list[str]:
+        return _copies([self.video(36, 4)], self.folder / "tiny", count)
+
     def annotated_videos(self, count: int, cores: int) -> list[str]:
         """As `videos_for_cores`, in a folder of their own, each beside a file with the eyes of every frame."""
         originals = list(map(Path, self.videos_for_cores(count, cores)))

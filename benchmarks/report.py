@@ -54,7 +54,7 @@ def _serial_share(figures: dict) -> str:
 
 
 def scale_table(scale: dict) -> str:
-    rows = [["Case", "Sizes", "Seconds", "Growth", "Peak MiB", "Bytes a file"]]
+    rows = [["Case", "Sizes", "Seconds", "Growth", "Peak MiB", "Bytes a file", "Files opened"]]
     for case, (small, large) in scale.items():
         unit = CASES[case][1]
         each = (large["memory"] - small["memory"]) / (large["size"] - small["size"])
@@ -65,7 +65,8 @@ def scale_table(scale: dict) -> str:
                 f"{small['seconds']:.2f} and {large['seconds']:.2f}",
                 f"{large['seconds'] / small['seconds']:.1f}",
                 f"{small['memory'] >> 20} and {large['memory'] >> 20}",
-                f"{each:.0f}" if "listed" in case else "n/a",
+                f"{each:.0f}" if "first batch" in case else "n/a",
+                f"{small['opened']:,} and {large['opened']:,}" if "opened" in large else "n/a",
             ]
         )
     return table(rows)

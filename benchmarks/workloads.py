@@ -8,6 +8,7 @@ from typing import NamedTuple
 import cached_peers
 import jpeg_peers
 import ours
+import stored
 import video_peers
 from feeding import beside_steps, cores
 from material import Material
@@ -228,4 +229,20 @@ WORKLOADS = {
     ),
     "K": Workload("All frames of one long video, to torch", _long_video, [Comparison("OpenCV", 1.1), Comparison(BEST)]),
     "L": Workload("H, beside a step of 25,000 tiny torch operations", _jpegs_beside_steps, [Comparison("workers", 1)]),
+    "M": Workload(
+        "H, from archives",
+        stored.in_archives,
+        [
+            *(Comparison(OURS, 0.9, archive) for archive in (stored.RECORDIO, stored.ZIP, stored.SHARDS)),
+            Comparison("webdataset", 1.5, stored.SHARDS),
+        ],
+    ),
+    "M20": Workload(
+        "H, from a server that takes 20 ms for each request",
+        stored.on_a_server,
+        [
+            Comparison(OURS, 0.5, remote)
+            for remote in (stored.S3_OBJECTS, stored.WEB_OBJECTS, stored.S3_RECORDIO, stored.S3_IN_ORDER)
+        ],
+    ),
 }

@@ -27,6 +27,8 @@ class Relay(http.server.ThreadingHTTPServer):
 
     def reset(self):
         self.delay, self.fault = 0, lambda path: None
+        # No request is answered before so many are under way at once, or else before ten seconds have passed.
+        self.crowd, self.is_crowded = 1, threading.Event()
         self.requests, self.bytes_sent, self.under_way, self.most_under_way = [], 0, 0, 0
 
     def handle_error(self, *_):
@@ -54,6 +56,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             relay.under_way += 1
             relay.most_under_way = max(relay.most_under_way, relay.under_way)
             fault = relay.fault(self.path) if self.command == "GET" else None
+        if relay.most_under_way < relay.crowd:
+            relay.is_crowded.wait(10)
+        relay.is_crowded.set()
         time.sleep(relay.delay)
         if isinstance(fault, int):
             status, headers, body = fault, [("Content-Length", "0")], b""

@@ -122,9 +122,9 @@ def test_videos_seek_on_a_server(store, local, root, monkeypatch):
 def test_many_requests_are_under_way_and_one_fetches_each_file(store, kind):
     gen = generator_of(DATABASES[kind]("s3://data"), threads=1)
     store.reset()
-    store.delay = 0.3
+    store.delay, store.crowd = 0.02, 16
     assert len(list(gen())) == len(store.requests) == len(FACES)
-    assert store.most_under_way > 12
+    assert store.most_under_way >= 16
 
 
 def test_an_archive_is_read_by_ranges_and_listed_once(store, tmp_path):
@@ -185,7 +185,7 @@ def test_a_failure_within_a_video_is_neither_its_end_nor_damage(store, local, mo
     gen = generator_of(database, LoadVideo(), True, threads=1)
     store.reset()
     store.fault = lambda _: 500 if len(store.requests) > first_failure else None
-    with pytest.raises(LoadError, match="requests for .* failed"):
+    with pytest.raises(LoadError, match=r"requests for .* failed"):
         list(gen())
 
 

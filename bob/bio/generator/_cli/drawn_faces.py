@@ -74,7 +74,15 @@ def _draw_face(draw: ImageDraw.ImageDraw, subject: int, pose: _Pose) -> dict[str
         draw.arc(box(-0.3, side, 0.1, 0.2), 200, 340, _HAIRS[subject], 3)
     draw.arc(box(0.14, 0, 0.1, 0.11), 20, 160, "#40281a", 2)
     draw.chord(box(0.48, 0, 0.06 + 0.16 * pose.smile, 0.32), 0, 180, "#9c2f3a")
-    return {"topleft": point(-1, -1), "bottomright": point(1, 1), "reye": point(-0.15, -eye), "leye": point(-0.15, eye)}
+    return {
+        "topleft": point(-1, -1),
+        "bottomright": point(1, 1),
+        "reye": point(-0.15, -eye),
+        "leye": point(-0.15, eye),
+        "nose": point(0.2, 0),
+        "mouthright": point(0.48, -0.32),
+        "mouthleft": point(0.48, 0.32),
+    }
 
 
 def _spoofed(pixels: Array, attack: str, number: int) -> Array:
