@@ -1,13 +1,16 @@
 """LoadVideo's fps and random_clips."""
 
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from media import LENGTHS, box, numbers, picture, shown, write_json, write_numbered
 from streams import MODES, check_resumes, exact, frames_of
 
 from bob.bio.generator import AnnotationCrop, BioGenerator, FolderDatabase, LoadError, LoadVideo, decode_video
+from bob.bio.generator._cli.main import generator
 from bob.bio.generator._media.handle import Handle
 from bob.bio.generator._order.selection import frames_at_rate
 from bob.bio.generator._storage.blob import FileBlob, FrameFolder
@@ -194,6 +197,20 @@ def test_random_clips_with_a_crop_each_say_that_they_are_not_cached(gappy, tmp_p
     assert exact(gen()) == exact(frames_of(gappy, load_data=load)())
 
 
+@pytest.mark.filterwarnings("ignore:The cache is not used")
+@pytest.mark.parametrize(("per", "answer"), [("frame", "Cached 1 file"), ("clip", "nothing to cache")])
+def test_the_cache_command_on_random_clips(gappy, tmp_path, per, answer):
+    root = Path(gappy.original_directory)
+    (tmp_path / "config.py").write_text(
+        "from bob.bio.generator import *\n"
+        f"database = FolderDatabase({str(root)!r}, annotations={str(root.parent / 'notes')!r})\n"
+        f"load_data = LoadVideo(8, crop=AnnotationCrop(per={per!r}), clip_length=2, random_clips=1)\n"
+        "biofiles, multiple_samples = database.objects(), True\n"
+    )
+    arguments = ["cache", str(tmp_path / "config.py"), "--cache", str(tmp_path / "cache")]
+    assert answer in CliRunner().invoke(generator, arguments).output
+
+
 @pytest.mark.parametrize("shuffle", MODES)
 def test_every_shuffle_resumes(videos, shuffle):
     load = LoadVideo(size=(12, 24), fps=40, clip_length=3, random_clips=3)
@@ -207,3 +224,9 @@ def test_processes_give_the_same_stream(videos, options):
         return [exact(gen()) for _ in range(2)]
 
     assert epochs(2) == epochs(0)
+
+
+def test_decode_video_reads_annotations_of_its_source(tmp_path):
+    path = write_numbered(tmp_path / "a.mp4", 4)
+    crop = AnnotationCrop(read_annotations=lambda source: {2: WHOLE} if source == path else None)
+    assert numbers(decode_video(path, crop=crop, fps=50)) == [2, 2]

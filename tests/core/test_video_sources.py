@@ -1,6 +1,7 @@
 """LoadVideo on still images, on folders of frames, and on blobs that have no path."""
 
 import io
+import shutil
 
 import numpy as np
 import pytest
@@ -155,3 +156,56 @@ def test_a_video_without_a_path_or_an_index_is_counted_once(tmp_path, monkeypatc
     write_numbered(path, 10)
     monkeypatch.undo()
     assert numbers(decode_video(Elsewhere(path), max_number_of_frames=1)) == [5]
+
+
+@pytest.mark.parametrize("archive", ["zip", "tar"])
+def test_every_kind_of_footage_reads_from_an_archive(tmp_path, archive):
+    root = tmp_path / "set"
+    write_numbered(root / "s1/a.mp4", 20)
+    write_numbered(root / "s1/b.avi", 20)
+    (root / "s2").mkdir()
+    Image.fromarray(picture(7)).save(root / "s2/c.jpg")
+    np.save(root / "s2/d.npy", [picture(number).transpose(2, 0, 1) for number in range(9)])
+
+    def stream(place):
+        database, load = FolderDatabase(place), LoadVideo(clip_length=1, random_clips=3)
+        return exact(BioGenerator(database, database.objects(), load, multiple_samples=True, frame_keys=True)())
+
+    assert len(stream(root)) == 12
+    assert stream(shutil.make_archive(str(root), archive, root)) == stream(root)
+
+
+def test_a_long_folder_of_frames_is_read_in_natural_order(tmp_path):
+    (tmp_path / "s/v").mkdir(parents=True)
+    for number in range(70):
+        Image.fromarray(picture(number)).save(tmp_path / f"s/v/{3 * number}.png")
+    database = FolderDatabase(tmp_path, frame_folders=True)
+    gen = BioGenerator(
+        database, database.objects(), LoadVideo(), multiple_samples=True, record_to_target=lambda r: r.frames
+    )
+    assert [(*numbers([data]), frame) for data, frame, _ in gen()] == [(number, number) for number in range(70)]
+
+
+def test_motion_jpeg_with_a_damaged_second_picture_is_no_still(tmp_path):
+    pictures = []
+    for number in range(4):
+        Image.fromarray(picture(number)).save(encoded := io.BytesIO(), "JPEG")
+        pictures.append(encoded.getvalue())
+    pictures[1] = pictures[1][:700] + b"\xff\xd9"
+    with pytest.raises(LoadError, match="damaged"):
+        decode_video(b"".join(pictures))
+
+
+def test_of_several_pages_the_first_is_read_with_a_warning(tmp_path):
+    first, second = (Image.fromarray(picture(number)) for number in (3, 4))
+    first.save(tmp_path / "pages.tif", save_all=True, append_images=[second])
+    with pytest.warns(UserWarning, match="Only the first is read"):
+        assert numbers(decode_video(tmp_path / "pages.tif")) == [3]
+
+
+def test_flat_annotations_serve_only_a_video_of_one_frame(tmp_path):
+    options = {"crop": AnnotationCrop(), "annotations": box(0, 0, 8, 16)}
+    Image.fromarray(picture(0)).save(tmp_path / "a.gif")
+    assert decode_video(tmp_path / "a.gif", **options).shape == (1, 3, 8, 16)
+    with pytest.raises(LoadError, match="one annotation, as an image does"):
+        decode_video(write_numbered(tmp_path / "a.mp4", 2), **options)

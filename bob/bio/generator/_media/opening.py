@@ -20,6 +20,7 @@ _LONG_PROBE = {"probesize": str(64 << 20), "analyzeduration": str(60 * 10**6)}
 # In these formats, only decoding a frame may tell its size or its pixel format.
 _PROBED_FORMATS = ("h264", "hevc", "matroska", "mpeg", "mpegts")
 _JPEG_HEADER_BYTES = 1 << 17
+_CHECKED_JPEGS = 4
 
 
 def open_video(blob: Blob, skips_frames: bool = True) -> tuple[Container, av.VideoStream]:
@@ -77,9 +78,13 @@ def _is_raw_mjpeg(blob: Blob) -> bool:
     with contextlib.suppress(av.FFmpegError), open_container(blob, "mjpeg") as container:
         codec = container.streams.video[0].codec_context
         codec.thread_count, codec.options = 1, {"max_pixels": str(MOST_PIXELS)}
-        first_two = itertools.islice(packets(container), 2)
-        sizes = [(frame.height, frame.width) for packet in first_two for frame in codec.decode(packet)]
-        return len(sizes) == 2 and sizes[0] == sizes[1]
+        sizes = []
+        # One damaged picture must not make a video pass for a still image, which would lose its other frames.
+        for packet in itertools.islice(packets(container), _CHECKED_JPEGS):
+            with contextlib.suppress(av.FFmpegError):
+                sizes += [(frame.height, frame.width) for frame in codec.decode(packet)]
+            if sizes and sizes[0] in sizes[1:]:
+                return True
     return False
 
 

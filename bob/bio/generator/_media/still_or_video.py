@@ -1,7 +1,6 @@
 """Telling a still image from a video that starts like one, as Motion JPEG and animated PNG do."""
 
 from .._base.errors import Unreadable
-from .._base.kinds import kind_of
 from .._storage.blob import Blob, BytesBlob
 from . import formats
 
@@ -20,7 +19,7 @@ def plain_still(blob: Blob) -> Blob | None:
 
     This only spares such files a failed attempt to open them as videos, which costs more than decoding them.
     """
-    if kind_of(str(blob)) != "image" or blob.size() > _LARGEST_CHECKED_BYTES:
+    if blob.kind() != "image" or blob.size() > _LARGEST_CHECKED_BYTES:
         return None
     content = blob.read()
     found = formats.identify(content)

@@ -30,7 +30,7 @@ _timelines = Memo(32 << 20)
 class Timeline(NamedTuple):
     """What a plain decode of a video found."""
 
-    count: int
+    num_frames: int
     #: The seconds from the first frame to each frame. `None` if the file stores no times.
     seconds: Array | None
     #: Set if the decode ended early. The other fields then describe the frames before the damage.
@@ -55,8 +55,8 @@ def timeline_of(blob: Blob) -> Timeline:
     if (timeline := _timelines.get(stamp)) is None:
         timeline = _decode_timeline(blob)
         if timeline.damage is None:
-            _counts.offer(stamp, timeline.count, _ENTRY_BYTES)
-            _timelines.offer(stamp, timeline, _ENTRY_BYTES + 8 * timeline.count)
+            _counts.offer(stamp, timeline.num_frames, _ENTRY_BYTES)
+            _timelines.offer(stamp, timeline, _ENTRY_BYTES + 8 * timeline.num_frames)
     return timeline
 
 

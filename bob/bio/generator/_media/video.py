@@ -76,7 +76,7 @@ class Video:
         if self.known_count is None:
             if self._timeline.damage is not None:
                 raise self._timeline.damage
-            self.known_count = self._timeline.count
+            self.known_count = self._timeline.num_frames
         return self.known_count
 
     def seconds(self) -> Array | None:

@@ -98,6 +98,8 @@ class ClipTable:
 
     def members_of_any(self, clips: Sequence[int]) -> list[int]:
         """In ascending order, each once."""
+        if len(clips) == 1:
+            return self.members(clips[0])
         starts = self.starts[np.asarray(clips, np.int64)]
         if not len(starts):
             return []

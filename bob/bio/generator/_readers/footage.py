@@ -198,7 +198,7 @@ class ArrayFootage(Footage):
 
     @classmethod
     def of_file(cls, blob: Blob, pixels: Pixels) -> "ArrayFootage":
-        with closed_on_failure(stored := Stored(blob.path or blob)):
+        with closed_on_failure(stored := Stored(blob)):
             return cls(listed(stored, stored.indices), pixels, stored)
 
     def pictures(self, places: Sequence[int]) -> Iterator[Picture]:

@@ -14,10 +14,13 @@ from .._media.geometry import Shape
 from .._media.image import decode_image
 from .._media.picture import ArrayPicture, Picture
 from .._storage.blob import Blob, FrameFolder
+from .._storage.fetching import fetching
 from .footage import Footage, Pixels
 
 # No decoder stays open between frames. Shuffled orders are planned from this number, so it must not change.
 _OPEN_BYTES = 1 << 20
+# Frames on a server are requested so many at a time, to hide its latency.
+_FETCHED_AT_ONCE = 32
 
 
 class ImageFootage(Footage):
@@ -53,8 +56,12 @@ class ImageFootage(Footage):
         self._selected = places
 
     def pictures(self, places: Sequence[int]) -> Iterator[Picture]:
-        for place in places:
-            yield self._decoded.pop(place, None) or self._decode(place)
+        for start in range(0, len(places), _FETCHED_AT_ONCE):
+            group = places[start : start + _FETCHED_AT_ONCE]
+            blobs = {place: self._frames[place] for place in group if place not in self._decoded}
+            with fetching(blobs.values() if self._is_folder else ()):
+                for place in group:
+                    yield self._decode(place, blobs[place]) if place in blobs else self._decoded.pop(place)
 
     def seconds(self) -> Array | None:
         """A lone image is a first frame, so that photos can stand among videos that are read by time."""
@@ -69,12 +76,12 @@ class ImageFootage(Footage):
     def _first_sound(self) -> tuple[int, Picture]:
         for place in self._selected[:-1]:
             with contextlib.suppress(Unreadable):
-                return place, self._decode(place)
-        return self._selected[-1], self._decode(self._selected[-1])
+                return place, self._decode(place, self._frames[place])
+        last = self._selected[-1]
+        return last, self._decode(last, self._frames[last])
 
-    def _decode(self, place: int) -> Picture:
+    def _decode(self, place: int, blob: Blob) -> Picture:
         stop_if_cancelled()
-        blob = self._frames[place]
         color = "rgb" if self._transform else self.pixels.color or "rgb"
         try:
             if self.pixels.bits == 16:

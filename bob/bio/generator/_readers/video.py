@@ -12,7 +12,6 @@ import numpy as np
 
 from .._base.checks import one_of, optional_number
 from .._base.errors import Unreadable, closed_on_failure
-from .._base.kinds import kind_of
 from .._base.memo import Memo
 from .._base.nested import Ints
 from .._base.notices import warn_once
@@ -211,7 +210,7 @@ class VideoReader(LoaderReader):
         pixels = Pixels(loader.color, loader.bits)
         if blob is None:
             return _own_footage(item, pixels)
-        if kind_of(str(blob)) == "array" and not isinstance(blob, FrameFolder):
+        if blob.kind() == "array" and not isinstance(blob, FrameFolder):
             return ArrayFootage.of_file(blob, pixels)
         footage = open_footage(blob, loader, self._is_upright(item), sample.transform if sample else None, item.memo)
         if sample is None or not isinstance(footage, DecodedFootage) or footage.equals_bobs():
