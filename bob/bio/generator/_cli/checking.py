@@ -17,7 +17,9 @@ from .._catalog.folder import passed_over
 from .._catalog.listing import counts_text
 from .._catalog.origin import Item
 from .._order.shard import WorkerShard
-from .._readers.choice import reader_for
+from .._readers.audio import LoadAudio
+from .._readers.audio_files import OTHER_RATE
+from .._readers.choice import is_ours, reader_for, sound_files_of
 from .._readers.crop_annotations import annotations_for
 from .._readers.crops import AnnotationCrop
 from .._readers.protocol import Epoch
@@ -35,6 +37,7 @@ from .annotation_faults import annotation_mistakes, fails_by_its_annotations
 from .jobs import whole_data
 from .leaks import find_leaks
 from .plumbing import counted, say
+from .recordings import is_silent
 
 
 @dataclasses.dataclass
@@ -45,6 +48,7 @@ class _Verdict:
     records: int = 0
     shapes: set[str] = dataclasses.field(default_factory=set)
     error: Exception | None = None
+    is_silent: bool = False
     annotated: bool = False
     annotation_fault: str | None = None
     annotation_mistakes: list[str] = dataclasses.field(default_factory=list)
@@ -54,6 +58,10 @@ class _Verdict:
         """As opposed to missing, or of a kind that the loader does not read. The cause follows the file's name."""
         cause = str(self.error).partition(f"{self.item}: ")[2].partition(". ")[0]
         return re.search(r"\b(damaged|cut off|empty)\b", cause) is not None
+
+    @property
+    def has_other_rate(self) -> bool:
+        return f"{self.item}: {OTHER_RATE}" in str(self.error)
 
 
 def run_check(arguments: dict[str, Any], other: dict[str, Any] | None) -> bool:
@@ -88,7 +96,9 @@ def _findings(job: Job, verdicts: list[_Verdict]) -> dict[str, list[str]]:
     failed = [one for one in failed if one.annotated or not crops]
     return {
         "Damaged files": [str(one.error) for one in failed if one.is_damaged],
-        "Other files that do not load": [str(one.error) for one in failed if not one.is_damaged],
+        "Other sample rates": [str(one.error) for one in failed if one.has_other_rate and not one.is_damaged],
+        "Other files that do not load": [str(one.error) for one in failed if not (one.is_damaged or one.has_other_rate)],
+        "Silent files": [str(one.item) for one in verdicts if one.is_silent],
         "Odd shapes": [
             f"{one.item} gives {', '.join(sorted(odd)[:3])}; most files give {usual}"
             for one in verdicts
@@ -109,6 +119,8 @@ class _Examiner:
         self._epoch = Epoch(job.options.seed)
         self._reader = FileReader(job, self._epoch, RecordCounter(job, self._epoch, WorkerShard()))
         self._users_code = ProcessLock()
+        # A user's own code may well read a file that we cannot.
+        self._sound_files = sound_files_of(job.uncached_reader, job.catalog.item(0)) if is_ours(self._loader) else None
 
     def examine(self, file: int) -> _Verdict:
         verdict = _Verdict(self._job.catalog.item(file))
@@ -127,8 +139,18 @@ class _Examiner:
                     frames.append(frame)
                 elif not isinstance(error, NoRecords):
                     raise error
+        self._examine_sound(verdict)
         self._examine_annotations(verdict, frames)
         return verdict
+
+    def _examine_sound(self, verdict: _Verdict) -> None:
+        item = verdict.item
+        is_read_by_us = isinstance(self._loader, LoadAudio) or (item.origin.direct and item.origin.kind == "audio")
+        if self._sound_files is not None and is_read_by_us and not verdict.error:
+            try:
+                verdict.is_silent = is_silent(self._sound_files, item)
+            except LoadError as error:
+                verdict.error = error
 
     def _shape(self, data: Any) -> str:
         """Without the axes that may vary."""

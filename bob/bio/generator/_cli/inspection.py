@@ -17,6 +17,7 @@ from .._catalog.labels import LabelMap
 from .._catalog.listing import counts_text
 from .._order.balanced import Balanced
 from .._order.progress import Progress
+from .._readers.choice import sound_files_of
 from .._stream.batches import as_arrays
 from .._stream.job import Job
 from .._stream.pipeline import Pipeline
@@ -24,6 +25,7 @@ from .._stream.probe import probed
 from .._stream.stream import Stream
 from .jobs import whole_data
 from .plumbing import counted, say
+from .recordings import survey, survey_lines
 from .sheet import draw_sheet
 
 _TIMING_SECONDS = 3.0
@@ -33,10 +35,14 @@ _LISTED_LABELS = 12
 
 def run_inspection(arguments: dict[str, Any], as_json: bool, preview: Path | None) -> None:
     stream = Stream(probed(whole_data(arguments)))
+    sound_files = sound_files_of(stream.job.uncached_reader, stream.job.catalog.item(0))
     report = _report(stream)
+    if sound_files is not None and (sound := survey(stream.job, sound_files)):
+        report["sound"] = sound
     if preview is not None:
         variety = Balanced(by=key_of, records=min(_SHEET_RECORDS, report["records"]))
-        draw_sheet(list(Stream(probed(whole_data(arguments, shuffle=variety, frame_keys=True))).records()), preview)
+        records = list(Stream(probed(whole_data(arguments, shuffle=variety, frame_keys=True))).records())
+        draw_sheet(records, preview, is_sound=sound_files is not None)
     if as_json:
         click.echo(json.dumps(report, indent=2))
         return
@@ -85,6 +91,7 @@ def _lines(report: dict[str, Any], job: Job) -> list[str]:
         commonest = collections.Counter(report["shapes_read"]).most_common(3)
         examples = ", ".join(f"{count:,} of {shape}" for shape, count in commonest)
         lines.append(f"            {len(report['shapes_read'])} kinds were read: {examples}")
+    lines += survey_lines(report["sound"]) if "sound" in report else []
     lines += _label_lines(report["labels"], job.catalog.biofile_to_label)
     lines.append(f"rate        {report['records_per_second']:,.0f} records/s, over {report['records_read']:,} records")
     if report["skipped"]:

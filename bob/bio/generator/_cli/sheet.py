@@ -9,15 +9,17 @@ from PIL import Image, ImageDraw, ImageFont
 from .._base.nested import Array, channels_last, leaves, to_arrays
 from .._catalog.biofiles import key_text
 from .plumbing import printable
+from .sound_tile import is_waveform, sound_tile
 
 _SHEET_WIDTH = 1060
 _TILE_SIDES = 112, 256  # smaller pictures are enlarged pixel by pixel, and larger ones shrunk
 _CLIP_FRAMES = 4
+_LEAST_WINDOW = 2048  # A spectrogram's rows are shorter than this, and a window of sound is longer.
 _GAP, _CAPTION = 16, 30
 
 
-def draw_sheet(records: list[tuple[Any, int, bytes]], path: Path) -> None:
-    tiles = [_tile(data) for data, _, _ in records]
+def draw_sheet(records: list[tuple[Any, int, bytes]], path: Path, is_sound: bool = False) -> None:
+    tiles = [_tile(data, is_sound) for data, _, _ in records]
     width, height = (max(tile.size[axis] for tile in tiles) + _GAP for axis in (0, 1))
     columns = max(1, min(len(tiles), _SHEET_WIDTH // width))
     rows = -(-len(tiles) // columns)
@@ -33,15 +35,24 @@ def draw_sheet(records: list[tuple[Any, int, bytes]], path: Path) -> None:
     sheet.save(path, "PNG")
 
 
-def _tile(data: Any) -> Image.Image:
+def _tile(data: Any, is_sound: bool) -> Image.Image:
     """A record's pictures side by side: the parts of nested data, or some frames of a clip."""
-    pictures = [_image(picture) for leaf in leaves(to_arrays(data)) for picture in _pictures(leaf)]
+    pictures = [picture for leaf in leaves(to_arrays(data)) for picture in _drawings(leaf, is_sound)]
     if not pictures:
-        raise ValueError("--preview draws pictures, and these records hold none.")
+        raise ValueError("--preview draws pictures and sound, and these records hold neither.")
     tile = Image.new("RGB", (sum(one.width + 2 for one in pictures) - 2, max(one.height for one in pictures)), "white")
     for place, picture in enumerate(pictures):
         tile.paste(picture, (sum(one.width + 2 for one in pictures[:place]), 0))
     return tile
+
+
+def _drawings(array: Array, is_sound: bool) -> list[Image.Image]:
+    """Of a sound, a transform may have made a spectrogram or other features. Those are drawn as pictures."""
+    if is_sound and is_waveform(array):
+        return [sound_tile(array)]
+    if is_sound and array.ndim == 2 and len(array) and array.shape[1] >= _LEAST_WINDOW and is_waveform(array[0]):
+        return [sound_tile(array.ravel())]  # These are a file's windows.
+    return [_image(picture) for picture in _pictures(array)]
 
 
 def _pictures(array: Array) -> list[Array]:

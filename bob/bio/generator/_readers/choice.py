@@ -12,7 +12,7 @@ from .._catalog.containers import is_container, listed, numbered_samples
 from .._catalog.origin import Item
 from .._media.arrays import Stored
 from .audio import AudioReader, LoadAudio
-from .audio_files import some_files
+from .audio_files import AudioFiles, some_files
 from .callables import CallableReader, ListedCursor
 from .cursors import stack
 from .errata import own_jpeg_was_misread
@@ -51,6 +51,13 @@ def reader_for(
         # Those files load by their own code, of which we know nothing.
         reader.thread_safe = reader.counts_cheaply = False
     return reader
+
+
+def sound_files_of(reader: Reader, first: Item) -> AudioFiles | None:
+    """What opens a stream's files as sound, whichever code loads them. `None` if they are something else."""
+    if isinstance(reader, AudioFiles):
+        return reader
+    return LoadAudio()._reader(False) if first.origin.kind == "audio" else None
 
 
 def _are_recordings(database: Any, biofiles: Sequence[Any]) -> bool:
