@@ -99,10 +99,15 @@ def test_sound_that_changes_its_rate_on_the_way(encoded, tmp_path):
 
 
 def test_a_lost_connection_is_not_called_damage(encoded):
-    for name in ("s16.wav", "aac.m4a", "cbr.mp3"):
+    for name in ("s16.wav", "adpcm.wav", "aac.m4a", "cbr.mp3", "vorbis.ogg", "aac.mkv", "pcm.avi"):
         blob = Pathless(encoded[name])
-        blob.fails_after = 500
-        assert "the server has gone" in refusal("any", source=lambda _, blob=blob: blob)
+        whole = load("any", source=lambda _, blob=blob: blob)
+        for after in np.linspace(1, blob.bytes_read, 6):
+            blob.bytes_read, blob.fails_after = 0, after
+            try:
+                assert np.array_equal(load("any", source=lambda _, blob=blob: blob), whole) and after > 1
+            except LoadError as error:
+                assert "the server has gone" in str(error)
 
 
 def test_a_channel_that_does_not_exist(encoded):

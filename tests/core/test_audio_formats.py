@@ -1,5 +1,6 @@
 """Every format that needs no extra: against the ffmpeg program, and windows against the whole file."""
 
+import shutil
 import struct
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from sounds import (
     write_wav,
 )
 
-from bob.bio.generator import BioGenerator, LoadAudio
+from bob.bio.generator import BioGenerator, FolderDatabase, LoadAudio
 from bob.bio.generator._base.memo import Memo
 from bob.bio.generator._media.sound import packet_index, seeking
 from bob.bio.generator._media.sound.opening import open_sound
@@ -203,3 +204,18 @@ def test_a_mixed_set_of_formats_shuffles_without_loss(encoded):
         shuffled = list(BioGenerator(None, paths, **options, shuffle=shuffle, memory=1 << 20)())
         assert sorted(key for _, _, key in shuffled) == sorted(in_order)
         assert all(np.array_equal(data, in_order[key]) for data, _, key in shuffled)
+
+
+@pytest.mark.parametrize("archive", ["zip", "tar"])
+def test_an_archive_gives_what_its_folder_gives(encoded, tmp_path, archive):
+    (tmp_path / "voices" / "s1").mkdir(parents=True)
+    for name in ("s16.wav", "vbr.mp3", "aac.m4a", "vorbis.ogg"):
+        shutil.copy(encoded[name], tmp_path / "voices" / "s1")
+
+    def stream(root, *arguments):
+        database = FolderDatabase(root)
+        return [(key, data.tobytes()) for data, _, key in BioGenerator(database, database.objects(), *arguments)()]
+
+    packed = shutil.make_archive(str(tmp_path / "voices"), archive, tmp_path / "voices")
+    for arguments in ((), (LoadAudio(seconds=0.5, random_windows=2), None, True)):
+        assert stream(packed, *arguments) == stream(tmp_path / "voices", *arguments) != []

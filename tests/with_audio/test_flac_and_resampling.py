@@ -1,5 +1,6 @@
 """What needs the extra `audio`: FLAC, AIFF and `rate`."""
 
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from sounds import (
     write_wav,
 )
 
-from bob.bio.generator import BioGenerator, LoadAudio, LoadError
+from bob.bio.generator import BioGenerator, FolderDatabase, LoadAudio, LoadError
 
 soundfile, soxr = pytest.importorskip("soundfile"), pytest.importorskip("soxr")
 
@@ -119,3 +120,11 @@ def test_a_rate_lets_files_of_all_rates_share_a_batch_and_a_cache(tmp_path):
     )
     assert np.abs(np.fft.rfft(plain)).argmax(axis=1).tolist() == [220] * 6
     np.testing.assert_allclose(cached, plain, rtol=0, atol=RESAMPLED_TOLERANCE)
+
+
+def test_flac_in_a_zip(encoded, tmp_path):
+    with zipfile.ZipFile(tmp_path / "voices.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(encoded["s16.flac"], "s1/a.flac")
+    database = FolderDatabase(tmp_path / "voices.zip")
+    ((windows, _, _),) = BioGenerator(database, database.objects(), LoadAudio(seconds=1))()
+    assert np.array_equal(windows.ravel(), load(encoded["s16.flac"])[:48000])

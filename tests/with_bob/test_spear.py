@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sounds import load, voice, write_sphere, write_wav
 
-from bob.bio.generator import BioGenerator, LoadAudio, LoadError
+from bob.bio.generator import BioGenerator, CombinedDatabase, LoadAudio, LoadError
 
 # torchaudio has no build for the torch that the tests use. bob.bio.spear needs only this of it to load a file.
 _TORCHAUDIO = """
@@ -34,7 +34,7 @@ def samples_of(tmp_path_factory):
         del sys.modules["torchaudio"]  # Other libraries must not find it.
 
     def samples_of(folder, extension, rows, **options):
-        listed = [pipelines.Sample(None, subject_id="s", **row) for row in rows]
+        listed = [pipelines.Sample(None, **{"subject_id": "s", "key": row["path"], **row}) for row in rows]
         return utils.create_sample_loader(str(folder), extension, **options).transform(listed)
 
     return samples_of
@@ -67,6 +67,12 @@ def test_windows_of_both_sides_through_threads_and_a_cache(samples_of, tmp_path,
     assert len(records) == 8
     for data, start, key in records:
         assert np.array_equal(data * 32768, call[start : start + 2000, int(key[-1:])])
+
+
+def test_samples_keep_their_channel_in_a_combined_database(samples_of, tmp_path, call):
+    combined = CombinedDatabase({"calls": (None, samples_of(tmp_path, ".sph", ROWS))})
+    sides = [data * 32768 for data, _, _ in BioGenerator(combined, combined.objects(), LoadAudio())()]
+    assert np.array_equal(sides, call.T)
 
 
 def test_what_the_database_forces(samples_of, tmp_path, call):

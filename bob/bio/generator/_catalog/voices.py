@@ -5,6 +5,7 @@ import os
 from typing import Any, NamedTuple
 
 from .biofiles import attributes
+from .domains import unwrapped
 from .origin import Item
 
 _SPEARS_LOADER = "bob.bio.spear.transformer.path_to_audio", "get_audio_data"
@@ -22,7 +23,7 @@ class SpearSound(NamedTuple):
 
 
 def spear_sound(item: Item) -> SpearSound | None:
-    load = getattr(item.biofile, "_load", None)
+    load = getattr(unwrapped(item.biofile), "_load", None)
     if not isinstance(load, functools.partial):
         return None
     if (getattr(load.func, "__module__", None), getattr(load.func, "__qualname__", None)) != _SPEARS_LOADER:

@@ -2,18 +2,21 @@
 
 import collections
 import contextlib
+import itertools
 import json
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from .._base.nested import map_leaves
 from .._base.spec import Spec, describe
 from .._catalog.biofiles import identity_of, key_of, key_text
 from .._catalog.folder import passed_over
-from .._catalog.labels import LabelMap
+from .._catalog.labels import LabelMap, classes_in_column
 from .._catalog.listing import counts_text
 from .._order.balanced import Balanced
 from .._order.progress import Progress
@@ -40,8 +43,12 @@ def run_inspection(arguments: dict[str, Any], as_json: bool, preview: Path | Non
     if sound_files is not None and (sound := survey(stream.job, sound_files)):
         report["sound"] = sound
     if preview is not None:
-        variety = Balanced(by=key_of, records=min(_SHEET_RECORDS, report["records"]))
-        records = list(Stream(probed(whole_data(arguments, shuffle=variety, frame_keys=True))).records())
+        count = min(_SHEET_RECORDS, report["records"])
+        # Each file is to be shown equally often. Where a file is one record, a plain shuffle does that far quicker.
+        variety = True if stream.job.one_record_per_file else Balanced(by=key_of, records=count)
+        shuffled = Stream(probed(whole_data(arguments, shuffle=variety, frame_keys=True)))
+        with contextlib.closing(shuffled.records()) as arriving:
+            records = list(itertools.islice(arriving, count))
         draw_sheet(records, preview, is_sound=sound_files is not None)
     if as_json:
         click.echo(json.dumps(report, indent=2))
@@ -55,22 +62,27 @@ def _report(stream: Stream) -> dict[str, Any]:
     read, seconds, shapes = _stream_a_while(stream)
     if job.one_record_per_file:
         counts[catalog.stats.skipped()] = 0
-    labels: collections.Counter[int] = collections.Counter()
-    for file, count in enumerate(counts.tolist()):
-        labels[catalog.label(file)] += count
+    labels, label_of_file = np.unique(catalog.labels_of(range(len(catalog))), return_inverse=True)
+    records_of_label = np.bincount(label_of_file, counts)
     return {
         "files": len(catalog),
-        "identities": len({identity_of(biofile) for biofile in catalog.biofiles} - {None}),
+        "identities": _count_identities(catalog.biofiles),
         "records": int(counts.sum()),
         "types": map_leaves(lambda spec: str(spec.dtype), job.probe.specs),
         "shapes": map_leaves(lambda spec: list(spec.shape), job.probe.specs),
-        "labels": {str(label): labels[label] for label in sorted(labels)},
+        "labels": {str(label): int(count) for label, count in zip(labels.tolist(), records_of_label, strict=True)},
         "skipped": list(map(key_text, catalog.skipped_keys())),
         "passed_over": passed_over(catalog.database),
         "records_read": read,
         "shapes_read": dict(shapes),
         "records_per_second": round(read / seconds, 1),
     }
+
+
+def _count_identities(biofiles: Sequence[Any]) -> int:
+    if (column := classes_in_column(biofiles, None)) is not None:
+        return len({column.values[code] for code in np.unique(column.codes).tolist()})
+    return len({identity_of(biofile) for biofile in biofiles} - {None})
 
 
 def _stream_a_while(stream: Stream) -> tuple[int, float, collections.Counter[str]]:

@@ -51,6 +51,10 @@ def _archive(name: str) -> Format:
     return Format(name, "archive", "Unpack it, or give the loader a source= that returns the bytes of one file in it.")
 
 
+def _listable_archive(name: str) -> Format:
+    return Format(name, "archive", "Give it to FolderDatabase or ManifestDatabase as the root.")
+
+
 def _data(name: str, function: str) -> Format:
     return Format(name, "other", f"Read it with {function} in a load_data of your own.")
 
@@ -80,7 +84,7 @@ _TEXT = Format("a text file", "other", _LEAVE_OUT)
 # Each pattern is matched at the start of the file, and the first match wins.
 _SIGNATURES: list[tuple[bytes, Format]] = [
     # A tar file starts with a member's name, and a DICOM file with free bytes. Either could look like anything below.
-    (rb".{257}ustar(\x00|  \x00)", _archive("a tar archive")),
+    (rb".{257}ustar(\x00|  \x00)", _listable_archive("a tar archive")),
     (rb".{128}DICM", _other_image("a DICOM file", "pydicom")),
     (rb"\xff\xd8\xff\xf7", _other_image("a JPEG-LS image", "imagecodecs")),
     (rb"\xff\xd8", JPEG),
@@ -145,7 +149,7 @@ _SIGNATURES: list[tuple[bytes, Format]] = [
     (rb"MATLAB \d", _data("a MATLAB file", "scipy.io.loadmat or h5py")),
     (rb"\x80[\x02\x03][c(\]}]|\x80[\x04\x05]\x95", PICKLE),
     (rb"PK\x03\x04.{26}[^\x00]{1,200}\.npy", _data("a NumPy .npz archive", "numpy.load")),
-    (rb"PK(\x03\x04|\x05\x06)", _archive("a zip archive")),
+    (rb"PK(\x03\x04|\x05\x06)", _listable_archive("a zip archive")),
     (rb"\x1f\x8b\x08", _archive("a gzip archive")),
     (rb"BZh[1-9]1AY", _archive("a bzip2 archive")),
     (rb"\xfd7zXZ\x00", _archive("an xz archive")),

@@ -11,6 +11,7 @@ from .._catalog.biofiles import one_of_each_kind
 from .._catalog.containers import is_container, listed, numbered_samples
 from .._catalog.origin import Item
 from .._media.arrays import Stored
+from .._storage.blob import Blob
 from .audio import AudioReader, LoadAudio
 from .audio_files import AudioFiles, some_files
 from .callables import CallableReader, ListedCursor
@@ -91,7 +92,7 @@ class DefaultReader(Reader):
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         if item.origin.direct and item.origin.kind == "array":
-            return self._open_arrays(item.path())
+            return self._open_arrays(item.origin.blob or item.path())
         return self._reader_of(item).open(item, epoch)
 
     def decodes_itself(self, item: Item) -> bool:
@@ -125,8 +126,8 @@ class DefaultReader(Reader):
             return self._own
         return self._images
 
-    def _open_arrays(self, path: str) -> Cursor:
-        stored = Stored(path)
+    def _open_arrays(self, source: str | Blob) -> Cursor:
+        stored = Stored(source)
         if self.one_record_per_file:
             with contextlib.closing(stored):
                 return OneRecord(stored.whole())

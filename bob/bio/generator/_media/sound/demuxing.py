@@ -1,11 +1,13 @@
 """The packets of a file's sound, as FFmpeg cuts them."""
 
+import contextlib
 import errno
 from collections.abc import Iterator
+from typing import Any
 
 import av
 
-from ..._base.errors import Unreadable, closed_on_failure
+from ..._base.errors import Unreadable
 from ..._storage.blob import Blob
 from ..container import check_not_encrypted, format_name, open_container, packets
 from ..formats import HEAD_BYTES, LOAD_AUDIO, identify
@@ -24,18 +26,17 @@ class Demuxer:
 
     def __init__(self, blob: Blob) -> None:
         self._blob = blob
-        self._file = blob.open() if blob.path is None else None
-        try:
-            self._container = open_container(self._file or blob, format_whitelist=_FORMATS)  # type: ignore[arg-type]
-        except av.FFmpegError as error:
-            if self._file is not None:
-                self._file.close()
-            if isinstance(error, PermissionError | MemoryError) or error.errno in (errno.EMFILE, errno.ENFILE):
-                raise
-            raise _why_not_opened(blob, error) from error
-        self._format = format_name(self._container)
-        with closed_on_failure(self):
+        with contextlib.ExitStack() as resources:
+            source: Any = resources.enter_context(blob.open()) if blob.path is None else blob
+            try:
+                self._container = resources.enter_context(open_container(source, format_whitelist=_FORMATS))
+            except av.FFmpegError as error:
+                if isinstance(error, PermissionError | MemoryError) or error.errno in (errno.EMFILE, errno.ENFILE):
+                    raise
+                raise _why_not_opened(blob, error) from error
+            self._format = format_name(self._container)
             self.stream = self._best_stream()
+            self._resources = resources.pop_all()
 
     def check_whole(self) -> bool:
         """Raise `Unreadable` if the file is cut off. Returns whether one decoder can read all its packets."""
@@ -51,12 +52,15 @@ class Demuxer:
     def packets(self) -> Iterator[av.Packet]:
         """From the start, or from where `seek` went, to the end."""
         last = None
-        for packet in packets(self._container, self.stream):  # type: ignore[arg-type]
-            if last is None:
-                check_not_encrypted(packet)
-            else:
-                yield last
-            last = packet
+        try:
+            for packet in packets(self._container, self.stream):  # type: ignore[arg-type]
+                if last is None:
+                    check_not_encrypted(packet)
+                else:
+                    yield last
+                last = packet
+        except (av.InvalidDataError, av.EOFError) as error:
+            raise Unreadable(f"it is damaged or cut off ({error.strerror})") from error
         if last is not None and self._format in _BARE_FORMATS:
             if not completeness.is_mpeg_frame(bytes(last)):
                 return
@@ -68,9 +72,7 @@ class Demuxer:
         self._container.seek(timestamp, stream=self.stream)
 
     def close(self) -> None:
-        self._container.close()
-        if self._file is not None:
-            self._file.close()
+        self._resources.close()
 
     def _best_stream(self) -> av.AudioStream:
         stream = self._container.streams.best("audio")
