@@ -208,9 +208,9 @@ def test_a_mixed_set_of_formats_shuffles_without_loss(encoded):
 
 @pytest.mark.parametrize("archive", ["zip", "tar"])
 def test_an_archive_gives_what_its_folder_gives(encoded, tmp_path, archive):
-    (tmp_path / "voices" / "s1").mkdir(parents=True)
-    for name in ("s16.wav", "vbr.mp3", "aac.m4a", "vorbis.ogg"):
-        shutil.copy(encoded[name], tmp_path / "voices" / "s1")
+    for speaker, name in enumerate(("s16.wav", "vbr.mp3", "aac.m4a", "vorbis.ogg")):
+        (folder := tmp_path / "voices" / str(speaker)).mkdir(parents=True)
+        shutil.copy(encoded[name], folder)
 
     def stream(root, *arguments):
         database = FolderDatabase(root)

@@ -44,7 +44,7 @@ def path_of(database, number):
 
 
 def test_a_file_is_one_record_of_varying_length_with_or_without_a_loader(database):
-    for loader, multiple_samples in ((None, False), (LoadAudio(), False), (LoadAudio(), True)):
+    for loader, multiple_samples in itertools.product((None, LoadAudio()), (False, True)):
         ((batch, _, _),) = generator(database, loader, multiple_samples).batches(6, pad=0)
         data = batch["data"]
         assert batch["length"].tolist() == [round(seconds * RATE) for seconds in SECONDS]

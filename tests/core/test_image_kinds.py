@@ -347,8 +347,8 @@ def test_files_that_are_no_images_are_named(tmp_path):
     write_video(tmp_path / "video.mp4", 3).rename(tmp_path / "video.png")
     expected = {
         "a.wav": "a WAV sound file.*load_data",
-        "a.tar": "a tar archive.*Unpack",
-        "a.zip": "a zip archive.*source=",
+        "a.tar": "a tar archive.*FolderDatabase",
+        "a.zip": "a zip archive.*FolderDatabase",
         "a.gz": "a gzip archive",
         "a.pkl": "a Python pickle",
         "pointer.jpg": "a Git LFS pointer.*git lfs pull",
@@ -358,6 +358,8 @@ def test_files_that_are_no_images_are_named(tmp_path):
     }
     for name, words in expected.items():
         for load_data, multiple_samples in ((None, False), (None, True), (LoadImage(), False)):
+            if name == "a.wav" and load_data is None:
+                continue  # LoadAudio reads it.
             with pytest.raises(LoadError, match=f"it is {words}") as caught:
                 BioGenerator(None, [tmp_path / name], load_data, multiple_samples=multiple_samples)
             assert "damaged" not in str(caught.value)

@@ -125,6 +125,7 @@ def test_a_rate_lets_files_of_all_rates_share_a_batch_and_a_cache(tmp_path):
 def test_flac_in_a_zip(encoded, tmp_path):
     with zipfile.ZipFile(tmp_path / "voices.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.write(encoded["s16.flac"], "s1/a.flac")
+        archive.write(encoded["s24.flac"], "s2/a.flac")
     database = FolderDatabase(tmp_path / "voices.zip")
-    ((windows, _, _),) = BioGenerator(database, database.objects(), LoadAudio(seconds=1))()
+    windows, _, _ = next(BioGenerator(database, database.objects(), LoadAudio(seconds=1))())
     assert np.array_equal(windows.ravel(), load(encoded["s16.flac"])[:48000])

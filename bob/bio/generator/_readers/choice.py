@@ -45,8 +45,8 @@ def reader_for(
     if isinstance(load_data, BaseLoader):
         reader = load_data._reader_of_files(multiple_samples, database, biofiles)
     else:
-        reads_sound = not multiple_samples and _are_recordings(database, biofiles)
-        sounds = LoadAudio()._reader_of_files(False, database, biofiles) if reads_sound else None
+        reads_sound = _are_recordings(database, biofiles)
+        sounds = LoadAudio()._reader_of_files(multiple_samples, database, biofiles) if reads_sound else None
         reader = DefaultReader(not multiple_samples, sounds)
     if not all(reader.decodes_itself(Item(database, one)) for one in one_of_each_kind(biofiles)):
         # Those files load by their own code, of which we know nothing.
@@ -112,7 +112,7 @@ class DefaultReader(Reader):
 
     def varies_in_length(self, item: Item) -> bool:
         is_sound = self._sounds is not None and _is_plain_sound(item)
-        return self.one_record_per_file and (is_sound or item.origin.kind == "video")
+        return is_sound or (self.one_record_per_file and item.origin.kind == "video")
 
     def _reader_of(self, item: Item) -> Reader:
         origin = item.origin
