@@ -98,6 +98,11 @@ def test_sound_that_changes_its_rate_on_the_way(encoded, tmp_path):
     assert "changes from 2 channels at 16000 Hz to 2 at 44100 Hz. Convert" in refusal(path)
 
 
+def test_joined_mp3_files_are_not_called_damaged(encoded, tmp_path):
+    (path := tmp_path / "joined.mp3").write_bytes(2 * Path(encoded["cbr.mp3"]).read_bytes())
+    assert "it is several files in a row" in refusal(path)
+
+
 def test_a_lost_connection_is_not_called_damage(encoded):
     for name in ("s16.wav", "adpcm.wav", "aac.m4a", "cbr.mp3", "vorbis.ogg", "aac.mkv", "pcm.avi"):
         blob = Pathless(encoded[name])

@@ -42,7 +42,8 @@ def as_if_long(monkeypatch):
     """Short files then take the ways of long ones: they seek, and are decoded in several parts."""
     monkeypatch.setattr(packet_index, "_MOST_KEPT_BYTES", 0)
     monkeypatch.setattr(packet_index, "_NEAR_PACKETS", 16)
-    monkeypatch.setattr(seeking, "_PACKETS_AT_ONCE", 30)
+    monkeypatch.setattr(seeking, "_PACKETS_AT_ONCE", 7)
+    monkeypatch.setattr(seeking, "_AAC_RESTART_PACKETS", 20)
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -88,20 +89,39 @@ def test_the_padding_of_an_ogg_file_is_trimmed_after_a_seek_too(ffmpeg, samples,
             assert len(sound.read(start, 77760, None)) == 77760 - start
 
 
-def test_aacs_substituted_noise_is_as_loud_in_a_window_and_the_same_however_it_is_reached(encoded, as_if_long):
-    whole = load(encoded["noise.m4a"])
-    windows = windows_with_starts(encoded["noise.m4a"], seconds=0.5, hop=0.4)
-    for start, window in windows:
-        same_samples = whole[start : start + len(window)]
-        assert np.std(window - same_samples) < 0.1 * np.std(same_samples)
-        assert np.std(window) == pytest.approx(np.std(same_samples), rel=0.01)
-    with open_sound(FileBlob(encoded["noise.m4a"])) as sound:
-        for start, window in reversed(windows):
-            assert np.array_equal(sound.read(start, start + len(window), None), window)
+def test_the_noise_that_aac_makes_up_is_the_same_in_a_window_however_it_is_reached(ffmpeg, encoded, as_if_long):
+    path = encoded["noise.m4a"]
+    whole, theirs = load(path, channel=0), by_ffmpeg(ffmpeg, path)
+    difference = np.abs(whole[:50000] - theirs[:50000])
+    assert difference[:19000].max() < 1e-6 < 1e-3 < difference.max(), "the noise is FFmpeg's until the first restart"
+    assert np.std(whole) == pytest.approx(np.std(theirs), rel=0.01)
+    check_windows(path, 0, seed=0, trials=4)
+    with open_sound(FileBlob(path)) as sound:
+        for start in np.random.default_rng(0).integers(len(whole) - 9000, size=20).tolist():
+            assert np.array_equal(sound.read(start, start + 9000, 0), whole[start : start + 9000])
+
+
+def test_opus_in_a_narrow_band_and_opus_that_changes_its_band(ffmpeg, encoded, tmp_path):
+    ffmpeg("-i", encoded["s16.wav"], "-t", 1.5, "-ar", 8000, "-b:a", "12k", narrow := tmp_path / "narrow.opus")
+    paths = [narrow]
+    for number, parts in enumerate([(narrow, encoded["silk.opus"]), (encoded["silk.opus"], encoded["celt.opus"]) * 2]):
+        (tmp_path / "list").write_text("".join(f"file '{part}'\n" for part in parts))
+        paths.append(tmp_path / f"{number}.mka")
+        ffmpeg("-f", "concat", "-safe", 0, "-i", tmp_path / "list", "-c", "copy", paths[-1])
+    assert len(load(narrow)) == len(by_ffmpeg(ffmpeg, narrow))
+    for path in paths:
+        check_windows(str(path), LOSSY_TOLERANCE, seed=0, trials=2)
+
+
+def test_of_several_streams_the_one_that_the_ffmpeg_program_takes(ffmpeg, encoded, tmp_path):
+    streams = "-map 0 -map 0 -c:a flac -ar:a:0 8000 -disposition:a:0 0 -disposition:a:1 default"
+    ffmpeg("-i", encoded["s16.wav"], *streams.split(), path := tmp_path / "a.mka")
+    assert np.array_equal(load(path), load(encoded["s16.wav"]))
 
 
 @pytest.mark.parametrize("name", [name for name in LOSSY if name not in DECODED_FROM_THE_START])
 def test_a_window_decodes_only_a_part_of_the_file(encoded, name, monkeypatch):
+    monkeypatch.setattr(seeking, "_AAC_RESTART_PACKETS", 10)
     decoded = []
 
     class Counting:

@@ -77,7 +77,9 @@ def test_samples_keep_their_channel_in_a_combined_database(samples_of, tmp_path,
 
 def test_what_the_database_forces(samples_of, tmp_path, call):
     path, rows = tmp_path / "call.sph", [{"path": "call"}]
-    (plain,), (forced,) = (samples_of(tmp_path, ".sph", rows, **o) for o in ({}, {"force_channel": 1, "force_sample_rate": 16000}))
+    (plain,), (forced,) = (
+        samples_of(tmp_path, ".sph", rows, **o) for o in ({}, {"force_channel": 1, "force_sample_rate": 16000})
+    )
     assert np.array_equal(LoadAudio()(None, plain) * 32768, call.mean(axis=1))
     assert forced.rate == 16000 and np.array_equal(LoadAudio()(None, forced), load(path, rate=16000, channel=1))
     assert np.array_equal(LoadAudio(8000)(None, forced) * 32768, call[:, 1])

@@ -21,7 +21,8 @@ def test_each_epoch_has_the_generators_random_windows(paths):
     dataset = as_dataset(gen, 12)
     assert dataset.element_spec[0] == tf.TensorSpec((None, 4000), tf.float32)
     for _ in range(2):
-        assert np.array_equal([data for data, _, _ in dataset][0], [data for data, _, _ in twin()])
+        ((windows, _, _),) = list(dataset)
+        assert np.array_equal(windows, [data for data, _, _ in twin()])
 
 
 def test_a_whole_files_length_is_declared_to_vary(paths):

@@ -97,7 +97,9 @@ def _findings(job: Job, verdicts: list[_Verdict]) -> dict[str, list[str]]:
     return {
         "Damaged files": [str(one.error) for one in failed if one.is_damaged],
         "Other sample rates": [str(one.error) for one in failed if one.has_other_rate and not one.is_damaged],
-        "Other files that do not load": [str(one.error) for one in failed if not (one.is_damaged or one.has_other_rate)],
+        "Other files that do not load": [
+            str(one.error) for one in failed if not (one.is_damaged or one.has_other_rate)
+        ],
         "Silent files": [str(one.item) for one in verdicts if one.is_silent],
         "Odd shapes": [
             f"{one.item} gives {', '.join(sorted(odd)[:3])}; most files give {usual}"

@@ -75,10 +75,10 @@ class Demuxer:
         self._resources.close()
 
     def _best_stream(self) -> av.AudioStream:
-        stream = self._container.streams.best("audio")
-        if not isinstance(stream, av.AudioStream):
+        stream = max(self._container.streams.audio, key=_preference, default=None)
+        if stream is None:
             self.check_whole()  # A header that is cut off can look like a file with no sound.
-            if self._container.streams.audio or not self._container.streams.video:
+            if not self._container.streams.video:
                 raise Unreadable("it has no sound: it is empty, damaged or cut off")
             raise Unreadable("it is a video with no sound", "Leave it out of the database, or pass on_error='skip'.")
         if stream.codec_context is None:
@@ -87,6 +87,12 @@ class Demuxer:
             if other.index != stream.index:
                 other.discard = av.stream.Discard.all  # A video's pictures are then not even read.
         return stream
+
+
+def _preference(stream: av.AudioStream) -> tuple[bool, int]:
+    """As the ffmpeg program chooses: a default stream, else one with the most channels, and of those the first."""
+    codec = stream.codec_context
+    return bool(stream.disposition & av.stream.Disposition.default), 0 if codec is None else codec.channels
 
 
 def _why_not_opened(blob: Blob, error: av.FFmpegError) -> Unreadable:

@@ -50,7 +50,9 @@ def signal_of(frames: Sequence[av.AudioFrame], channel: int | None, clips: bool)
     return clipped(signal) if clips else signal
 
 
-def damaged(sample: int, rate: int, error: av.FFmpegError) -> Exception:
+def why_not_decoded(packet: av.Packet | None, seconds: float, error: av.FFmpegError) -> Exception:
     if isinstance(error, MemoryError):
         return error
-    return Unreadable(f"its sound is damaged at {sample / rate:.2f} s ({error.strerror})")
+    if packet is not None and bytes(packet).startswith((b"ID3", b"TAG")):
+        return Unreadable(f"it is several files in a row: the tags of one lie at {seconds:.2f} s", CONVERT)
+    return Unreadable(f"its sound is damaged at {seconds:.2f} s ({error.strerror})")

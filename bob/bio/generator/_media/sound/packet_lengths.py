@@ -6,8 +6,9 @@ from fractions import Fraction
 
 import av
 
-#: Is given a stream's packets in order, and gives the samples of each.
+#: Is given a stream's packets in order, and gives the samples of each, or `UNKNOWN`.
 Counter = Callable[[av.Packet], int]
+UNKNOWN = -1
 
 # The samples in an Opus frame at 48 kHz, by the first five bits of its packet (RFC 6716, section 3.1).
 _OPUS_FRAMES = 3 * (480, 960, 1920, 2880) + 2 * (480, 960) + 4 * (120, 240, 480, 960)
@@ -24,7 +25,7 @@ def counter_for(stream: av.AudioStream) -> Counter | None:
     if frame_size and (name in ("mp2", "mp3") or (name == "aac" and codec.profile == "LC")):
         return lambda packet: frame_size
     if name == "opus":
-        return _opus_samples
+        return _OpusCounter()
     if name == "vorbis":
         return _VorbisCounter.of(codec.extradata or b"")
     if name == "ac3":
@@ -45,10 +46,19 @@ def _flac_block(header: bytes) -> int:
     return int.from_bytes(header[:2], "big") if is_constant else 0
 
 
-def _opus_samples(packet: av.Packet) -> int:
-    start = bytes(memoryview(packet)[:2]).ljust(2, b"\0")
-    frames = (1, 2, 2, start[1] & 63)[start[0] & 3]
-    return frames * _OPUS_FRAMES[start[0] >> 3]
+class _OpusCounter:
+    """A packet's first bytes state its frames and their length."""
+
+    def __init__(self) -> None:
+        self._first_band: int | None = None
+
+    def __call__(self, packet: av.Packet) -> int:
+        start = bytes(memoryview(packet)[:2]).ljust(2, b"\0")
+        # In each of the two narrow bands, FFmpeg holds a few samples back, and gives them when the band changes.
+        band = min(start[0] >> 5, 2)
+        self._first_band = band if self._first_band is None else self._first_band
+        frames = (1, 2, 2, start[1] & 63)[start[0] & 3]
+        return frames * _OPUS_FRAMES[start[0] >> 3] if band == self._first_band else UNKNOWN
 
 
 class _VorbisCounter:

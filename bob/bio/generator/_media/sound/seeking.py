@@ -1,5 +1,6 @@
 """Sound that can be decoded from any packet on: MP3, AAC, AC-3, Vorbis, Opus, and the lossless codecs."""
 
+import collections
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,8 +13,12 @@ from ..._base.supervision import stop_if_cancelled
 from ..._storage.blob import Blob
 from .base import CONVERT, DECODER_BYTES, Sound
 from .demuxing import Demuxer
-from .frames import DECODER_OPTIONS, SampleFormat, damaged, signal_of, stores_floats
+from .frames import DECODER_OPTIONS, SampleFormat, signal_of, stores_floats, why_not_decoded
 from .packet_index import PacketIndex, PacketSource
+from .packet_lengths import UNKNOWN
+
+#: A packet's number, and what it decodes to.
+_Decoded = tuple[int, list[av.AudioFrame]]
 
 # A lossy packet builds on the ones before it. So a new decoder gets these first, and their samples are dropped.
 _WARM_UP_PACKETS = {"aac": 2, "ac3": 2, "mp2": 2, "mp3": 2, "opus": 2, "vorbis": 2}
@@ -24,7 +29,11 @@ _OPUS_WARM_UP_SAMPLES = 24_000
 _MPEG_1_BYTES, _MPEG_2_BYTES = (511, 23, 38), (255, 15, 23)
 _LEAST_MPEG_1_RATE = 32000
 # A long read holds this many packets at once.
-_PACKETS_AT_ONCE = 512
+_PACKETS_AT_ONCE = 128
+# AAC's decoder makes up the noise of some bands, from a generator that runs on from the decoder's start. So for a
+# window to equal the whole file, both must start their decoders at the same packets, which lie this far apart. This
+# decides the samples, and must never change.
+_AAC_RESTART_PACKETS = 512
 
 
 class Measured(NamedTuple):
@@ -37,7 +46,7 @@ class Measured(NamedTuple):
 
 
 class SeekingSound(Sound):
-    """Decodes each read with a new decoder, so that a window is the same whichever were read before it.
+    """Where a decoder starts depends only on the read, so a window is the same whichever were read before it.
 
     It closes `demuxer`. Before the first read, call `measure` or `adopt`.
     """
@@ -48,8 +57,11 @@ class SeekingSound(Sound):
         self._settings = codec.extradata, codec.sample_rate, codec.layout
         self._index, self._packets = index, PacketSource(blob, demuxer, index, all_packets)
         self._first_audible = 0
+        # For AAC: the decoder that is under way, and the last that it gave, where the next window may begin.
+        self._running: Iterator[_Decoded] = iter(())
+        self._recent: collections.deque[_Decoded] = collections.deque(maxlen=_PACKETS_AT_ONCE)
         self.stores_floats = stores_floats(self._codec)
-        self.open_bytes = 2 * DECODER_BYTES + 2 * index.num_bytes
+        self.open_bytes = 3 * DECODER_BYTES + 2 * index.num_bytes
 
     def measure(self) -> Measured | None:
         """Decode the first packets and the last, from which FFmpeg trims the encoder's delay and padding.
@@ -58,6 +70,8 @@ class SeekingSound(Sound):
         """
         samples, count = self._index.samples.copy(), len(self._index)
         last_ones = count - len(self._index.last_packets)
+        if (samples == UNKNOWN).any():
+            return None
         try:
             for number, frames in self._decoded(0, count):
                 samples[number] = _length(frames)
@@ -85,8 +99,9 @@ class SeekingSound(Sound):
         expected = np.diff(bounds[first : last + 2]).tolist()
         parts: list[Array] = []
         waiting: list[av.AudioFrame] = []
+        decode = self._decoded_from_restart if self._codec == "aac" else self._decoded
         try:
-            for number, frames in self._decoded(first, last + 1):
+            for number, frames in decode(first, last + 1):
                 for frame in frames:
                     self._format.check(frame)
                 if _length(frames) != expected[number - first]:
@@ -97,25 +112,48 @@ class SeekingSound(Sound):
                     parts.append(signal_of(waiting, channel, clips=not self.stores_floats))
                     waiting = []
         except _PacketFailed as failed:
-            raise damaged(bounds[failed.number], self.rate, failed.error) from failed.error
+            raise why_not_decoded(failed.packet, bounds[failed.number] / self.rate, failed.error) from failed.error
         skipped = start - int(bounds[first])
         parts[-1] = parts[-1][: len(parts[-1]) - (int(bounds[last + 1]) - stop)]
         parts[0] = parts[0][skipped:]
         return np.concatenate(parts)
 
     def close(self) -> None:
+        self._running, self._recent = iter(()), collections.deque()
         self._packets.close()
 
-    def _decoded(self, first: int, stop: int) -> Iterator[tuple[int, list[av.AudioFrame]]]:
-        """The number and the frames of each of these packets."""
+    def _decoded_from_restart(self, first: int, stop: int) -> Iterator[_Decoded]:
+        """As `_decoded`, but from the last restart before `first`. It goes on with the last read's decoder if it can."""
+        restart, recent = first - first % _AAC_RESTART_PACKETS, self._recent
+        if not recent or first < recent[0][0] or restart > recent[-1][0] + 1:
+            recent.clear()
+            self._running = self._decoded_to_the_end(restart)
+        yield from [decoded for decoded in recent if first <= decoded[0] < stop]
+        try:
+            while not recent or recent[-1][0] + 1 < stop:
+                recent.append(decoded := next(self._running))
+                if decoded[0] >= first:
+                    yield decoded
+        except BaseException:
+            recent.clear()  # The decoder may have failed, so the next read starts another.
+            raise
+
+    def _decoded_to_the_end(self, restart: int) -> Iterator[_Decoded]:
+        for begin in range(restart, len(self._index), _AAC_RESTART_PACKETS):
+            yield from self._decoded(begin, min(begin + _AAC_RESTART_PACKETS, len(self._index)))
+
+    def _decoded(self, first: int, stop: int) -> Iterator[_Decoded]:
+        """These packets, from a new decoder."""
         decoder = self._new_decoder()
         for begin in range(self._warm_up_from(first), stop, _PACKETS_AT_ONCE):
             stop_if_cancelled()
             for number, packet in enumerate(self._packets.between(begin, min(begin + _PACKETS_AT_ONCE, stop)), begin):
                 try:
                     frames = decoder.decode(packet)
+                    if number == len(self._index) - 1:
+                        frames += decoder.decode(None)  # This asks for what the decoder has held back.
                 except av.FFmpegError as error:
-                    raise _PacketFailed(number, error) from error
+                    raise _PacketFailed(number, packet, error) from error
                 if number >= first:
                     yield number, frames
 
@@ -152,8 +190,8 @@ def _back_by(amount: int, column: Ints, packet: int, less: int = 0) -> int:
 class _PacketFailed(Exception):
     """Says which packet the decoder refused."""
 
-    def __init__(self, number: int, error: av.FFmpegError) -> None:
-        self.number, self.error = number, error
+    def __init__(self, number: int, packet: av.Packet, error: av.FFmpegError) -> None:
+        self.number, self.packet, self.error = number, packet, error
 
 
 def _length(frames: list[av.AudioFrame]) -> int:

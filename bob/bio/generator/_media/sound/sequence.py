@@ -15,7 +15,7 @@ from ..._base.supervision import stop_if_cancelled
 from ..._storage.blob import Blob
 from .base import DECODER_BYTES, Sound
 from .demuxing import Demuxer
-from .frames import DECODER_OPTIONS, SampleFormat, damaged, signal_of, stores_floats
+from .frames import DECODER_OPTIONS, SampleFormat, signal_of, stores_floats, why_not_decoded
 
 
 class Counted(NamedTuple):
@@ -82,7 +82,7 @@ def _all_frames(blob: Blob) -> Generator[av.AudioFrame, None, None]:
     with contextlib.closing(Demuxer(blob)) as demuxer:
         decoder = demuxer.stream.codec_context
         decoder.thread_count, decoder.options = 1, dict(DECODER_OPTIONS.get(decoder.name, {}))
-        position, sample_format = 0, None
+        position, sample_format, packet = 0, None, None
         try:
             for packet in itertools.chain(demuxer.packets(), [None]):  # `None` asks for what the decoder holds back.
                 stop_if_cancelled()
@@ -92,4 +92,4 @@ def _all_frames(blob: Blob) -> Generator[av.AudioFrame, None, None]:
                     position += frame.samples
                     yield frame
         except av.FFmpegError as error:
-            raise damaged(position, decoder.sample_rate or 1, error) from error
+            raise why_not_decoded(packet, position / (decoder.sample_rate or 1), error) from error
