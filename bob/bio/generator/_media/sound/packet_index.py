@@ -16,7 +16,7 @@ from ..._base.nested import Ints
 from ..._base.supervision import stop_if_cancelled
 from ..._storage.blob import Blob
 from .demuxing import Demuxer
-from .packet_lengths import Counter
+from .packet_lengths import UNKNOWN, Counter
 
 # The packets of a short file are all kept, which saves seeking. Each takes some memory beside its data.
 _MOST_KEPT_BYTES = 1 << 20
@@ -60,7 +60,8 @@ def scan(demuxer: Demuxer, count_samples: Counter) -> tuple[PacketIndex, list[av
         timestamps.append(packet.pts or 0)
         checksums.append(zlib.crc32(packet))
         sizes.append(size)
-        samples.append(0 if packet.is_discard else count)
+        # Only decoding tells what is left of a packet that is to be trimmed.
+        samples.append(0 if packet.is_discard else UNKNOWN if packet.has_sidedata("skip_samples") else count)
         last_packets.append(packet)
         room -= size + _PACKET_OVERHEAD
         if room >= 0:

@@ -70,8 +70,6 @@ class SeekingSound(Sound):
         """
         samples, count = self._index.samples.copy(), len(self._index)
         last_ones = count - len(self._index.last_packets)
-        if (samples == UNKNOWN).any():
-            return None
         try:
             for number, frames in self._decoded(0, count):
                 samples[number] = _length(frames)
@@ -84,7 +82,7 @@ class SeekingSound(Sound):
                 samples[number] = _length(frames)
         except _PacketFailed:
             return None
-        if last_ones and samples[last_ones] != self._index.samples[last_ones]:
+        if (samples == UNKNOWN).any() or (last_ones and samples[last_ones] != self._index.samples[last_ones]):
             return None
         return Measured(self._index, np.concatenate([[0], np.cumsum(samples)]), sample_format)
 
