@@ -17,7 +17,6 @@ from sounds import (
     encode_all,
     load,
     voice,
-    windows_with_starts,
     write_sphere,
     write_wav,
 )

@@ -182,8 +182,11 @@ class _Examiner:
     def _unannotated_frames(self, item: Item, annotations: Any, frames: list[Any]) -> int:
         loader = self._loader
         if isinstance(loader, LoadVideo) and isinstance(crop := loader.crop, AnnotationCrop):
-            style = "all" if loader.selection_style == "random" else loader.selection_style
-            loader = dataclasses.replace(loader, selection_style=style, clip_length=None, clip_step=None, clip_hop=None)
+            is_drawn = loader.selection_style == "random" or loader.random_clips
+            style = "all" if is_drawn else loader.selection_style
+            # Under `fps`, a frame that repeats would be counted twice.
+            unset: dict[str, Any] = dict.fromkeys(("clip_length", "clip_step", "clip_hop", "random_clips", "fps"))
+            loader = dataclasses.replace(loader, selection_style=style, **unset)
             skipping = dataclasses.replace(crop, missing="skip", per="frame")
             return self._count(item, loader, None) - self._count(item, loader, skipping)
         if item.origin.kind != "video" or not isinstance(annotations, Mapping):

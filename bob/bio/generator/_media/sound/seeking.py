@@ -121,7 +121,7 @@ class SeekingSound(Sound):
         self._packets.close()
 
     def _decoded_from_restart(self, first: int, stop: int) -> Iterator[_Decoded]:
-        """As `_decoded`, but from the last restart before `first`. It goes on with the last read's decoder if it can."""
+        """As `_decoded`, but from the last restart before `first`. The last read's decoder goes on if it can."""
         restart, recent = first - first % _AAC_RESTART_PACKETS, self._recent
         if not recent or first < recent[0][0] or restart > recent[-1][0] + 1:
             recent.clear()
