@@ -230,3 +230,21 @@ def test_decode_video_reads_annotations_of_its_source(tmp_path):
     path = write_numbered(tmp_path / "a.mp4", 4)
     crop = AnnotationCrop(read_annotations=lambda source: {2: WHOLE} if source == path else None)
     assert numbers(decode_video(path, crop=crop, fps=50)) == [2, 2]
+
+
+@pytest.mark.parametrize(("cached", "processes"), [(False, 0), (True, 0), (True, 2)])
+def test_targets_of_random_clips_have_each_frames_own_time(tmp_path, cached, processes):
+    path = write_numbered(tmp_path / "a.avi", len(TICKS), times=TICKS)
+    gen = BioGenerator(
+        None,
+        [path],
+        LoadVideo(fps=25, clip_length=5, random_clips=4),
+        multiple_samples=True,
+        record_to_target=lambda record: (record.frames, record.times),
+        cache=tmp_path / "cache" if cached else None,
+        processes=processes,
+    )
+    for _ in range(2):
+        ((clips, (frames, times), _),) = gen.batches(4)
+        assert frames.tolist() == [numbers(clip) for clip in clips]
+        assert np.array_equal(times, np.array(TICKS)[frames] / 25)
