@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from .._base.errors import Unreadable
+from .._base.kinds import split_extension
 from .._base.locks import ProcessLock
+from .biofiles import attributes, is_attack_sample, key_of
 from .entries import Database, Entry, annotation_file, annotation_stems, overrides_annotations, read_annotations
 
 _BOBS_TEXT = (
@@ -42,6 +44,24 @@ def annotations_of(database: Any, biofile: Any) -> Any:
     if load is not None and _reads_the_last_file(load):
         return _read_own_file(biofile, load)
     return getattr(biofile, "annotations", None)
+
+
+def annotation_names(biofile: Any) -> tuple[str, ...]:
+    """Where below a folder of annotations a file's own are looked for, without ``.json``. The first is preferred."""
+    if type(biofile) is Entry:
+        return _entry_names(biofile)
+    name = os.fsdecode(key_of(biofile))
+    if is_attack_sample(biofile) and isinstance(filename := attributes(biofile).get("filename"), str):
+        # bob.pad.face goes by the file's name, and most of its databases drop the extension.
+        present = getattr(delayed_annotations(biofile), "keywords", {}).get("file_name", "")
+        name = filename if present.endswith(filename + ".json") else os.path.splitext(filename)[0]
+    return (name.lstrip("/"),)
+
+
+def _entry_names(entry: Entry) -> tuple[str, ...]:
+    stem = entry.path.removeprefix(entry._root.folder + "/").lstrip("/")
+    names = (stem + entry._extension, stem) if entry._extension else (stem, split_extension(stem)[0])
+    return tuple(dict.fromkeys(names))
 
 
 def overriding_database(database: Any, entry: Entry) -> Database | None:

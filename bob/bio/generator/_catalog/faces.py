@@ -11,6 +11,8 @@ from .containers import Frame, frame_name
 Marks = tuple[float, ...]
 #: What the annotations call those points.
 Names = tuple[str, ...]
+#: The points of one face, and whatever else is known of it, by name.
+Annotation = dict[str, Any]
 BOX = ("topleft", "bottomright")
 EYES = ("reye", "leye")
 #: As Bob's MTCNN names them. Right and left are the subject's.
@@ -27,6 +29,26 @@ def marks_in(annotation: Any, names: Names) -> Marks | None:
     if max(map(abs, marks)) < 2 and any(number % 1 for number in marks):
         raise Unreadable(f"its {in_words(names)} look like fractions of the picture", "Give them in pixels.")
     return marks
+
+
+def extent_of(annotation: Annotation) -> Marks | None:
+    """The face's box, or else the box around all its points. `None` if it has no point."""
+    if box := marks_in(annotation, BOX):
+        return box
+    points = [point for value in annotation.values() for point in _points_in(value)]
+    if not points:
+        return None
+    ys, xs = zip(*points, strict=True)
+    return min(ys), min(xs), max(ys), max(xs)
+
+
+def _points_in(value: Any) -> list[list[float]]:
+    """`value` is plain JSON: a point, a list of points, or anything else."""
+    if not isinstance(value, list):
+        return []
+    if len(value) == 2 and all(type(number) in (int, float) and math.isfinite(number) for number in value):
+        return [value]
+    return [point for part in value for point in _points_in(part)]
 
 
 def points_of(marks: Marks) -> list[tuple[float, float]]:

@@ -1,14 +1,15 @@
-"""Filling a cache on Dask. The workers write to the folder themselves, so no record crosses the network."""
+"""Filling a cache, and annotating, on Dask. The workers write to the folder themselves, so no data crosses the network."""
 
 import contextlib
 import pickle
 import secrets
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
 import cloudpickle
 
+from .._annotate.files import AnnotationJob, Outcome
 from .._base.errors import needs_extra
 from .._config import load_chain
 from .._stream.filling import Filled, fill_files, groups_of
@@ -21,16 +22,38 @@ _PENDING_TASKS = 4096
 
 
 def fill_on_dask(job: Job, files: list[int], given: Any) -> Generator[Filled, None, None]:
+    is_safe = job.reader.thread_safe or (job.options.threads or 1) > 1
+    return _run("cache", (job, fill_files, is_safe), groups_of(job, files), given)
+
+
+def annotate_on_dask(
+    job: AnnotationJob, groups: Iterable[list[int]], given: Any
+) -> Generator[list[Outcome], None, None]:
+    is_safe = job.detector.thread_safe and job.reads_in_parallel
+    return _run("annotate", (job, _annotate_files, is_safe), groups, given)
+
+
+def _annotate_files(job: AnnotationJob, files: list[int]) -> list[Outcome]:
+    # A task runs again if its worker dies, and then finds some of its files done.
+    return [job.earlier_outcome(file) or job.annotate_file(file) for file in files]
+
+
+#: A job, what to do with it and some of its files, and whether several threads may do that at once.
+_Work = tuple[Any, Callable[[Any, list[int]], Any], bool]
+
+
+def _run(name: str, work: _Work, groups: Iterable[list[int]], given: Any) -> Generator[Any, None, None]:
+    """The result for each group of files, as they arrive."""
     token = secrets.token_hex(8)
-    groups = iter(groups_of(job, files))
+    waiting = iter(groups)
     with _client(given) as client:
         # A task's result, unlike scattered data, is made again when the workers that hold it die.
-        pickled = client.submit(bytes, cloudpickle.dumps(job), key=f"job-{token}")
+        pickled = client.submit(bytes, cloudpickle.dumps(work), key=f"job-{token}")
         pending = distributed.as_completed(loop=client.loop)
         try:
             while True:
-                while pending.count() < _PENDING_TASKS and (group := next(groups, None)):
-                    pending.add(client.submit(_fill, token, pickled, group, key=f"cache-{token}-{group[0]}"))
+                while pending.count() < _PENDING_TASKS and (group := next(waiting, None)):
+                    pending.add(client.submit(_task, token, pickled, group, key=f"{name}-{token}-{group[0]}"))
                 if (done := next(pending, None)) is None:
                     return
                 yield done.result()
@@ -54,13 +77,16 @@ def _client(given: Any) -> Iterator[Any]:
 
 
 class _Resident:
-    """A worker process's copy of the job. It stays between tasks, so that they append to the same few files."""
+    """A worker process's copy of the job.
+
+    It stays between tasks, so that they append to the same few files of a cache, and a model is loaded only once.
+    """
 
     def __init__(self, pickled: bytes) -> None:
-        self.job: Job = pickle.loads(pickled)
+        self.job, self.work, is_safe = pickle.loads(pickled)
         self.stack = contextlib.ExitStack()
-        self.stack.enter_context(self.job.reader.in_use())
-        is_safe = self.job.reader.thread_safe or (self.job.options.threads or 1) > 1
+        if isinstance(self.job, Job):
+            self.stack.enter_context(self.job.reader.in_use())
         self.turn = contextlib.nullcontext() if is_safe else threading.Lock()
 
 
@@ -68,11 +94,11 @@ _RESIDENTS: dict[str, _Resident] = {}
 _ARRIVAL = threading.Lock()
 
 
-def _fill(token: str, pickled: bytes, files: list[int]) -> Filled:
+def _task(token: str, pickled: bytes, files: list[int]) -> Any:
     with _ARRIVAL:
         resident = _RESIDENTS.get(token) or _RESIDENTS.setdefault(token, _Resident(pickled))
     with resident.turn:
-        return fill_files(resident.job, files)
+        return resident.work(resident.job, files)
 
 
 def _finish(token: str) -> None:

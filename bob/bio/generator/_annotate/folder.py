@@ -1,0 +1,88 @@
+"""The folder that annotations are written to: which file gets which name, and what is there already."""
+
+import contextlib
+import json
+import os
+import secrets
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+from typing import Any
+
+from .._base.errors import Unreadable
+from .._catalog.annotations import annotation_names
+from .._catalog.fingerprint import own_stamp
+from .._catalog.origin import Item
+
+
+class AnnotationFolder:
+    """Gives each of `biofiles` a JSON file of its own, below `folder`."""
+
+    def __init__(self, folder: Any, database: Any, biofiles: Sequence[Any]) -> None:
+        self.path = os.path.abspath(os.path.expanduser(os.fsdecode(folder)))
+        #: The numbers of the files, with each file once: Bob's protocols list some several times.
+        self.files: list[int] = []
+        #: The names that a loader falls back on, but that more than one file would read.
+        self._shared: set[str] = set()
+        owners: dict[str, int] = {}
+        fallbacks: set[str] = set()
+        for file, biofile in enumerate(biofiles):
+            name, *others = annotation_names(biofile)
+            if (owner := owners.setdefault(name, file)) != file:
+                _check_is_one_file(Item(database, biofiles[owner]), Item(database, biofile), name)
+                continue
+            self.files.append(file)
+            self._shared.update(fallbacks.intersection(others))
+            fallbacks.update(others)
+        #: Those that are another file's own name: a.mp4.png would fall back on the annotations of a.mp4.
+        self._taken = {name for name in fallbacks if name in owners}
+
+    def existing(self, item: Item) -> str | None:
+        """The path of the annotations that a loader would read for this file, if there are any."""
+        name, *others = annotation_names(item.biofile)
+        if os.path.lexists(path := self._path_of(name)):
+            return path
+        for other in others:
+            if other not in self._taken and os.path.lexists(found := self._path_of(other)):
+                if other in self._shared:
+                    raise Unreadable(
+                        f"{found} may be its annotations, or those of another file with the same key",
+                        f"If they are this file's, rename them to {path}.",
+                    )
+                return found
+        return None
+
+    def write(self, item: Item, annotations: Any) -> bool:
+        """Returns whether it was written, which it is not if annotations have appeared there meanwhile."""
+        path = Path(self._path_of(annotation_names(item.biofile)[0]))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Only a complete file gets its real name, so a killed run leaves none that would pass for done.
+        draft = path.with_name(f".{secrets.token_hex(8)}.draft")
+        try:
+            with open(draft, "x", encoding="ascii") as file:
+                file.write(json.dumps(annotations))
+                file.flush()
+                os.fsync(file.fileno())
+            if self.existing(item):
+                return False
+            draft.replace(path)
+            return True
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                draft.unlink()
+
+    def _path_of(self, name: str) -> str:
+        parts = PurePath(name)
+        if ".." in parts.parts or parts.anchor:
+            raise Unreadable(
+                f"its annotations would be {name}.json, which leads out of {self.path}",
+                "List the file by a path without '..', below a root that holds it.",
+            )
+        return os.path.join(self.path, name + ".json")
+
+
+def _check_is_one_file(first: Item, second: Item, name: str) -> None:
+    if (first.origin.path or own_stamp(first)) != (second.origin.path or own_stamp(second)):
+        raise ValueError(
+            f"{first} and {second} are different files, but the annotations of both would be {name}.json. "
+            "Annotate each database into a folder of its own, or give the files different keys."
+        )

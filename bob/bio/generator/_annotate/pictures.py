@@ -1,0 +1,96 @@
+"""The pictures that an annotator is shown: those that the loaders give, under the same frame numbers."""
+
+import contextlib
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from .._base.errors import LoadError, Unreadable, blame
+from .._base.nested import Array
+from .._base.supervision import reserved, stop_if_cancelled
+from .._catalog.containers import Frame
+from .._catalog.origin import Item
+from .._media.picture import Picture
+from .._media.render import render
+from .._readers.footage import BobFootage
+from .._readers.image import ImageReader, LoadImage
+from .._readers.protocol import Epoch
+from .._readers.video import LoadVideo, VideoReader
+from .interpolation import frames_to_search
+
+
+class Outline(NamedTuple):
+    """What comes before a file's pictures."""
+
+    #: What annotations call each frame of a video. `None` for an image.
+    names: Sequence[Frame] | None
+    #: The places, among those frames, of the pictures that follow.
+    places: Sequence[int]
+
+
+class Pictures:
+    """Reads files as 8-bit RGB. Of `load_data` it follows `source` and `upright`, which decide what a point means."""
+
+    def __init__(self, load_data: Any, every: int) -> None:
+        options: dict[str, Any] = {"color": "rgb"}
+        if isinstance(load_data, LoadImage | LoadVideo):
+            options |= {"source": load_data.source, "upright": load_data.upright}
+        self._images = ImageReader(LoadImage(**options), one_record_per_file=True)
+        self._videos = VideoReader(LoadVideo(**options), one_record_per_file=False)
+        self._every = every
+
+    def decodes_itself(self, item: Item) -> bool:
+        return self._videos.decodes_itself(item)
+
+    def of(self, item: Item) -> Generator[Outline | Array | LoadError, None, None]:
+        """The file's `Outline`, and then its pictures. If it cannot be read to the end, the last is a `LoadError`."""
+        try:
+            image = self._still_image(item)
+            if image is None:
+                yield from self._video(item)
+            else:
+                yield from (Outline(None, [0]), image)
+        except Exception as error:
+            if not isinstance(blamed := blame(error, str(item)), LoadError):
+                raise
+            yield blamed
+
+    def _still_image(self, item: Item) -> Array | None:
+        """`None` for a video."""
+        kind = item.origin.kind
+        if kind == "video":
+            return None
+        if kind == "audio":
+            raise Unreadable("it is a sound file, which shows no face", "List only images and videos.")
+        try:
+            with self._images.open(item, Epoch()) as cursor:
+                return next(cursor.read([0]))[1]
+        except (Unreadable, ValueError, TypeError):
+            if kind == "image":
+                raise
+            return None  # An array file, or what a sample loads by its own code, may also be a video.
+
+    def _video(self, item: Item) -> Iterator[Outline | Array]:
+        with contextlib.ExitStack() as stack:
+            footage = stack.enter_context(contextlib.closing(self._videos.footage_of(item)))
+            stack.enter_context(reserved(footage.open_bytes))
+            count = footage.count()
+            places = frames_to_search(count, self._every)
+            own_places: list[int] = []
+            if isinstance(footage, BobFootage) and len(footage.own_places) < count:
+                # Where Bob's reader seeks in an unevenly timed video, a number stands for another frame than in a walk
+                # through all. So the frames of the sample's own selection are read as a loader would read them.
+                own_places = sorted(set(footage.own_places))
+                selection = stack.enter_context(contextlib.closing(self._videos.footage_of(item)))
+                selection.select(own_places)
+                own_pictures = selection.pictures(own_places)
+            is_own = set(own_places)
+            pictures = footage.pictures([place for place in places if place not in is_own])
+            places = sorted(is_own.union(places))
+            yield Outline(footage.names[:count], places)
+            for place in places:
+                stop_if_cancelled()
+                yield _pixels(next(own_pictures if place in is_own else pictures))
+
+
+def _pixels(picture: Picture) -> Array:
+    return render(picture, None, None, "CHW")
