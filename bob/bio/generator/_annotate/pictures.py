@@ -35,7 +35,8 @@ class Pictures:
         if isinstance(load_data, LoadImage | LoadVideo):
             options |= {"source": load_data.source, "upright": load_data.upright}
         self._images = ImageReader(LoadImage(**options), one_record_per_file=True)
-        self._videos = VideoReader(LoadVideo(**options), one_record_per_file=False)
+        # The size is never applied. Without one, a video whose frames change their size would be refused.
+        self._videos = VideoReader(LoadVideo(size=1, **options), one_record_per_file=False)
         self._every = every
 
     def decodes_itself(self, item: Item) -> bool:

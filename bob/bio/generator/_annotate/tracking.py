@@ -24,6 +24,10 @@ _REACH, _REACH_A_FRAME, _MOST_REACH = 0.75, 0.1, 2.0
 _MOST_SIZE_RATIO = 2.0
 #: What a difference in size and one in looks count for, beside a distance of one face's length.
 _SIZE_WEIGHT, _LOOK_WEIGHT = 2.0, 4.0
+#: By how much a face must fit one track better than another that has lost its own.
+_CLEAR_LEAD = 0.5
+#: Faces whose centres are nearer than this, in their own lengths, are one.
+_SAME_PLACE = 0.1
 #: Looks nearer than this are one person's. About one pair in a hundred of the ORL database's strangers is as near.
 _ALIKE = 0.15
 #: How much of a track's speed, and of its usual look, each new face replaces.
@@ -45,11 +49,21 @@ class Sighting:
 
 
 def largest(faces: Sequence[Annotation]) -> Annotation | None:
-    def area(face: Annotation) -> tuple[float, float]:
-        top, left, bottom, right = extent_of(face) or (0, 0, 0, 0)
-        return (bottom - top) * (right - left), right - left  # Two eyes alone may have a width, but no height.
+    return max(faces, key=_size, default=None)
 
-    return max(faces, key=area, default=None)
+
+def _size(face: Annotation) -> tuple[float, float]:
+    top, left, bottom, right = extent_of(face) or (0, 0, 0, 0)
+    return (bottom - top) * (right - left), right - left  # Two eyes alone may have a width, but no height.
+
+
+def _distinct(sightings: list[Sighting]) -> list[Sighting]:
+    """Without those that a detector has reported twice, which would start a second track of one person."""
+    kept: list[Sighting] = []
+    for sighting in sightings:
+        if all(abs(sighting.centre - other.centre) > _SAME_PLACE * sighting.length for other in kept):
+            kept.append(sighting)
+    return kept
 
 
 def _look(image: Array, box: Rect) -> Array:
@@ -111,13 +125,19 @@ class Tracker:
         self._open: list[_Track] = []
 
     def see(self, frame: int, faces: Sequence[Annotation], image: Array) -> None:
-        first = largest(faces)
-        sightings = [Sighting(face, image) for face in sorted(faces, key=lambda face: face is not first)]
-        pairs = [(track.cost(frame, one), track, one) for track in self._open for one in sightings]
-        for cost, track, sighting in sorted(pairs, key=lambda pair: pair[0]):
-            if cost < math.inf and track.last_frame < frame and sighting in sightings:
-                track.add(frame, sighting)
+        sightings = _distinct([Sighting(face, image) for face in sorted(faces, key=_size, reverse=True)])
+        costs = {(track, one): track.cost(frame, one) for track in self._open for one in sightings}
+        matches: dict[_Track, Sighting] = {}
+        for (track, sighting), cost in sorted(costs.items(), key=lambda pair: pair[1]):
+            if cost < math.inf and track not in matches and sighting in sightings:
+                matches[track] = sighting
                 sightings.remove(sighting)
+        # A face that was seen only once may have been a false alarm.
+        unseen = [track for track in self._open if track not in matches and len(track.faces) > 1]
+        for track, sighting in matches.items():
+            # Where two faces overlap, a detector may give one box for both. If it fits both, neither gets it.
+            if all(costs[rival, sighting] > costs[track, sighting] + _CLEAR_LEAD for rival in unseen):
+                track.add(frame, sighting)
         new = [_Track(frame, sighting) for sighting in sightings]
         self._tracks += new
         self._open = [track for track in self._open if frame - track.last_frame <= _MOST_MISSED_FRAMES] + new

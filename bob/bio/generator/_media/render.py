@@ -118,7 +118,7 @@ def _transform(picture: Picture, similarity: Similarity, size: Shape) -> Array:
     top, bottom = _steady_span(visible.top, visible.bottom, picture.shape[0])
     left, right = _steady_span(visible.left, visible.right, picture.shape[1])
     height, width = _shrunk_length(bottom - top, zoom), _shrunk_length(right - left, zoom)
-    shrunk = picture.scaled(Rect(top, left, bottom, right), (height, width))
+    shrunk = _scale(picture, Rect(top, left, bottom, right), (height, width))
     scale_y, scale_x = height / (bottom - top), width / (right - left)
     # Scaling keeps the pixels' outer edges in place, which lie half a pixel before their centres.
     start = (origin.imag - top + 0.5) * scale_y - 0.5, (origin.real - left + 0.5) * scale_x - 0.5
