@@ -11,6 +11,15 @@ from feeding import cores, from_generator, threaded
 from material import CROP, EYES, SIZE, annotation_file
 
 BATCH = 32
+#: Where ArcFace has each point in a picture of 112 by 112, as (y, x).
+ARCFACE = {
+    "reye": (51.6963, 38.2946),
+    "leye": (51.5014, 73.5318),
+    "nose": (71.7366, 56.0252),
+    "mouthright": (92.3655, 41.5493),
+    "mouthleft": (92.2041, 70.7299),
+}
+_ARCFACE_TARGETS = [complex(x, y) for y, x in ARCFACE.values()]
 _ROWS, _COLUMNS = slice(CROP.top, CROP.top + CROP.height), slice(CROP.left, CROP.left + CROP.width)
 
 
@@ -83,6 +92,7 @@ def opencv_aligned(path: str, task: str) -> Iterator[np.ndarray]:
     """One `warpAffine` a frame. Unlike ours, it does not filter as it shrinks, which is less work."""
     import cv2
 
+    matrix_of = _five_points_to_arcface if task == "five points" else _eyes_to_targets
     annotations = json.loads(annotation_file(path).read_text())
     capture = cv2.VideoCapture(path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
     frame = None
@@ -90,7 +100,7 @@ def opencv_aligned(path: str, task: str) -> Iterator[np.ndarray]:
         batch = np.empty((len(group), *SIZE, 3), np.uint8)
         for number, row in zip(group, batch, strict=True):
             _, frame = capture.read(frame)
-            face = cv2.warpAffine(frame, _eyes_to_targets(annotations[str(number)]), SIZE)
+            face = cv2.warpAffine(frame, matrix_of(annotations[str(number)]), SIZE)
             cv2.cvtColor(face, cv2.COLOR_BGR2RGB, row)
         yield batch
 
@@ -100,7 +110,20 @@ def _eyes_to_targets(annotation: dict) -> np.ndarray:
     right, left = (complex(x, y) for y, x in (annotation["reye"], annotation["leye"]))
     right_target, left_target = (complex(x, y) for y, x in EYES)
     factor = (left_target - right_target) / (left - right)
-    shift = right_target - factor * right
+    return _matrix(factor, right_target - factor * right)
+
+
+def _five_points_to_arcface(annotation: dict) -> np.ndarray:
+    """The least-squares fit in closed form. It is several times quicker than scikit-image's, which InsightFace uses."""
+    points = [complex(x, y) for y, x in map(annotation.get, ARCFACE)]
+    centre = sum(points) / len(points)
+    offsets = [point - centre for point in points]
+    agreement = sum(offset.conjugate() * target for offset, target in zip(offsets, _ARCFACE_TARGETS, strict=True))
+    factor = agreement / sum(abs(offset) ** 2 for offset in offsets)
+    return _matrix(factor, sum(_ARCFACE_TARGETS) / len(points) - factor * centre)
+
+
+def _matrix(factor: complex, shift: complex) -> np.ndarray:
     return np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag]])
 
 

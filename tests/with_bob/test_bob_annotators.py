@@ -4,14 +4,14 @@ import shutil
 
 import numpy as np
 import pytest
+from bob.bio.base.annotator import Annotator, Callable, FailSafe
+from bob.bio.base.database import AnnotationsLoader, BioFile
+from bob.bio.base.utils.annotations import read_annotation_file
 from bob_data import bob_module, orl_biofiles, orl_database, pad_samples
 from media import box, picture, shown, write_video
 from PIL import Image
 from spots import RED, find_squares, save_scenes, scene, walking, written
 
-from bob.bio.base.annotator import Annotator, Callable, FailSafe
-from bob.bio.base.database import AnnotationsLoader, BioFile
-from bob.bio.base.utils.annotations import read_annotation_file
 from bob.bio.generator import AnnotationCrop, BioGenerator, FolderDatabase, LoadImage, LoadVideo, annotate, decode_video
 
 

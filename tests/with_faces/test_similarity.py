@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 from media import write_video
 from PIL import Image
+from skimage.filters import gaussian
 from skimage.transform import SimilarityTransform, warp
 
 from bob.bio.generator import AnnotationCrop, LoadImage, LoadVideo
 
 NAMES = "reye", "leye", "nose", "mouthright", "mouthleft"
 #: As (x, y), which is scikit-image's order.
-TEMPLATE = np.array([(38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041)])
+TEMPLATE = np.array(
+    [(38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041)]
+)
 
 
 def aligned(path, points, side):
@@ -46,8 +49,10 @@ def test_a_real_face_is_nearer_to_scikit_images_than_half_a_pixel_beside_it(samp
 
     def difference(shift):
         reference = SimilarityTransform.from_estimate(points, TEMPLATE * side / 112 + shift)
-        theirs = warp(face, reference.inverse, output_shape=(side, side), mode="edge", preserve_range=True)
+        # scikit-image's warp would alias. This blur is the one that its resize applies.
+        smooth = gaussian(face, max(0, (1 / reference.scale - 1) / 2), channel_axis=2, preserve_range=True)
+        theirs = warp(smooth, reference.inverse, output_shape=(side, side), mode="edge", preserve_range=True)
         return (ours - theirs).mean(axis=2).std()
 
-    assert difference(0) < 4
+    assert difference(0) < 3
     assert all(difference(0) < difference(shift) for shift in [(0.5, 0), (-0.5, 0), (0, 0.5), (0, -0.5)])

@@ -16,6 +16,8 @@ _LEAST_SCORE = 0.7
 # YuNet misplaces the points of faces that are over about 500 pixels high, and large pictures are slow. So a picture is
 # first searched at the smaller of these lengths, and at the larger only if that finds nothing.
 _SEARCH_LENGTHS = 640, 1920
+# With a side of 32 pixels or less, OpenCV reports faces that are not there, at places that vary from run to run.
+_LEAST_SIDE = 64
 
 
 class YuNet:
@@ -37,7 +39,7 @@ class YuNet:
                 "https://github.com/opencv/opencv_zoo."
             )
         try:
-            self._detect(np.zeros((32, 32, 3), np.uint8))
+            self._detect(np.zeros((1, 1, 3), np.uint8))
         except _opencv().error as error:
             raise ValueError(
                 f"{self._path} is not a YuNet model that this OpenCV can run. Download face_detection_yunet_2023mar"
@@ -62,6 +64,9 @@ class YuNet:
 
     def _detect(self, pixels: Array) -> Array:
         """A row for each face: its box as (x, y, width, height), five points as (x, y), and a score."""
+        rows_short, columns_short = (max(0, _LEAST_SIDE - length) for length in pixels.shape[:2])
+        if rows_short or columns_short:
+            pixels = np.pad(pixels, [(0, rows_short), (0, columns_short), (0, 0)])
         size = pixels.shape[1], pixels.shape[0]
         # OpenCV's detector keeps its input between calls, so each thread has its own.
         if not hasattr(self._of_thread, "detector"):

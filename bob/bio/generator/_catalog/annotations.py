@@ -8,7 +8,16 @@ from .._base.errors import Unreadable
 from .._base.kinds import split_extension
 from .._base.locks import ProcessLock
 from .biofiles import attributes, is_attack_sample, key_of
-from .entries import Database, Entry, annotation_file, annotation_stems, overrides_annotations, read_annotations
+from .domains import DomainFile, database_of, unwrapped
+from .entries import (
+    Database,
+    Entry,
+    annotation_file,
+    annotation_name,
+    annotation_stems,
+    overrides_annotations,
+    read_annotations,
+)
 
 _BOBS_TEXT = (
     "text files, such as bob.bio.base.utils.annotations.read_annotation_file(path, annotation_type) reads "
@@ -32,6 +41,7 @@ _override_lock = ProcessLock()
 
 
 def annotations_of(database: Any, biofile: Any) -> Any:
+    database, biofile = database_of(biofile, database), unwrapped(biofile)
     if type(biofile) is Entry:
         return _of_entry(database, biofile)
     if hasattr(biofile, "make_path"):
@@ -48,6 +58,8 @@ def annotations_of(database: Any, biofile: Any) -> Any:
 
 def annotation_names(biofile: Any) -> tuple[str, ...]:
     """Where below a folder of annotations a file's own are looked for, without ``.json``. The first is preferred."""
+    if type(biofile) is DomainFile:
+        return tuple(f"{biofile.domain}/{name}" for name in annotation_names(unwrapped(biofile)))
     if type(biofile) is Entry:
         return _entry_names(biofile)
     name = os.fsdecode(key_of(biofile))
@@ -59,7 +71,7 @@ def annotation_names(biofile: Any) -> tuple[str, ...]:
 
 
 def _entry_names(entry: Entry) -> tuple[str, ...]:
-    stem = entry.path.removeprefix(entry._root.folder + "/").lstrip("/")
+    stem = annotation_name(entry)
     names = (stem + entry._extension, stem) if entry._extension else (stem, split_extension(stem)[0])
     return tuple(dict.fromkeys(names))
 

@@ -1,4 +1,4 @@
-"""Filling a cache, and annotating, on Dask. The workers write to the folder themselves, so no data crosses the network."""
+"""Caching and annotating on Dask. The workers write to the folder themselves, so no data crosses the network."""
 
 import contextlib
 import pickle
@@ -44,22 +44,22 @@ _Work = tuple[Any, Callable[[Any, list[int]], Any], bool]
 
 def _run(name: str, work: _Work, groups: Iterable[list[int]], given: Any) -> Generator[Any, None, None]:
     """The result for each group of files, as they arrive."""
-    token = secrets.token_hex(8)
+    token = f"{name}-{secrets.token_hex(8)}"
     waiting = iter(groups)
     with _client(given) as client:
-        # A task's result, unlike scattered data, is made again when the workers that hold it die.
-        pickled = client.submit(bytes, cloudpickle.dumps(work), key=f"job-{token}")
+        client.register_plugin(_Delivery(token, cloudpickle.dumps(work)), name=token)
         pending = distributed.as_completed(loop=client.loop)
         try:
             while True:
                 while pending.count() < _PENDING_TASKS and (group := next(waiting, None)):
-                    pending.add(client.submit(_task, token, pickled, group, key=f"{name}-{token}-{group[0]}"))
+                    pending.add(client.submit(_task, token, group, key=f"{token}-{group[0]}"))
                 if (done := next(pending, None)) is None:
                     return
                 yield done.result()
         finally:
-            client.cancel([*pending.futures, pickled])
-            client.run(_finish, token, on_error="ignore")
+            client.cancel(list(pending.futures))
+            with contextlib.suppress(OSError):  # A worker that has just died cannot answer.
+                client.unregister_worker_plugin(token)
 
 
 @contextlib.contextmanager
@@ -74,6 +74,21 @@ def _client(given: Any) -> Iterator[Any]:
         return
     with distributed.Client(given, set_as_default=False) as client:
         yield client
+
+
+class _Delivery(distributed.WorkerPlugin):
+    """Brings the job to every worker, also to those that join later.
+
+    Tasks could depend on it instead. But some versions of Dask's scheduler fail, and leave the run waiting for ever,
+    when the only worker that holds what queued tasks depend on dies.
+    """
+
+    def __init__(self, token: str, pickled: bytes) -> None:
+        self.token, self.pickled = token, pickled
+
+    def teardown(self, worker: Any) -> None:
+        if resident := _RESIDENTS.pop(self.token, None):
+            resident.stack.close()
 
 
 class _Resident:
@@ -94,13 +109,9 @@ _RESIDENTS: dict[str, _Resident] = {}
 _ARRIVAL = threading.Lock()
 
 
-def _task(token: str, pickled: bytes, files: list[int]) -> Any:
+def _task(token: str, files: list[int]) -> Any:
+    pickled = distributed.get_worker().plugins[token].pickled
     with _ARRIVAL:
         resident = _RESIDENTS.get(token) or _RESIDENTS.setdefault(token, _Resident(pickled))
     with resident.turn:
         return resident.work(resident.job, files)
-
-
-def _finish(token: str) -> None:
-    if resident := _RESIDENTS.pop(token, None):
-        resident.stack.close()

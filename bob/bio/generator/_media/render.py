@@ -32,7 +32,8 @@ def render(picture: Picture, region: Region, size: Shape | None, layout: str) ->
     # Scaled pictures are small, and cheap to put in planes. A full one stays in the memory order that it came in.
     if size is None and pixels.strides[2] == pixels.itemsize:
         return channels_first(packed(pixels))
-    return np.require(channels_first(pixels), requirements=["C", "W"])
+    planes = channels_first(pixels)
+    return planes if planes.flags.c_contiguous and planes.flags.writeable else planes.copy()
 
 
 def _visible(picture: Picture, rect: Rect) -> Rect:
@@ -58,6 +59,8 @@ def _extend(pixels: Array, rows: tuple[int, int], columns: tuple[int, int]) -> A
 
 def _crop(picture: Picture, rect: Rect, size: Shape) -> Array:
     check_picture_size(*size)
+    if rect.top >= 0 and rect.left >= 0 and rect.bottom <= picture.shape[0] and rect.right <= picture.shape[1]:
+        return _scale(picture, rect, size)  # Most crops lie inside the picture, and need no margins.
     visible = _visible(picture, rect)
     rows = _margins(visible.top - rect.top, rect.bottom - visible.bottom, rect.shape[0], size[0])
     columns = _margins(visible.left - rect.left, rect.right - visible.right, rect.shape[1], size[1])

@@ -152,11 +152,9 @@ def track(crop: AnnotationCrop, annotations: Any, frames: Sequence[Frame]) -> li
     names, given = names_of(crop), by_frame(annotations)
     known = {frame: marks for frame, one in given.items() if (marks := marks_in(one, names))}
     if not known:
-        if (single := marks_in(annotations, names)) is None:
-            raise _unusable(names, annotations)
-        if any(frame != 0 for frame in frames):
+        if marks_in(annotations, names):
             raise Unreadable("it has one annotation, as an image does", "List a video's by frame number, or use a Box.")
-        known = {0: single}  # This is a still image, read as a video of one frame.
+        raise _unusable(names, annotations)
     if frames and isinstance(frames[0], int):
         _check_frame_numbers(known, frames)
     lacking = [frame for frame in frames if frame not in known]
