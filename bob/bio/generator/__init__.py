@@ -19,10 +19,12 @@ if TYPE_CHECKING:
     from ._media.geometry import Box
     from ._order.balanced import Balanced
     from ._order.shard import Shard
+    from ._readers.audio import LoadAudio
     from ._readers.crops import AnnotationCrop
     from ._readers.decode import decode_video
     from ._readers.image import LoadImage
     from ._readers.video import LoadVideo
+    from ._stream.targets import RecordInfo
     from .generator import BioGenerator
 
 __all__ = [
@@ -36,11 +38,13 @@ __all__ = [
     "CombinedDatabase",
     "FolderDatabase",
     "LabelMap",
+    "LoadAudio",
     "LoadError",
     "LoadImage",
     "LoadVideo",
     "ManifestDatabase",
     "RecordIODatabase",
+    "RecordInfo",
     "ShapeError",
     "Shard",
     "StateError",

@@ -53,7 +53,7 @@ class FileReader:
     def __init__(self, job: Job, epoch: Epoch, counter: Counts, may_borrow: bool = False, memo_bytes: int = 0) -> None:
         self._job, self._epoch, self._counter, self._may_borrow = job, epoch, counter, may_borrow
         self._open_cursors: set[Cursor] = set()
-        self._memo = Memo(memo_bytes) if memo_bytes else None
+        self._memo = Memo(memo_bytes)
 
     def read_one_record_files(self, files: Iterable[int]) -> Outcomes:
         items = list(map(self._job.catalog.item, files))

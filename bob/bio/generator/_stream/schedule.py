@@ -19,6 +19,11 @@ from .records import Records
 
 _MOST_FILES_IN_TASK = 32
 _MOST_SHUFFLED_ROWS = 256
+# Any video's decoder takes more than this.
+_CHEAP_OPEN_BYTES = 1 << 20
+
+#: The arguments of `FileReader.read_records`.
+_Request = tuple[int, list[int], Handover | None, Handover | None]
 
 
 class _Submitted(NamedTuple):
@@ -137,13 +142,27 @@ class Schedule:
         wanted = dict(zip(files.tolist(), (part.tolist() for part in np.split(numbers, firsts[1:])), strict=True))
         # A file that is still open, but that no later window wants, gets a task that only closes it.
         unwanted = [file for file in self._handovers if file not in wanted and file not in window.continuing]
-        tasks = []
+        requests: list[_Request] = []
         for file in [*unwanted, *wanted]:
             before, after = self._handovers.pop(file, None), None
             if file in window.continuing:
                 after = self._handovers[file] = Handover()
-            tasks.append(self._submit(self._reader.read_records, file, wanted.get(file, []), before, after))
+            requests.append((file, wanted.get(file, []), before, after))
+        step = self._requests_in_task(requests, len(distinct))
+        tasks = [self._submit(self._read_all, requests[at : at + step]) for at in range(0, len(requests), step)]
         return _Submitted(self._results_shuffled(tasks, window, sources.tolist()), len(tasks))
+
+    def _requests_in_task(self, requests: list[_Request], records: int) -> int:
+        """A task costs more than a window of sound does. So files share one if they are cheap, and do not stay open."""
+        probe = self._job.probe
+        if probe.open_bytes > _CHEAP_OPEN_BYTES or any(before or after for _, _, before, after in requests):
+            return 1
+        in_a_chunk = self._chunk_bytes * len(requests) // (records * (probe.record_bytes + 1))
+        return max(1, min(_MOST_FILES_IN_TASK, in_a_chunk, len(requests) // max(1, self._pool.lookahead)))
+
+    def _read_all(self, requests: list[_Request]) -> Outcomes:
+        for request in requests:
+            yield from self._reader.read_records(*request)
 
     def _results_shuffled(self, tasks: list[Task], window: Window, sources: list[int]) -> Iterator[Records]:
         """Row i of the window is the `sources[i]`-th record that the tasks give."""
