@@ -117,7 +117,8 @@ class Pipeline:
         reader = FileReader(job, self._epoch, self._counter)
         resources.callback(reader.close)
         here = Schedule(job, reader, Pool(), MemoryBudget(threads=0, pool_bytes=0, task_bytes=0), None)
-        schedule = ProcessSchedule(job, self._counter, tasks, budget, here, not self._shard.layout.has_equal_ranks)
+        may_shorten, length = not self._shard.layout.has_equal_ranks, _known_length(job, self.plan, self._start)
+        schedule = ProcessSchedule(job, self._counter, tasks, budget, here, may_shorten, length)
         self._counter.count_elsewhere = schedule.count
         resources.callback(setattr, self._counter, "count_elsewhere", None)
         next_epoch = self._next_epoch(schedule, tasks, budget, here)
@@ -132,9 +133,11 @@ class Pipeline:
             return
         counter = without_counting(self._counter)
         inputs = dataclasses.replace(self.plan.inputs, sizes=counter.sizes, epoch=self._epoch.number + 1, memo={})
+        plan = Plan(job.order, inputs, self._shard)
         with contextlib.suppress(NotReadAhead, OSError):  # This epoch must not fail for want of memory for the next.
-            schedule = ProcessSchedule(job, counter, ReadAhead.after(tasks, job), budget, here, may_shorten=False)
-            yield from schedule.start_ahead(Plan(job.order, inputs, self._shard).windows(Position()), running)
+            length = _known_length(job, plan, Position())
+            schedule = ProcessSchedule(job, counter, ReadAhead.after(tasks, job), budget, here, False, length)
+            yield from schedule.start_ahead(plan.windows(Position()), running)
 
     def _suggest_processes(self, share: float) -> None:
         keeper = self._keeper
@@ -160,3 +163,8 @@ class Pipeline:
                 f"repeats {layout.ranks - left_over}" if layout.remainder == "pad" else f"drops {left_over}",
                 total,
             )
+
+
+def _known_length(job: Job, plan: Plan, start: Position) -> int | None:
+    """The number of records from `start` on, where no file must be counted to tell it."""
+    return plan.records_left(start) if job.one_record_per_file else None

@@ -50,7 +50,7 @@ def _stamp(job: Job, file: int) -> Any:
     """It changes when the file's records may have. `None` if that is unknown, or reading runs the user's code."""
     reader, item = job.uncached_reader, job.catalog.item(file)
     with contextlib.suppress(Exception):  # The pass that reads the file will report what is wrong with it.
-        if reader.runs_users_code(item) or reader.quick_stamp(item) is not None:
+        if reader.runs_users_code(item) or reader.quick_stamp(item) is not None or item.origin.stored is not None:
             return None
         # A file can be replaced by one of the same size and modification time. Its change time cannot be set back.
         statuses = [os.stat(path) for path in reader.input_paths(item) if os.path.exists(path)]

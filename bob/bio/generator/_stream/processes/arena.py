@@ -29,10 +29,12 @@ class BlockLayout:
 
     specs: Any
     rows: int
+    #: Set for records of varying shape. A row is then only so many bytes, and `packing.py` fills them.
+    is_packed: bool = False
 
     @staticmethod
     def can_hold(specs: Any) -> bool:
-        """Only numbers of a fixed shape can be given their place in advance. Other records are pickled."""
+        """Only numbers of a fixed shape can be given their place in advance. Other records have no rows."""
         return specs is not None and all(spec.dtype.kind in "biuf" and None not in spec.shape for spec in leaves(specs))
 
     @functools.cached_property

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..._base.nested import Ints, map_leaves
+from ..._base.rows import Rows
 from ..._order.window import Window
 from ..records import Records
 from .arena import BlockLayout
 from .messages import Targets, Written
+from .packing import PackedRows
 from .pool import Ticket
 from .rows import SharedRows
 from .tasks import PassTasks
@@ -78,11 +80,14 @@ class Parcel:
         """One `Records` for each batch, or part of a batch. The parcel lets go of the block's memory."""
         first, stop = self.bounds[block : block + 2]
         (_, memory), self.blocks[block] = self.blocks[block], (0, None)
-        arrays = None if self._layout is None else self._layout.arrays(memory)
+        layout = self._layout
+        arrays = None if layout is None or layout.is_packed else layout.arrays(memory)
         for begin, end in itertools.pairwise(cut_points(stop - first, self.before + first, batch_size)):
             places = range(first + begin, first + end)
             part = None if arrays is None else map_leaves(lambda array: array[begin:end], arrays)  # noqa: B023
-            rows = SharedRows(part, within(self.loose, places), within(self.transform_errors, places))
+            rows: Rows = SharedRows(part, within(self.loose, places), within(self.transform_errors, places))
+            if layout is not None and layout.is_packed:
+                rows = PackedRows(rows, memory)
             records = Records(self.frames[places.start : places.stop], rows, within(self.load_errors, places))
             records.keys, records.is_transformed = self.keys[places.start : places.stop], True
             yield records.placed(self.window, places.start)

@@ -14,7 +14,7 @@ from ..job import Job
 from ..records import Records
 from ..schedule import Schedule, raising
 from .arena import BlockLayout
-from .budget import ProcessBudget
+from .budget import SMALL_TASK_RECORDS, ProcessBudget
 from .messages import Count, FileRun, FindCheapStarts, ReadFiles, ReadRecords, Targets, TransformBlock
 from .parcel import Parcel, cut_points, within
 from .pool import Ticket
@@ -55,6 +55,7 @@ class ProcessSchedule:
         budget: ProcessBudget,
         here: Schedule,
         may_shorten: bool,
+        length: int | None = None,
     ) -> None:
         self._job, self._counter, self._tasks, self._budget, self._here = job, counter, tasks, budget, here
         #: The records that the pass will have had before the next step. It decides where blocks are cut.
@@ -63,6 +64,7 @@ class ProcessSchedule:
         self._owners: dict[int, int] = {}  # the worker of each file that is open, or is being cached
         self._open_files: set[int] = set()
         self._may_shorten = may_shorten  # Whether skipped records are left out, with nothing in their place.
+        self._length = length  # The pass's number of records, if that is known without counting.
 
     @property
     def held_bytes(self) -> int:
@@ -175,14 +177,19 @@ class ProcessSchedule:
             return self._delivered(parcel)
 
         for _, block, before in self._blocks(window):
-            parts = self._task_ranges(len(block), is_first=not before)
+            parts = self._task_ranges(len(block), before)
             yield _Step(functools.partial(start, block, before, parts), self._budget.finished_bytes, len(parts))
 
-    def _task_ranges(self, length: int, is_first: bool = False) -> list[range]:
-        """All workers share a pass's first block, because the consumer has nothing else to take meanwhile."""
-        step = self._budget.task_records
-        if is_first:
-            step = min(step, -(-length // len(self._tasks)))
+    def _task_ranges(self, length: int, before: int) -> list[range]:
+        """Tasks shrink towards the end of a pass, so that the workers finish together.
+
+        All workers share the first block, because the consumer has nothing else to take meanwhile.
+        """
+        workers, step = len(self._tasks), self._budget.task_records
+        if not before:
+            step = min(step, -(-length // workers))
+        elif self._length is not None:
+            step = min(step, max(SMALL_TASK_RECORDS, (self._length - before) // (2 * workers)))
         return [range(begin, min(begin + step, length)) for begin in range(0, length, step)]
 
     def _stretch(self, window: Window) -> Iterator[_Step]:

@@ -5,19 +5,17 @@ import importlib
 import itertools
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from ..._base.nested import copy_arrays, leaves, leaves_like, map_leaves, to_arrays
-from ..._base.spec import fits
+from ..._base.nested import copy_arrays
 from ..._base.supervision import stop_if_cancelled
 from ..._order.shard import WorkerShard
+from ..._readers.jpeg_rows import JpegRows
 from ..counting import RecordCounter
-from ..finishing import transformed
 from ..job import Job
 from ..reading import FileReader, Handover
-from .arena import BlockLayout, SharedFile
+from .arena import SharedFile
 from .messages import (
     BeginNextEpoch,
     BeginPass,
@@ -37,6 +35,7 @@ from .messages import (
 )
 from .rehearsal import rehearse
 from .shipping import unpickled_catalog, unpickled_job
+from .writing import Blocks, Loaded, transformed
 
 
 class Work:
@@ -75,8 +74,8 @@ class _PassWork:
     def __init__(self, job: Job, settings: PassSettings, shared: SharedFile) -> None:
         self._job, self._catalog, self._epoch = job, job.catalog, settings.epoch
         self._memo_bytes = settings.memo_bytes
-        self._finished = _Blocks(shared, settings.finished, converts=settings.makes_batches)
-        self._untransformed = _Blocks(shared, settings.untransformed, converts=False)
+        self._finished = Blocks(shared, settings.finished, converts=settings.makes_batches)
+        self._untransformed = Blocks(shared, settings.untransformed, converts=False)
         self._counter = RecordCounter(job, settings.epoch, WorkerShard())
         self._told_counts = _ToldCounts()
         self._open_files: dict[int, Handover] = {}
@@ -125,23 +124,42 @@ class _PassWork:
         return []
 
     def _read_files(self, task: ReadFiles) -> Written:
-        written = Written([None] * len(task.files), [self._catalog.key(file) for file in task.files], {}, {}, {})
-        for place, (frame, data, error) in enumerate(self._reader.read_one_record_files(task.files)):
+        written = Written([None] * len(task.files), list(map(self._catalog.key, task.files)), {}, {}, {})
+        first = self._decode_into_rows(task)
+        self._finish(self._loaded_files(task, first, written), task.targets, written)
+        return written
+
+    def _decode_into_rows(self, task: ReadFiles) -> int:
+        """Take the short cut for as long as the files allow it. It gives their number."""
+        job, (slots, rows) = self._job, task.targets
+        jpegs = JpegRows.of(job.reader, job.load_data, self._finished.arrays(slots[0]))
+        if jpegs is None or job.options.transform is not None:
+            return 0
+        for place, item in enumerate(list(map(self._catalog.item, task.files))):
+            stop_if_cancelled()
+            if not jpegs.decode(item, rows[place]):
+                return place
+        return len(task.files)
+
+    def _loaded_files(self, task: ReadFiles, first: int, written: Written) -> Iterator[Loaded]:
+        for place, (frame, data, error) in enumerate(self._reader.read_one_record_files(task.files[first:]), first):
             written.frames[place] = frame
             if error is None:
-                self._finish(written, place, data, task.files[place], written.keys[place], task.draws, task.targets)
+                yield Loaded(place, data, task.files[place], written.keys[place], task.draws[place])
             else:
                 written.load_errors[place] = PackedError.of(error)
-        return written
 
     def _read_records(self, task: ReadRecords) -> Written:
         written = Written([], [], {}, {}, {})
         self._told_counts.distrusted.clear()
-        for run in task.runs:
-            self._read_run(run, task, written)
+        records = itertools.chain.from_iterable(self._loaded_run(run, task.draws, written) for run in task.runs)
+        if task.transform:
+            self._finish(records, task.targets, written)
+        else:
+            self._untransformed.write_all(_places_and_data(records), task.targets, written)
         return written._replace(miscounted=tuple(self._told_counts.distrusted))
 
-    def _read_run(self, run: FileRun, task: ReadRecords, written: Written) -> None:
+    def _loaded_run(self, run: FileRun, draws: list[int], written: Written) -> Iterator[Loaded]:
         stop_if_cancelled()
         before, after = self._open_files.pop(run.file, None), None
         if run.keep_open:
@@ -155,37 +173,34 @@ class _PassWork:
                 stop_if_cancelled()
                 place = len(written.frames)
                 written.frames.append(frame)
-                own_data = copy_arrays(data) if uses_left else data
-                if error is not None:
+                if error is None:
+                    yield Loaded(place, copy_arrays(data) if uses_left else data, run.file, key, draws[place])
+                else:
                     written.load_errors[place] = PackedError.of(error)
-                elif task.transform:
-                    self._finish(written, place, own_data, run.file, key, task.draws, task.targets)
-                elif not self._untransformed.write(data, task.targets, place):
-                    written.loose[place] = own_data
 
     def _transform_block(self, task: TransformBlock) -> Written:
         written = Written(task.frames, [], {}, {}, {})
-        for place, file in enumerate(task.files):
-            stop_if_cancelled()
-            data = task.loose[place] if place in task.loose else self._untransformed.read(task.slot, place)
-            if data is not None:
-                self._finish(written, place, data, file, self._catalog.key(file), task.draws, task.targets)
+        self._finish(self._loaded_block(task), task.targets, written)
         return written
 
-    def _finish(
-        self, written: Written, place: int, data: Any, file: int, key: bytes, draws: list[int], targets: Targets
-    ) -> None:
-        """Transform a record, and write it to its row."""
-        has_transform = self._job.options.transform is not None
-        if has_transform:
-            try:
-                data = transformed(self._job, self._epoch, data, file, key, written.frames[place], draws[place])
-            except Exception as error:
-                written.transform_errors[place] = PackedError.of(error)
-                return
-        if not self._finished.write(data, targets, place):
-            # A transform may use its buffer again for the next record.
-            written.loose[place] = copy_arrays(data) if has_transform else data
+    def _loaded_block(self, task: TransformBlock) -> Iterator[Loaded]:
+        for place, file in enumerate(task.files):
+            data = task.loose[place] if place in task.loose else self._untransformed.read(task.slot, place)
+            if data is not None:
+                yield Loaded(place, data, file, self._catalog.key(file), task.draws[place])
+
+    def _finish(self, records: Iterator[Loaded], targets: Targets, written: Written) -> None:
+        """Transform the records, and write them to their rows."""
+        if self._job.options.transform is None:
+            self._finished.write_all(_places_and_data(records), targets, written)
+        else:
+            # A transform may use its buffer again for the next record, so what does not fit a row is copied.
+            results = transformed(records, self._job, self._epoch, written)
+            self._finished.write_all(results, targets, written, copies_loose=True)
+
+
+def _places_and_data(records: Iterator[Loaded]) -> Iterator[tuple[int, Any]]:
+    return ((record.place, record.data) for record in records)
 
 
 class _ToldCounts:
@@ -200,51 +215,3 @@ class _ToldCounts:
 
     def distrust(self, file: int) -> None:
         self.distrusted.add(file)
-
-
-class _Blocks:
-    """The blocks of one layout in shared memory. With `converts`, a record may be made of arrays to fit."""
-
-    def __init__(self, shared: SharedFile, layout: BlockLayout | None, converts: bool) -> None:
-        self._shared, self._layout, self._converts = shared, layout, converts
-        self._arrays_by_slot: dict[int, Any] = {}
-
-    def read(self, slot: int, row: int) -> Any:
-        return map_leaves(lambda array: np.array(array[row], order="K"), self._arrays(slot))
-
-    def write(self, data: Any, targets: Targets, place: int) -> bool:
-        """Whether the record fitted its row."""
-        if self._layout is None:
-            return False
-        arrays, row = self._arrays(targets.slots[place]), targets.rows[place]
-        if type(data) is type(arrays) is np.ndarray and data.shape == arrays.shape[1:] and data.dtype == arrays.dtype:
-            arrays[row] = data
-            return True
-        data = self._as_arrays(data, self._layout.specs)
-        if data is None or not fits(self._layout.specs, data):
-            return False
-        for array, part in zip(leaves(arrays), leaves_like(arrays, data), strict=True):
-            array[row] = part
-        return True
-
-    def _as_arrays(self, data: Any, specs: Any) -> Any:
-        """`None` if the record could not be given back from a block as it is."""
-        if self._converts:
-            with contextlib.suppress(TypeError, ValueError):  # The batch will say what is wrong with it.
-                return to_arrays(data)
-            return None
-        is_plain = all(type(part) is np.ndarray for part in leaves(data))
-        return data if is_plain and _containers(data) == _containers(specs) else None
-
-    def _arrays(self, slot: int) -> Any:
-        if slot not in self._arrays_by_slot:
-            assert self._layout is not None
-            self._arrays_by_slot[slot] = self._layout.arrays(self._shared.bytes_at(slot, self._layout.num_bytes))
-        return self._arrays_by_slot[slot]
-
-
-def _containers(data: Any) -> Any:
-    """The types of a record's dicts and tuples, and the order of their parts."""
-    if isinstance(data, dict):
-        return type(data), [(name, _containers(part)) for name, part in data.items()]
-    return (type(data), [_containers(part) for part in data]) if isinstance(data, tuple) else None
