@@ -140,5 +140,5 @@ def _why_no_video(container: Container, blob: Blob) -> Unreadable:
         failure = StillImage if found.kind == "image" else Unreadable
         return failure(f"it is {found.name}, with no video stream", found.remedy)
     if container.streams.audio:
-        return Unreadable("it has sound, but no video stream", "Leave it out, or read it in a load_data of your own.")
+        return Unreadable("it has sound, but no video stream", "Read it with LoadAudio, or leave it out.")
     return Unreadable("it has no video stream, or is cut off before it")
