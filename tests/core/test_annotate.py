@@ -167,7 +167,8 @@ def test_two_databases_cannot_share_a_folder_but_a_file_may_be_listed_twice(tmp_
 
 
 def test_archives_folders_of_frames_and_combined_databases(tmp_path):
-    save_scenes(tmp_path / "zipped/top/id/a.mp4", walking(3, top=1))
+    for identity in "12":
+        save_scenes(tmp_path / f"zipped/{identity}/a.mp4", walking(3, top=1))
     archive = shutil.make_archive(tmp_path / "zipped", "zip", tmp_path / "zipped")
     for number, frame in zip((9, 10, 11), walking(3, top=2), strict=True):
         save_scenes(tmp_path / f"frames/id/a/{number}.png", frame)
@@ -178,11 +179,11 @@ def test_archives_folders_of_frames_and_combined_databases(tmp_path):
         return CombinedDatabase({"zip": zipped, "frames": frames})
 
     database = combined(None)
-    assert annotate(database, database.objects(), find_squares, tmp_path / "notes").written == 2
-    assert list(written(tmp_path / "notes")) == ["frames/id/a.json", "zip/id/a.mp4.json"]
+    assert annotate(database, database.objects(), find_squares, tmp_path / "notes").written == 3
+    assert list(written(tmp_path / "notes")) == ["frames/id/a.json", "zip/1/a.mp4.json", "zip/2/a.mp4.json"]
     database = combined(tmp_path / "notes")
     gen = BioGenerator(database, database.objects(), LoadVideo(crop=AnnotationCrop()), multiple_samples=True)
-    assert [(data.shape, data[RED].min()) for data, _, _ in gen()] == [((3, 20, 20), 255)] * 6
+    assert [(data.shape, data[RED].min()) for data, _, _ in gen()] == [((3, 20, 20), 255)] * 9
 
 
 def test_no_key_leads_out_of_the_folder(tmp_path):

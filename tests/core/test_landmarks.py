@@ -147,8 +147,8 @@ def aligned(video, annotations, **options):
 
 def test_a_clip_is_aligned_by_its_mean_points(video):
     points = TEMPLATE * 0.4
-    moving = [named(points + (0, 10)), None, named(points + (0, 30)), None]
-    steady = aligned(video, [named(points + (0, 20))] * 4)
+    moving = [named(np.add(points, (0, 10))), None, named(np.add(points, (0, 30))), None]
+    steady = aligned(video, [named(np.add(points, (0, 20)))] * 4)
     assert np.abs(aligned(video, moving, per="clip").astype(int) - steady).max() <= 2
     assert len(aligned(video, moving)) == 2
 
