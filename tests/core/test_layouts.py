@@ -119,6 +119,12 @@ def test_a_list_without_a_header(tmp_path, text, extension):
     assert rows == [(f"a/1{extension}", "28"), (f"b/2{extension}", "07")]
 
 
+def test_a_first_line_that_could_be_a_row_is_not_dropped_in_silence(tmp_path, caplog):
+    assert manifest(tmp_path, "x 1\na/1 2\nb/2 3\n", columns=["path", "subject"]) == [("a/1", "2"), ("b/2", "3")]
+    assert "line 1: it names no file" in caplog.text
+    assert manifest(tmp_path, "My list\nfile id\nx 1\ny 2\n", columns=["path", "subject"]) == [("x", "1"), ("y", "2")]
+
+
 def test_other_columns(tmp_path):
     assert manifest(tmp_path, "my face.png\nb.png\n", columns=["path"]) == [("my face.png", None), ("b.png", None)]
     assert manifest(tmp_path, "path\na.png\n") == manifest(tmp_path, "x,path\n1,a.png\n") == [("a.png", None)]

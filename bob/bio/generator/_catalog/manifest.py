@@ -54,7 +54,7 @@ class ManifestDatabase(Database):
             identity = None if text.identity_column is None else cells[text.identity_column]
             listing.add(line, cells[text.path_column], identity, cells)
         if not listing.rows:
-            raise text.error(text.header_line, "no row follows this header. List a file on each line.")
+            raise text.error(text.header_line, "no row follows. List a file on each line.")
         super().__init__(*listing.below(text.path.parent if root is None else root, annotations, is_text=True))
 
     @classmethod

@@ -8,14 +8,15 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from .._base.kinds import kind_of
-
 logger = logging.getLogger(__name__)
 
 PATH_NAMES = ("path", "filename")
 IDENTITY_NAMES = ("subject_id", "subject", "client_id")
 _SEPARATORS = ",;\t"
 _MOST_TITLE_LINES = 100
+_EXTENSION = re.compile(r"\w\.[A-Za-z]\w{1,4}\s*$")
+_SLASH = re.compile(r"[/\\]")
+_HEADER_WORD = re.compile(r"((file|image|img|video|audio)_?)?(path|name|id|file)?s?")
 
 ColumnNames = Sequence[str | None] | Mapping[str, str] | None
 
@@ -90,25 +91,14 @@ class ManifestText:
 
         separator = max(self._separators, key=lines_that_fit)
         rows = [_split(line, separator) for line in lines]
-        # Copies of a list often gain a title or a header. Unlike a row, those name no file.
         at = column_of(self.names, PATH_NAMES) or 0
         paths = [cells[at].strip() if at < len(cells) else "" for cells in rows]
-        listed = [path for path in paths if path]
-        if 2 * sum(kind_of(path) is not None for path in listed) >= len(listed) or any(map(_has_known_name, paths)):
-            is_row = [any(kind_of(cell.strip()) for cell in cells) for cells in rows]
-            is_row = [one or _has_extension(path) for one, path in zip(is_row, paths, strict=True)]
-        else:
-            is_row = [False] * len(rows)
-        if not any(is_row):
-            is_row = [any(cells) and not _has_known_name(path) for cells, path in zip(rows, paths, strict=True)]
-            header = next((number for number, path in enumerate(paths) if _has_known_name(path)), None)
-            if header is not None and not any(re.search(r"[/\\]", path) for path in paths[:header]):
-                is_row[:header] = [False] * header
-        first = is_row.index(True) if any(is_row) else 0
-        for number, cells in enumerate(rows[:first], 1):
-            if any(cells):
-                logger.info("%s, line %d: taken for a title or a header.", self.path, number)
+        first = _lines_before_rows(rows, paths)
+        for number, (cells, path) in enumerate(zip(rows[:first], paths, strict=False), 1):
+            if path and _is_header_word(path):
                 self._header = column_names(cells)
+            elif len(_without_empty_end(cells)) == len(self.names):
+                logger.warning("%s, line %d: it names no file, so it is taken for a title.", self.path, number)
         return first, separator
 
     def rows(self) -> Iterator[tuple[int, tuple[str, ...]]]:
@@ -161,13 +151,18 @@ def _without_empty_end(cells: list[str]) -> list[str]:
     return list(itertools.dropwhile(lambda cell: not cell.strip(), reversed(cells)))[::-1]
 
 
-def _has_extension(path: str) -> bool:
-    return re.search(r"\w\.[A-Za-z]\w{1,4}$", path) is not None
+def _lines_before_rows(rows: list[list[str]], paths: list[str]) -> int:
+    """Copies of a list often gain a title or a header. Those lack what most paths have: an extension, or a slash."""
+    listed = [path for path in paths if path and not _is_header_word(path)]
+    for mark in (_EXTENSION, _SLASH):
+        if listed and 2 * sum(mark.search(path) is not None for path in listed) >= len(listed):
+            return next(number for number, cells in enumerate(rows) if any(map(mark.search, cells)))
+    return next((number + 1 for number, path in enumerate(paths) if path and _is_header_word(path)), 0)
 
 
-def _has_known_name(cell: str) -> bool:
+def _is_header_word(cell: str) -> bool:
     """Whether a header would call its column of paths so."""
-    return re.fullmatch(r"((file|image|img|video|audio)_?)?(path|name|id|file)?s?", column_names([cell])[0]) is not None
+    return _HEADER_WORD.fullmatch(column_names([cell])[0]) is not None
 
 
 def _renaming(columns: Mapping[str, str]) -> dict[str, str]:
