@@ -1,9 +1,8 @@
 """The adapter for TensorFlow."""
 
-import contextlib
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Generator
 from typing import Any
 
 import numpy as np
@@ -86,49 +85,60 @@ def _batch_specs(batching: Batching, labels: Any) -> Any:
 class _Bridge:
     """Carries passes into tf.data.
 
-    `from_generator` starts and closes each pass, and yields only a token for it. The batches are fetched with that
-    token through `numpy_function`, which costs less for each call.
+    It uses the operation that `Dataset.from_generator` is built on, which calls one function to begin a pass, one for
+    each batch, and one at the end. `from_generator` itself checks each batch again, and takes longer to start a pass.
+    A token tells the passes apart, because several iterators of one data set may be running.
     """
 
     def __init__(self, gen: BioGenerator, batching: Batching, specs: Any) -> None:
         self._gen, self._batching, self._specs = gen, batching, specs
-        self._passes: dict[int, Iterator[Any]] = {}
+        self._passes: dict[int, Generator[Any, None, None]] = {}
         self._tokens = itertools.count()
 
     def dataset(self) -> Any:
-        tokens = tf.data.Dataset.from_generator(self._open, output_signature=tf.TensorSpec((), tf.int64))
-        return tokens.flat_map(self._batches)
+        structure = map_leaves(tensor_spec, self._specs)
+        flat = tf.nest.flatten(structure)
+        token = tf.TensorSpec((), tf.int64)
+        begin = _traced(lambda: tf.numpy_function(self._begin, [], tf.int64))
+        step = _traced(self._next_tensors, token)
+        end = _traced(lambda token: tf.numpy_function(self._end, [token], tf.int64), token)
+        variant = tf.raw_ops.GeneratorDataset(
+            init_func_other_args=[],
+            next_func_other_args=[],
+            finalize_func_other_args=[],
+            init_func=begin,
+            next_func=step,
+            finalize_func=end,
+            output_types=[spec.dtype for spec in flat],
+            output_shapes=[spec.shape for spec in flat],
+        )
+        dataset = tf.data.experimental.from_variant(variant, structure)
+        dataset.functions = begin, step, end  # TensorFlow forgets a function that nothing refers to.
+        return dataset
 
-    def _batches(self, token: Any) -> Any:
-        # Inside `flat_map`, TensorFlow does not turn these maps into parallel ones, which would read ahead.
-        return tf.data.Dataset.from_tensors(token).repeat().map(self._call).take_while(_is_batch).map(self._shaped)
-
-    def _open(self) -> Iterator[int]:
+    def _begin(self) -> np.int64:
         token = next(self._tokens)
-        batches = stream_of(self._gen).batches(self._batching, for_tensorflow=True)
-        with contextlib.closing(batches) as self._passes[token]:
-            try:
-                yield token
-            finally:
-                del self._passes[token]
+        self._passes[token] = stream_of(self._gen).batches(self._batching, for_tensorflow=True)
+        return np.int64(token)
 
-    def _call(self, token: Any) -> Any:
+    def _end(self, token: np.int64) -> np.int64:
+        self._passes.pop(int(token)).close()
+        return token
+
+    def _next_arrays(self, token: np.int64) -> list[Array]:
+        # TensorFlow takes the `StopIteration` for the end of the data set.
+        return leaves(map_leaves(_as_stored, self._specs, next(self._passes[int(token)])))
+
+    def _next_tensors(self, token: Any) -> list[Any]:
         types = [tensor_spec(spec).dtype for spec in leaves(self._specs)]
-        return tuple(tf.numpy_function(self._fetch, [token], [tf.bool, *types]))
-
-    def _fetch(self, token: int) -> list[Any]:
-        batch = next(self._passes[int(token)], None)
-        if batch is None:
-            return [False, *(np.empty(0, spec.dtype) for spec in leaves(self._specs))]
-        return [True, *leaves(map_leaves(_as_stored, self._specs, batch))]
-
-    def _shaped(self, is_batch: Any, *tensors: Any) -> Any:
-        arriving = iter(tensors)
-        return map_leaves(lambda spec: _as_declared(spec, next(arriving)), self._specs)
+        arriving = iter(tf.numpy_function(self._next_arrays, [token], types))
+        return tf.nest.flatten(map_leaves(lambda spec: _as_declared(spec, next(arriving)), self._specs))
 
 
-def _is_batch(is_batch: Any, *tensors: Any) -> Any:
-    return tf.ensure_shape(is_batch, ())
+def _traced(function: Callable[..., Any], *inputs: Any) -> Any:
+    concrete = tf.function(function, autograph=False).get_concrete_function(*inputs)
+    concrete.add_to_graph()
+    return concrete
 
 
 def _as_stored(spec: Spec, array: Array) -> Array:
@@ -140,7 +150,7 @@ def _as_declared(spec: Spec, tensor: Any) -> Any:
     if spec.interleaved:
         *outer, rows, columns, channels = range(len(spec.shape))
         tensor = tf.transpose(tensor, [*outer, channels, rows, columns])
-    return tf.ensure_shape(tensor, spec.shape)
+    return tensor
 
 
 def decode_video(tensor: Any, frames: Any = None, **options: Any) -> Any:
