@@ -1,25 +1,26 @@
 """Reads the records of many entries at once."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._base.nested import Ints, channels_last, leaves_like
+from .._base.nested import Array, Ints, channels_last, leaves_like
 from .._base.rows import Rows
 from .._readers.protocol import RecordPlace
 from .description import read_record
 from .layout import length, parts
-from .places import Columns, place_in
+from .places import PlaceStore, place_in
 from .store import Entry
+from .table import EntryTable, Files
 
 
 class MappedRows(Rows):
     """Cached records of one layout, which go from mapped memory straight into a batch."""
 
-    def __init__(self, layout_text: str, memories: list[memoryview], starts: list[int]) -> None:
-        self._layout = json.loads(layout_text)
+    def __init__(self, layout: Any, memories: list[memoryview], starts: list[int]) -> None:
+        self._layout = layout
         self._parts = [(length(part), part[0] == "interleaved") for part in parts(self._layout)]
         self._memories, self._starts = memories, starts
         self._example = self[0]
@@ -45,67 +46,73 @@ class MappedRows(Rows):
             part_offset += size
 
 
+class StoredFrames(Sequence[Any]):
+    """The frame numbers of gathered records. They are looked up when asked for, which most passes never do."""
+
+    def __init__(self, entries: Array, numbers: Ints) -> None:
+        self._entries, self._numbers = entries, numbers
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self._entries[row].description.frames[self._numbers[row]]
+
+    def __iter__(self) -> Iterator[Any]:
+        pairs = zip(self._entries.tolist(), self._numbers.tolist(), strict=True)
+        return (entry.description.frames[number] for entry, number in pairs)
+
+    def place(self, row: int) -> RecordPlace:
+        """Only after `CacheGatherer.knows_places` has said yes."""
+        columns = self._entries[row].places
+        return place_in(columns, self._numbers[row]) if columns else RecordPlace(self[row])
+
+    def entry(self, row: int) -> Entry:
+        return self._entries[row]
+
+
 class CacheGatherer:
     """Serves a window without the pool's threads, if all its records are cached and alike."""
 
-    def __init__(
-        self,
-        entry_of: Callable[[int], Entry | None],
-        known_places: Callable[[Entry, int], Columns | None],
-        remembers_entries: bool,
-    ) -> None:
-        self._entry_of, self._known_places, self._remembers_entries = entry_of, known_places, remembers_entries
-        self._entries: dict[int, Entry] = {}
+    def __init__(self, table: EntryTable, source: Files, places: PlaceStore) -> None:
+        self._table, self._source, self._places = table, source, places
 
     def count(self, file: int) -> int | None:
-        entry = self._entry(file)
-        return None if entry is None else entry.description.size.records
+        found = self._table.find(np.array([file]), self._source)
+        return None if found is None else int(found[0]["count"][0])
 
-    def gather(self, files: Ints, numbers: Ints) -> tuple[list[Any], Rows] | None:
-        distinct, owners = np.unique(files, return_inverse=True)
-        entries: list[Entry] = []
-        memories: list[memoryview] = []
-        layout = None
-        for file in distinct.tolist():
-            if (entry := self._entry(file)) is None:
-                return None
-            layout = layout or entry.description.even_layout
-            if layout is None or entry.description.even_layout != layout or (memory := _mapped(entry)) is None:
-                return None
-            entries.append(entry)
-            memories.append(memory)
-        counts = np.array([entry.description.size.records for entry in entries])
-        if layout is None or (numbers >= counts[owners]).any():
+    def gather(self, files: Ints, numbers: Ints) -> tuple[Any, Rows] | None:
+        if not len(files) or (found := self._table.find(files, self._source)) is None:
             return None
-        starts = np.array([entry.row.start for entry in entries])[owners] + numbers * length(json.loads(layout))
-        frames_of, owner_list = [entry.description.frames for entry in entries], owners.tolist()
-        frames = [frames_of[owner][number] for owner, number in zip(owner_list, numbers.tolist(), strict=True)]
-        return frames, MappedRows(layout, [memories[owner] for owner in owner_list], starts.tolist())
+        where, entries = found
+        layout_text = self._table.layouts[where["layout"][0]]
+        if layout_text is None or (where["layout"] != where["layout"][0]).any() or (numbers >= where["count"]).any():
+            return None
+        if (memories := self._mapped(where)) is None:
+            return None
+        layout = json.loads(layout_text)
+        starts = where["start"] + numbers * length(layout)
+        return StoredFrames(entries, numbers), MappedRows(layout, memories, starts.tolist())
 
-    def places(self, files: Ints, numbers: Ints) -> list[RecordPlace] | None:
-        """`None` if a source file would have to be opened for them."""
-        known = {}
-        for file in np.unique(files).tolist():
-            if (entry := self._entry(file)) is None or (columns := self._known_places(entry, file)) is None:
+    def knows_places(self, files: Ints, frames: StoredFrames) -> bool:
+        """Whether gathered records can tell their places without opening a source file."""
+        distinct, rows = np.unique(files, return_index=True)
+        return all(
+            frames.entry(row).places is not None or self._places.known(frames.entry(row), self._source.item_of(file)) is not None
+            for file, row in zip(distinct.tolist(), rows.tolist(), strict=True)
+        )
+
+    def _mapped(self, where: Array) -> list[memoryview] | None:
+        """The memory map of each record's segment."""
+        segments = self._table.segments
+        needed_bytes = np.zeros(len(segments), np.int64)
+        np.maximum.at(needed_bytes, where["segment"], where["stop"])
+        memories = np.empty(len(segments), object)
+        for segment in np.flatnonzero(needed_bytes).tolist():
+            try:
+                memories[segment] = memory = segments[segment].mapped(int(needed_bytes[segment]))
+            except FileNotFoundError:  # Opening the entry will notice that too, and build it again.
                 return None
-            known[file] = columns, entry.description.frames
-        places = []
-        for file, number in zip(files.tolist(), numbers.tolist(), strict=True):
-            columns, frames = known[file]
-            if number >= len(frames):
+            if memory is None:
                 return None
-            places.append(place_in(columns, number) if columns else RecordPlace(frames[number]))
-        return places
-
-    def _entry(self, file: int) -> Entry | None:
-        entry = self._entries.get(file) or self._entry_of(file)
-        if entry is not None and self._remembers_entries:
-            self._entries[file] = entry
-        return entry
-
-
-def _mapped(entry: Entry) -> memoryview | None:
-    try:
-        return entry.segment.mapped(entry.row.stop)
-    except FileNotFoundError:  # Opening the entry will notice that too, and build it again.
-        return None
+        return memories[where["segment"]].tolist()

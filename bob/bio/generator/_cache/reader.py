@@ -12,7 +12,7 @@ from typing import Any
 
 from .._base.errors import closed_on_failure
 from .._base.spec import Size
-from .._catalog.origin import Item, plain_path
+from .._catalog.origin import Item
 from .._readers.protocol import Cursor, Epoch, Gatherer, Reader, Record, RecordPlace, digest
 from .cursors import StoredCursor
 from .gatherer import CacheGatherer
@@ -20,6 +20,7 @@ from .layout import NotStorable
 from .options import Cache
 from .places import PlaceStore
 from .store import CannotWrite, Entry, ReadOnly, Store
+from .table import CheckedEntryTable, EntryTable, Files
 from .trust import Trust
 
 # The first part of every recipe's digest. It stays 1 in all formats, so that older segments keep their names.
@@ -49,18 +50,19 @@ class CachedReader(Reader):
         self._places, self._needs_places = PlaceStore(inner, folder, recipe, run), needs_places
         self._unstorable: set[bytes] = set()
         self._filling: weakref.WeakValueDictionary[bytes, Any] = weakref.WeakValueDictionary()
-        # For each path, the file's status when its entry was last found, and that entry.
-        self._found: dict[str, tuple[tuple[int, ...], Entry]] = {}
+        # Files of one record keep their table from pass to pass, unless the store has dropped an entry meanwhile.
+        self._table: CheckedEntryTable | None = None
+        self._table_drops = 0
         self._pid = os.getpid()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_filling": None, "_found": {}}
+        return {**vars(self), "_filling": None, "_table": None}
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
         self._unstorable, self._filling = set(), weakref.WeakValueDictionary()
         if self._pid != os.getpid():  # The store starts afresh in a forked process.
-            self._pid, self._found = os.getpid(), {}
+            self._pid, self._table = os.getpid(), None
         self.store.begin()
         self._places.begin()
         is_complete = False
@@ -77,28 +79,13 @@ class CachedReader(Reader):
         return self._open_stored(fingerprint, item) or _FillingCursor(self, fingerprint, item, epoch)
 
     def gatherer(self, item_of: Callable[[int], Item]) -> Gatherer:
-        entry_of = self._entry_by_status if self.inner.reads_only_the_file() else self.entry
-        return CacheGatherer(
-            lambda file: entry_of(item_of(file)),
-            lambda entry, file: self._places.known(entry, item_of(file)),
-            remembers_entries=not self.one_record_per_file,
-        )
-
-    def _entry_by_status(self, item: Item) -> Entry | None:
-        """As `entry`, but an unchanged file needs no new fingerprint, which costs more than copying a small record."""
-        if (path := plain_path(item.database, item.biofile)) is None:
-            return self.entry(item)
-        try:
-            status = os.stat(path)
-        except (OSError, ValueError):
-            return self.entry(item)
-        now = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
-        found = self._found.get(path)
-        if found is not None and found[0] == now and found[1].is_approved:
-            return found[1]
-        if (entry := self.entry(item)) is not None:
-            self._found[path] = now, entry
-        return entry
+        files = Files(item_of, self.entry)
+        if not self.one_record_per_file:
+            return CacheGatherer(EntryTable(), files, self._places)
+        if self._table is None or self._table_drops != self.store.drops:
+            self._table = CheckedEntryTable(self.inner.reads_only_the_file())
+            self._table_drops = self.store.drops
+        return CacheGatherer(self._table, files, self._places)
 
     def entry(self, item: Item) -> Entry | None:
         try:

@@ -63,6 +63,8 @@ class Store:
 
     def __init__(self, folder: Path, recipe: str, run: str) -> None:
         self.folder, self.recipe, self.run = folder, recipe, run
+        #: How many entries have been taken out of use.
+        self.drops = 0
         self._lock = ProcessLock()
         self._forget_everything()
 
@@ -138,6 +140,7 @@ class Store:
     def drop(self, entry: Entry) -> None:
         entry.is_approved = False
         with self._lock:
+            self.drops += 1
             others = tuple(other for other in self._entries.pop(entry.row.digest, ()) if other is not entry)
             if others:
                 self._entries[entry.row.digest] = others

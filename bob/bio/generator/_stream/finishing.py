@@ -27,13 +27,12 @@ def finish(
     records: Records, job: Job, epoch: Epoch, known: KnownFiles, clock: "TransformClock | None" = None
 ) -> Records:
     attach_labels(records, job, known)
-    frames = records.frames
     if job.options.record_to_target is not None:
         records.labels = Targets(job, records.files, records.labels, records.frames)
-        frames = list(map(frame_of, frames))
     apply_transform(records, job, epoch, clock)
     # This comes last, because a transform's random numbers depend on the file's own key.
     if job.options.frame_keys and not job.one_record_per_file:
+        frames = records.frames if job.options.record_to_target is None else map(frame_of, records.frames)
         records.keys = [b"%s_%s" % (key, as_key(frame)) for key, frame in zip(records.keys, frames, strict=True)]
     return records
 

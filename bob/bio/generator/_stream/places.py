@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from .._base.nested import Ints
 from .._base.rows import Rows
 from .._base.spec import Size
-from .._cache.gatherer import CacheGatherer
+from .._cache.gatherer import CacheGatherer, StoredFrames
 from .._catalog.origin import Item
 from .._readers.protocol import Cursor, Epoch, Gatherer, Reader, RecordPlace
 
@@ -99,9 +99,21 @@ class _PlacingGatherer:
     def count(self, file: int) -> int | None:
         return self._inner.count(file)
 
-    def gather(self, files: Ints, numbers: Ints) -> tuple[list[Any], Rows] | None:
-        places = self._inner.places(files, numbers)
-        if places is None or (gathered := self._inner.gather(files, numbers)) is None:
+    def gather(self, files: Ints, numbers: Ints) -> tuple[Any, Rows] | None:
+        gathered = self._inner.gather(files, numbers)
+        if gathered is None or not self._inner.knows_places(files, gathered[0]):
             return None
-        frames, rows = gathered
-        return [PlacedFrame(*pair) for pair in zip(frames, places, strict=True)], rows
+        return _GatheredFrames(gathered[0]), gathered[1]
+
+
+class _GatheredFrames(Sequence[PlacedFrame]):
+    """The `frames` column of gathered records. An entry is made when it is asked for, as a window may be large."""
+
+    def __init__(self, frames: StoredFrames) -> None:
+        self._frames = frames
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def __getitem__(self, row: Any) -> Any:
+        return PlacedFrame(self._frames[row], self._frames.place(row))

@@ -28,8 +28,8 @@ class RecordInfo:
     #: The seconds from the file's first frame, as ``float64`` and shaped as ``frames`` is. For a window of sound, the
     #: seconds to its start.
     times: Any = None
-    #: The number of the first sample of a window of sound.
-    start_sample: int | None = None
+    #: The number of the first sample of a window of sound, or an array of them for all of a file's windows.
+    start_sample: Any = None
 
 
 def label_specs(job: Job) -> Any:
@@ -93,9 +93,9 @@ def _call(job: Job, file: int, label: int, frame: Any) -> Any:
     record = RecordInfo(
         job.catalog.biofiles[file],
         label,
-        _own_frames(frames),
+        _own_numbers(frames),
         None if times is None else np.array(times, np.float64)[()],
-        None if start_sample is None else int(start_sample),
+        _own_numbers(start_sample),
     )
     try:
         return record_to_target(record)
@@ -103,11 +103,10 @@ def _call(job: Job, file: int, label: int, frame: Any) -> Any:
         raise_from_users_code(error, "record_to_target(record)", str(job.catalog.item(file)))
 
 
-def _own_frames(frames: Any) -> Any:
-    if frames is None or type(frames) in (int, str):
-        return frames
-    array = np.array(frames)
-    return array if array.ndim else array.item()
+def _own_numbers(numbers: Any) -> Any:
+    if numbers is None or type(numbers) in (int, str):
+        return numbers
+    return numbers.item() if isinstance(numbers, np.generic) else np.array(numbers)
 
 
 def _specs_of(target: Any, job: Job, file: int) -> Any:
