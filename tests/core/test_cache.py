@@ -1,4 +1,5 @@
 import errno
+import gc
 import os
 import resource
 import shutil
@@ -87,6 +88,7 @@ def test_the_stream_is_the_same_with_no_cache_a_cold_one_and_a_warm_one(videos, 
 
 
 def test_few_generators_keep_their_maps_and_none_after_an_early_stop(tmp_path):
+    gc.collect()  # The generators of earlier tests may still keep maps.
     before = resources()
     many = [Rows(tmp_path, 2) for _ in range(20)]
     for rows in many:

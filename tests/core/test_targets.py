@@ -11,6 +11,7 @@ import pytest
 import released
 from click.testing import CliRunner
 from media import damage_frame, make_images, shown, write_numbered
+from sounds import voice, write_wav
 from streams import check_resumes, counting, frames_of
 from targeting import check_batches, check_target, make_uneven_videos, ticks, where
 
@@ -19,6 +20,7 @@ from bob.bio.generator import (
     BioGenerator,
     Cache,
     LabelMap,
+    LoadAudio,
     LoadVideo,
     RecordInfo,
     ShapeError,
@@ -35,7 +37,8 @@ LOADERS = {
     "spread": LoadVideo(max_number_of_frames=4),
     "random": LoadVideo(selection_style="random", max_number_of_frames=3),
     "clips": LoadVideo(clip_length=3, clip_step=2, clip_hop=1),
-    "random clips": LoadVideo(selection_style="random", max_number_of_frames=4, clip_length=2),
+    "clips of random frames": LoadVideo(selection_style="random", max_number_of_frames=4, clip_length=2),
+    "random clips at a rate": LoadVideo(fps=20, clip_length=3, random_clips=2),
 }
 
 
@@ -184,6 +187,24 @@ def test_a_video_of_unknown_length_has_times(tmp_path):
     for cache in (None, tmp_path / "cache", tmp_path / "cache"):
         gen = BioGenerator(None, [path], multiple_samples=True, record_to_target=lambda r: r.times, cache=cache)
         assert [target for _, target, _ in gen()] == [frame / 25 for frame in range(7)]
+
+
+@pytest.mark.parametrize("windows", [{}, {"hop": 0.03}, {"random_windows": 3}])
+@pytest.mark.parametrize("multiple_samples", [True, False])
+def test_a_window_of_sound_has_its_start(tmp_path, windows, multiple_samples):
+    write_wav(path := tmp_path / "voice.wav", voice(0.5))
+    whole, loader = LoadAudio()(None, path), LoadAudio(seconds=0.1, **windows)
+
+    def start(record):
+        assert record.frames is None
+        return record.start_sample, record.times
+
+    for cache in (None, tmp_path / "cache", tmp_path / "cache"):
+        gen = BioGenerator(None, [path], loader, None, multiple_samples, record_to_target=start, cache=cache)
+        ((data, (starts, times), _),) = gen.batches(99)
+        assert starts.dtype == np.int64
+        assert np.array_equal(data, whole[starts[..., None] + np.arange(1600)])
+        assert np.array_equal(times, starts / 16000)
 
 
 def test_balanced_follows_the_label():

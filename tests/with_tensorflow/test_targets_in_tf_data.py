@@ -1,5 +1,7 @@
 """`record_to_target` through tf.data."""
 
+import gc
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -43,3 +45,20 @@ def test_padding_leaves_the_target_alone():
 def test_a_target_of_another_shape_is_named():
     with pytest.raises(tf.errors.OpError, match=r"A target of '0'.* is float64 \(1,\), but the first"):
         list(as_dataset(counting([2], record_to_target=lambda record: np.zeros(record.frames)), 2))
+
+
+def test_an_iterator_outlives_its_data_set_and_runs_inside_a_graph():
+    def dataset():
+        return as_dataset(counting([5], record_to_target=lambda record: record.frames), 2)
+
+    iterator = iter(dataset().map(lambda data, target, key: target).prefetch(1))
+    gc.collect()
+    assert [batch.numpy().tolist() for batch in iterator] == [[0, 1], [2, 3], [4]]
+    derived = dataset().repeat(2)
+    gc.collect()
+    total = tf.function(lambda: derived.reduce(np.int64(0), lambda so_far, batch: so_far + tf.reduce_sum(batch[1])))
+    assert [int(total()), int(total())] == [20, 20]
+    made_inside = tf.function(
+        lambda: dataset().reduce(np.int64(0), lambda so_far, batch: so_far + tf.reduce_sum(batch[1])), autograph=False
+    )
+    assert [int(made_inside()), int(made_inside())] == [10, 10]

@@ -12,7 +12,6 @@ from .._readers.protocol import RecordPlace
 from .description import read_record
 from .layout import length, parts
 from .places import PlaceStore, place_in
-from .store import Entry
 from .table import EntryTable, Files
 
 
@@ -34,7 +33,8 @@ class MappedRows(Rows):
     def copy_into(self, batch: Any, at: int, rows: range) -> None:
         memories, starts = self._memories[rows.start : rows.stop], self._starts[rows.start : rows.stop]
         part_offset = 0
-        for array, (size, interleaved) in zip(leaves_like(self._example, batch), self._parts, strict=True):
+        arrays = [batch] if type(batch) is np.ndarray else leaves_like(self._example, batch)
+        for array, (size, interleaved) in zip(arrays, self._parts, strict=True):
             if not size:
                 continue
             target = (channels_last(array) if interleaved else array).data.cast("B")
@@ -50,25 +50,22 @@ class StoredFrames(Sequence[Any]):
     """The frame numbers of gathered records. They are looked up when asked for, which most passes never do."""
 
     def __init__(self, entries: Array, numbers: Ints) -> None:
-        self._entries, self._numbers = entries, numbers
+        self.entries, self._numbers = entries, numbers
 
     def __len__(self) -> int:
         return len(self._numbers)
 
     def __getitem__(self, row: Any) -> Any:
-        return self._entries[row].description.frames[self._numbers[row]]
+        return self.entries[row].description.frames[self._numbers[row]]
 
     def __iter__(self) -> Iterator[Any]:
-        pairs = zip(self._entries.tolist(), self._numbers.tolist(), strict=True)
+        pairs = zip(self.entries.tolist(), self._numbers.tolist(), strict=True)
         return (entry.description.frames[number] for entry, number in pairs)
 
     def place(self, row: int) -> RecordPlace:
         """Only after `CacheGatherer.knows_places` has said yes."""
-        columns = self._entries[row].places
+        columns = self.entries[row].places
         return place_in(columns, self._numbers[row]) if columns else RecordPlace(self[row])
-
-    def entry(self, row: int) -> Entry:
-        return self._entries[row]
 
 
 class CacheGatherer:
@@ -97,10 +94,10 @@ class CacheGatherer:
     def knows_places(self, files: Ints, frames: StoredFrames) -> bool:
         """Whether gathered records can tell their places without opening a source file."""
         distinct, rows = np.unique(files, return_index=True)
-        return all(
-            frames.entry(row).places is not None or self._places.known(frames.entry(row), self._source.item_of(file)) is not None
-            for file, row in zip(distinct.tolist(), rows.tolist(), strict=True)
-        )
+        for file, entry in zip(distinct.tolist(), frames.entries[rows], strict=True):
+            if entry.places is None and self._places.known(entry, self._source.item_of(file)) is None:
+                return False
+        return True
 
     def _mapped(self, where: Array) -> list[memoryview] | None:
         """The memory map of each record's segment."""

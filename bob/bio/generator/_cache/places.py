@@ -109,7 +109,7 @@ class PlaceStore:
 
 
 def place_in(columns: Columns, record: int) -> RecordPlace:
-    return RecordPlace(**{name: column[record] for name, column in columns.items()})
+    return RecordPlace(*[columns[name][record] if name in columns else None for name in RecordPlace._fields])
 
 
 def _as_columns(places: list[RecordPlace]) -> Columns:

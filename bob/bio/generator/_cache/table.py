@@ -1,5 +1,6 @@
-"""Where the files of a stream lie in the cache, as columns. A window is then looked up without a loop over its files."""
+"""Where the files of a stream lie in the cache, as columns, so that a window needs no loop over its files."""
 
+import contextlib
 import operator
 import os
 from collections.abc import Callable
@@ -9,7 +10,7 @@ import numpy as np
 
 from .._base.locks import ProcessLock
 from .._base.nested import Array, Ints
-from .._catalog.origin import Item, plain_path
+from .._catalog.origin import Item, plain_path, stored_blob_of
 from .segment import Segment
 from .store import Entry
 
@@ -61,7 +62,7 @@ class EntryTable:
 
     def _look_up(self, file: int, item: Item, source: Files, status: int = 0) -> bool:
         if (entry := source.entry_of(item)) is None:
-            self._numbers["is_known"][file] = False
+            self._numbers[file] = 0
             return False
         segment = _numbered(entry.segment, self.segments, self._segment_numbers)
         layout = _numbered(entry.description.even_layout, self.layouts, self._layout_numbers)
@@ -77,8 +78,8 @@ class EntryTable:
 class CheckedEntryTable(EntryTable):
     """For files of one record, where a fingerprint would cost more than copying the record. It outlives a pass.
 
-    Each time a file is wanted, the system is asked whether it has changed. With `trusts_status`, a plain path whose
-    status is the same keeps its entry. Every other file is looked up again.
+    Each time a file is wanted, the system is asked whether it has changed. With `trusts_status`, a plain path or an
+    archive's member whose status is the same keeps its entry. Every other file is looked up again.
     """
 
     def __init__(self, trusts_status: bool) -> None:
@@ -92,7 +93,7 @@ class CheckedEntryTable(EntryTable):
         with self._lock:
             # The paths are remembered, but the user may have given the database another directory.
             if self._example is not None and self._path(source.item_of(self._example)) != self._paths[self._example]:
-                self._numbers["is_known"] = False
+                self._numbers[:] = 0
                 self._example = None
             return super().find(files, source)
 
@@ -108,17 +109,24 @@ class CheckedEntryTable(EntryTable):
         return holds
 
     def _look_up(self, file: int, item: Item, source: Files, status: int = 0) -> bool:
-        path = self._path(item)
-        try:
-            status = 0 if path is None else hash(_status_fields(os.stat(path)))
-        except (OSError, ValueError):
-            path = None
-        is_found = super()._look_up(file, item, source, status)
-        if path is None:
-            self._numbers["is_known"][file] = False
-        elif is_found:
+        path, status = self._path(item), self._status(item)
+        is_unchanged = bool(status) and status == self._numbers["status"][file]
+        if not (is_unchanged or super()._look_up(file, item, source, status)):
+            return False
+        # Only a local path can be checked without its item, so every other file comes here each time.
+        self._numbers["is_known"][file] = path is not None and bool(status)
+        if path is not None:
             self._paths[file], self._example = path, file
-        return is_found
+        return True
+
+    def _status(self, item: Item) -> int:
+        """0 if only a fingerprint can tell whether the file has changed."""
+        with contextlib.suppress(Exception):  # Reading the file will report it.
+            if (path := self._path(item)) is not None:
+                return hash(_status_fields(os.stat(path)))
+            if self._trusts_status and (blob := stored_blob_of(item)) is not None:
+                return hash(blob.stamp())
+        return 0
 
     def _path(self, item: Item) -> str | None:
         return plain_path(item.database, item.biofile) if self._trusts_status else None

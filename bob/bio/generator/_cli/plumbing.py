@@ -23,7 +23,7 @@ from bob.bio.generator import *
 # database = FolderDatabase("faces")  # or a ManifestDatabase, or one of Bob's
 # groups = None  # of a Bob database: "train" (the default), "dev", "eval", or a list
 # biofiles = None  # default: the database's files in these groups
-# load_data = None  # LoadImage(size=(112, 112)), LoadVideo(...), LoadAudio(seconds=2), or a load_data(database, biofile)
+# load_data = None  # LoadImage(size=112), LoadVideo(...), LoadAudio(seconds=2), or a load_data(database, biofile)
 # biofile_to_label = None  # LabelMap.fit(biofiles), or a biofile_to_label(biofile)
 # multiple_samples = False  # True makes each frame a record
 

@@ -12,7 +12,7 @@ from .._base.errors import Unreadable
 from .._base.nested import copy_arrays, num_bytes
 from .._base.spec import Size
 from .._base.supervision import stop_if_cancelled
-from .._catalog.containers import Listed, frame_name, is_container, samples_in
+from .._catalog.containers import Listed, frame_name, samples_in
 from .._catalog.fingerprint import annotations_need_loading, annotations_stamp, item_stamp, own_stamp
 from .._catalog.origin import Item
 from .._media.arrays import Stored
@@ -97,9 +97,10 @@ class _LoadedWhole(OneRecord):
     """All that `load_data` returned, as one record. Bob's video containers tell which frames they hold."""
 
     def places(self, records: Sequence[int]) -> list[RecordPlace] | None:
-        if not (is_container(self._data) and hasattr(self._data, "__array__")):
+        indices = getattr(self._data, "indices", None)
+        if indices is None or callable(indices) or not hasattr(self._data, "__array__"):
             return None
-        return [RecordPlace(np.array([frame_name(index) for index in self._data.indices])) for _ in records]
+        return [RecordPlace(np.array([frame_name(index) for index in indices])) for _ in records]
 
 
 class CallableReader(Reader):

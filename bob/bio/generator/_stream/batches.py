@@ -4,7 +4,7 @@ import abc
 import contextlib
 import dataclasses
 import numbers
-from collections.abc import Generator
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -56,9 +56,14 @@ def batches(
     position = 0, 0
     with contextlib.closing(arriving):
         for records in arriving:
-            done = 0
-            while done < len(records):
-                rows = range(done, min(len(records), done + batching.size - batch.length))
+            done, length = 0, len(records)
+            while done < length:
+                if not batch.length and length - done > batching.size and batch.can_cut(records):
+                    starts = range(done, length - batching.size + 1, batching.size)
+                    yield from batch.cut(records, starts)
+                    done, batch = starts[-1] + batching.size, kind(catalog, batching, recycler)
+                    continue
+                rows = range(done, min(length, done + batching.size - batch.length))
                 batch.add(records, rows)
                 done, position = rows.stop, records.start.after(rows.stop)
                 if batch.length == batching.size:
@@ -95,12 +100,35 @@ class _Batch(abc.ABC):
         self.length += len(rows)
 
     def finish(self) -> tuple[Any, ...]:
-        labels = stacked_labels(self._labels)
+        return self._assembled(self._data(), self._labels, self._keys)
+
+    def can_cut(self, records: Records) -> bool:
+        return self._batching.pad is None and records.data.example() is not None
+
+    def cut(self, records: Records, starts: range) -> Iterator[Delivery]:
+        """The whole batches that begin at `starts`, of records that are all alike and so need only one check.
+
+        Copying a batch empties the processor's cache, which makes every line that runs between two batches costly.
+        """
+        self._admit(records.data.example(), records.files[starts[0]])
+        size, (section, offset) = self._batching.size, records.start
+        for start in starts:
+            stop = start + size
+            arrays = self._allocated(size)
+            records.data.copy_into(arrays, 0, range(start, stop))
+            batch = self._assembled(arrays, records.labels[start:stop], records.keys[start:stop])
+            yield batch, (section, offset + stop)
+
+    def _allocated(self, length: int) -> Any:
+        specs, recycler = self._first_specs, self._recycler
+        if type(specs) is Spec:
+            return empty((length, *specs.shape), specs.dtype, specs.interleaved, recycler)  # type: ignore[arg-type]
+        return map_leaves(lambda spec: empty((length, *spec.shape), spec.dtype, spec.interleaved, recycler), specs)
+
+    def _assembled(self, data: Any, labels: Sequence[Any], keys: Sequence[bytes]) -> tuple[Any, ...]:
         if not self._batching.keys:
-            return self._data(), labels
-        keys = np.empty(self.length, object)
-        keys[:] = self._keys
-        return self._data(), labels, keys
+            return data, stacked_labels(labels)
+        return data, stacked_labels(labels), np.fromiter(keys, object, len(keys))
 
     @abc.abstractmethod
     def _add_data(self, records: Records, rows: range) -> None: ...
@@ -170,10 +198,7 @@ class _StackedBatch(_Batch):
     def _make_room(self, record: Any, length: int) -> None:
         if self._arrays is None:
             length = min(self._batching.size, max(length, _FIRST_BYTES // (num_bytes(record) + 8)))
-            self._arrays = map_leaves(
-                lambda spec: empty((length, *spec.shape), spec.dtype, spec.interleaved, self._recycler),
-                self._first_specs,
-            )
+            self._arrays = self._allocated(length)
         elif len(leaves(self._arrays)[0]) < length:
             self._arrays = map_leaves(lambda array: _grown(array, min(self._batching.size, 2 * length)), self._arrays)
 

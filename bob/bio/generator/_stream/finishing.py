@@ -41,13 +41,14 @@ def attach_labels(records: Records, job: Job, known: KnownFiles) -> None:
     catalog = job.catalog
     if job.one_record_per_file:
         records.labels = catalog.labels_of(records.files)
-        records.keys = records.keys or [catalog.key(file) for file in records.files]
+        records.keys = records.keys or catalog.keys_of(records.files)
         return
     # `biofile_to_label` is asked once for each file, so that all its records have one label.
     for file in dict.fromkeys(records.files):
         if file not in known:
             known[file] = catalog.label(file), catalog.key(file)
-    records.labels, records.keys = zip(*[known[file] for file in records.files], strict=True)
+    records.labels = [known[file][0] for file in records.files]
+    records.keys = [known[file][1] for file in records.files]
 
 
 def apply_transform(records: Records, job: Job, epoch: Epoch, clock: "TransformClock | None" = None) -> None:

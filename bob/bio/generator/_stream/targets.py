@@ -94,7 +94,7 @@ def _call(job: Job, file: int, label: int, frame: Any) -> Any:
         job.catalog.biofiles[file],
         label,
         _own_numbers(frames),
-        None if times is None else np.array(times, np.float64)[()],
+        times if times is None or type(times) is np.float64 else np.array(times, np.float64)[()],
         _own_numbers(start_sample),
     )
     try:
@@ -155,6 +155,8 @@ def _conformed(target: Any, specs: Any) -> Any:
 
 
 def _conformed_part(part: Any, spec: Spec) -> Any:
+    if type(part) is spec.dtype.type and not spec.shape:
+        return part
     array = np.asarray(part)
     if array.shape != spec.shape or not (array.dtype == spec.dtype or _may_convert(part, array, spec.dtype)):
         raise ValueError

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
@@ -73,7 +74,7 @@ class BatchDataset(IterableDataset):
 
 
 def _as_tensors(batch: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(map_leaves(_as_tensor, part) for part in batch)
+    return tuple([_as_tensor(part) if type(part) is np.ndarray else map_leaves(_as_tensor, part) for part in batch])
 
 
 def _as_tensor(array: Array) -> Any:

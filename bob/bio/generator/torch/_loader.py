@@ -102,7 +102,8 @@ class BioLoader(DataLoader):
             self._iterator = None  # Persistent workers learn only the epoch, so a resumed pass needs new ones.
         self.dataset.assign(shard, run.start)
         try:
-            return run, super().__iter__()
+            # Without workers or pinning, torch's iterator would add nothing but its own cost for each batch.
+            return run, super().__iter__() if self.num_workers or self.pin_memory else iter(self.dataset)
         finally:
             self.dataset.unassign()
 
