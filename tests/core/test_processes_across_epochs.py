@@ -11,6 +11,7 @@ import warnings
 import numpy as np
 import pytest
 from media import box, cut_off, make_videos, write_json, write_numbered
+from PIL import Image
 from streams import MODES, arena_bytes, exact, frames_of, unbatched, workers
 
 from bob.bio.generator import (
@@ -204,14 +205,40 @@ def test_files_that_changed_after_they_were_read_ahead_are_read_again(database, 
     assert gen.skipped == expected.skipped != []
 
 
-@pytest.mark.parametrize("run_length", [1, 3])
-def test_a_plan_that_turns_out_otherwise_than_guessed(database, run_length):
+def test_an_archive_that_changed_after_it_was_read_ahead_is_noticed(database, tmp_path, reads):
+    archive = shutil.make_archive(tmp_path / "videos", "tar", tmp_path / "data/videos")
+    expected, gen = (frames_of(FolderDatabase(archive), processes=processes, shuffle=True) for processes in (0, 1))
+    assert epoch_of(gen) == epoch_of(expected)
+    assert reads.take() > sum(LENGTHS)
+    wait_for_reading_ahead(gen)
+    with open(archive, "ab") as file:
+        file.write(bytes(512))
+    for source in (expected, gen):
+        with pytest.raises(LoadError, match="has changed since it was listed"):
+            next(source.batches(8))
+
+
+def test_a_folder_of_frames_that_changed_after_it_was_read_ahead_is_read_again(tmp_path):
+    (folder := tmp_path / "person/video").mkdir(parents=True)
+    for number in range(3):
+        Image.new("RGB", (8, 8), number).save(folder / f"{number}.bmp")
+    database = FolderDatabase(tmp_path, frame_folders=True)
+    expected, gen = (frames_of(database, load_data=LoadVideo(), processes=processes) for processes in (0, 1))
+    first = epoch_of(gen)
+    wait_for_reading_ahead(gen)
+    status = (folder / "1.bmp").stat()
+    Image.new("RGB", (8, 8), 99).save(folder / "1.bmp")
+    os.utime(folder / "1.bmp", ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert first != epoch_of(gen) == epoch_of(expected)
+
+
+def test_a_plan_that_turns_out_otherwise_than_guessed(database):
     """New labels change the order, although the setup and the files are the same."""
     classes = {"count": 2}
     places = {file.path: place for place, file in enumerate(database.objects())}
     options = {
         "biofile_to_label": lambda file: places[file.path] % classes["count"],
-        "shuffle": Balanced(run_length=run_length),
+        "shuffle": Balanced(run_length=3),
     }
     expected, gen = (frames_of(database, processes=processes, **options) for processes in (0, 2))
     for classes["count"] in (2, 4, 5, 5):

@@ -3,13 +3,14 @@
 import collections
 import io
 import os
+import zipfile
 
 import numpy as np
 import pytest
 from PIL import Image
 from streams import exact, unbatched
 
-from bob.bio.generator import BioGenerator, Box, LoadImage
+from bob.bio.generator import BioGenerator, Box, FolderDatabase, LoadImage
 from bob.bio.generator._base.nested import leaves
 from bob.bio.generator._catalog.origin import Item
 from bob.bio.generator._readers.jpeg_rows import JpegRows
@@ -85,6 +86,15 @@ def test_only_plain_jpegs_take_the_short_cut(paths, layout):
             left.append(os.path.basename(path))
     assert left == [*ODD_FILES, "missing.jpg"]
     assert not memory[0].any()
+
+
+def test_the_members_of_an_archive_take_the_short_cut_too(tmp_path):
+    with zipfile.ZipFile(tmp_path / "faces.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("one/face.jpg", encoded(0))
+    database, loader = FolderDatabase(tmp_path / "faces.zip"), LoadImage(layout="HWC")
+    (file,), batch = database.objects(), np.zeros((1, *SHAPE, 3), np.uint8)
+    assert JpegRows.of(loader._reader(False), loader, batch).decode(Item(database, file), 0)
+    assert np.array_equal(batch[0], loader(database, file))
 
 
 @pytest.fixture

@@ -6,6 +6,8 @@ import simplejpeg
 from .._base.nested import Array, channels_last
 from .._catalog.origin import Item
 from .._media.stills import jpeg, pillow
+from .._storage.blob import Blob
+from .._storage.fetching import is_remote
 from .image import ImageReader, LoadImage
 from .protocol import Reader
 
@@ -34,16 +36,22 @@ class JpegRows:
     def decode(self, item: Item, row: int) -> bool:
         """Whether the row now holds the file's picture. If not, it may hold anything."""
         try:
-            origin = item.origin
-            if not origin.direct or origin.stored is not None or origin.kind != "image":
+            blob = item.origin.blob
+            if blob is None or not item.origin.direct or not _is_local_image(blob):
                 return False
-            encoded = origin.blob.read(check_start=_require_jpeg)  # type: ignore[union-attr]
+            encoded = blob.read(check_start=_require_jpeg)
             if simplejpeg.decode_jpeg_header(encoded)[:3] != self._header or pillow.EXIF_PREFIX in encoded:
                 return False
             simplejpeg.decode_jpeg(encoded, "RGB", buffer=self._pixels[row])
         except Exception:  # `ImageReader` will meet the same, and knows what to make of it.
             return False
         return True
+
+
+def _is_local_image(blob: Blob) -> bool:
+    """Remote files are fetched many at once, which only the usual way does. RecordIO's images have no extension."""
+    kind = blob.kind()
+    return (kind == "image" or (kind is None and blob.path is None)) and not is_remote(blob)
 
 
 def _require_jpeg(start: bytes) -> None:

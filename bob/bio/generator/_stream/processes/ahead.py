@@ -13,6 +13,8 @@ from collections.abc import Generator
 from typing import Any
 
 from ..._augment import Augment
+from ..._storage.blob import Blob, FrameFolder
+from ..._storage.parts import Part
 from ..counting import Counted, RecordCounter
 from ..job import Job
 from .messages import BeginNextEpoch, Count, FindCheapStarts
@@ -50,12 +52,22 @@ def _stamp(job: Job, file: int) -> Any:
     """It changes when the file's records may have. `None` if that is unknown, or reading runs the user's code."""
     reader, item = job.uncached_reader, job.catalog.item(file)
     with contextlib.suppress(Exception):  # The pass that reads the file will report what is wrong with it.
-        if reader.runs_users_code(item) or reader.quick_stamp(item) is not None or item.origin.stored is not None:
+        stored_paths = _local_paths(item.origin.stored)
+        if stored_paths is None or reader.runs_users_code(item) or reader.quick_stamp(item) is not None:
             return None
         # A file can be replaced by one of the same size and modification time. Its change time cannot be set back.
-        statuses = [os.stat(path) for path in reader.input_paths(item) if os.path.exists(path)]
+        statuses = [os.stat(path) for path in [*reader.input_paths(item), *stored_paths] if os.path.exists(path)]
         return reader.stamp(item), [(status.st_ino, status.st_ctime_ns) for status in statuses]
     return None
+
+
+def _local_paths(stored: Blob | None) -> list[str] | None:
+    """The files that hold an archive's member or a folder's frames. `None` for what lies on a server."""
+    if stored is None:
+        return []
+    parts = stored.frames if isinstance(stored, FrameFolder) else [stored]
+    paths = dict.fromkeys(part.source.path if isinstance(part, Part) else part.path for part in parts)
+    return None if None in paths else [path for path in paths if path]
 
 
 class ReadAhead(PassTasks):

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import mmap
 import os
+import sys
 import tempfile
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..._base.spec import Spec
 # TensorFlow takes an array without a copy only at this alignment.
 _ALIGNMENT = 64
 _FIRST_BYTES = 64 << 20
+_MADV_POPULATE_READ = 22  # Python's mmap does not name it.
 
 
 def _rounded_up(number: int, unit: int) -> int:
@@ -66,6 +68,7 @@ class SharedFile:
         self.descriptor = descriptor
         self.map: mmap.mmap | None = None
         self._bytes: Array = np.zeros(0, np.uint8)
+        self._prepared: set[int] = set()
 
     def bytes_at(self, start: int, length: int) -> Array:
         if start + length > len(self._bytes):
@@ -73,6 +76,17 @@ class SharedFile:
             self.map = mmap.mmap(self.descriptor, 0)
             self._bytes = np.frombuffer(self.map, np.uint8)
         return self._bytes[start : start + length]
+
+    def prepare(self, part: Array) -> None:
+        """Map all pages of a contiguous part at once, before it is first filled. A fault for each page costs more."""
+        address = part.ctypes.data
+        start = address - self._bytes.ctypes.data
+        # A part of an older map is left alone.
+        if sys.platform == "linux" and address not in self._prepared and 0 <= start < len(self._bytes):
+            self._prepared.add(address)
+            assert self.map is not None
+            with contextlib.suppress(OSError):  # Linux has this since version 5.14.
+                self.map.madvise(_MADV_POPULATE_READ, start - start % mmap.PAGESIZE, part.nbytes)
 
 
 class Arena:

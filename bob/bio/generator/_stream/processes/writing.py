@@ -19,6 +19,9 @@ from .budget import GROUP_BYTES, GROUP_RECORDS
 from .messages import PackedError, Targets, Written
 from .packing import Packer
 
+# For a smaller row, mapping its pages in advance costs as much as it saves.
+_LEAST_PREPARED_BYTES = 128 << 10
+
 
 class Loaded(NamedTuple):
     """A record that was read, and has yet to be written."""
@@ -72,6 +75,8 @@ class Blocks:
         if (arrays := self.arrays(slot)) is None:
             return False
         if type(data) is type(arrays) is np.ndarray and data.shape == arrays.shape[1:] and data.dtype == arrays.dtype:
+            if data.nbytes >= _LEAST_PREPARED_BYTES:
+                self._shared.prepare(arrays[row])
             arrays[row] = data
             return True
         assert self._layout is not None
