@@ -91,8 +91,9 @@ def test_only_plain_jpegs_take_the_short_cut(paths, layout):
 def test_the_members_of_an_archive_take_the_short_cut_too(tmp_path):
     with zipfile.ZipFile(tmp_path / "faces.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("one/face.jpg", encoded(0))
+        archive.writestr("other/face.jpg", encoded(1))
     database, loader = FolderDatabase(tmp_path / "faces.zip"), LoadImage(layout="HWC")
-    (file,), batch = database.objects(), np.zeros((1, *SHAPE, 3), np.uint8)
+    file, batch = database.objects()[1], np.zeros((1, *SHAPE, 3), np.uint8)
     assert JpegRows.of(loader._reader(False), loader, batch).decode(Item(database, file), 0)
     assert np.array_equal(batch[0], loader(database, file))
 

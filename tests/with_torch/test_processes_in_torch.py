@@ -63,6 +63,23 @@ def test_workers_live_on_when_nobody_asks_for_what_drop_last_leaves(multiple_sam
     assert epochs(2) == epochs(0)
 
 
+def test_two_loaders_share_workers_that_outlive_a_limit_on_batches(videos):
+    """Each pass finds that the workers have started on an epoch, often for the other loader."""
+
+    def epochs(processes):
+        new_workers, found, pids = NewWorkers(), [], set()
+        ds = frames_of(videos, BioIterableDataset, shuffle=True, frame_keys=True, processes=processes)
+        one, other = ds.loader(8), ds.loader(5, drop_last=True, pad=0)
+        for loader, limit in [(one, 2), (one, None), (other, len(other)), (other, 1), (one, None), (one, None)]:
+            for data, _, keys in itertools.islice(loader, limit):
+                found.append(((data if loader is one else data["data"]).numpy().tobytes(), keys))
+            pids |= new_workers()
+        assert len(pids) == processes
+        return found
+
+    assert epochs(2) == epochs(0)
+
+
 def test_a_view_of_a_tensor_keeps_its_batch_from_being_overwritten():
     def load(database, name):
         return np.full(50_000, int(name), np.int16)
