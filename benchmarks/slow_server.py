@@ -9,7 +9,7 @@ import os
 import re
 import sys
 
-_REQUEST = re.compile(rb"(GET|HEAD) /bucket/([\w/-]+\.\w+) ")
+_REQUEST = re.compile(rb"(GET|HEAD) /bucket/([\w/-]+\.\w+)[ ?]")
 _RANGE = re.compile(rb"(?i)\r\nrange: bytes=([0-9]+)-([0-9]+)")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import audio
 import cached_peers
 import jpeg_peers
 import ours
@@ -245,4 +246,5 @@ WORKLOADS = {
             for remote in (stored.S3_OBJECTS, stored.WEB_OBJECTS, stored.S3_RECORDIO, stored.S3_IN_ORDER)
         ],
     ),
+    "N": Workload("Random 2 s windows of 8 s WAV files", audio.contenders, [Comparison("soundfile", 1.2)]),
 }

@@ -133,7 +133,7 @@ def test_a_wrapper_folder_is_no_identity(tmp_path, kind, caplog):
         assert "set/v1, so that is taken as the root" in caplog.text
     with pytest.raises(FileNotFoundError, match=r"no folder train\. Check root\. Its folders are set"):
         FolderDatabase(path / "train")
-    with pytest.raises(ValueError, match=r"0\.png lies directly in it.*pattern="):
+    with pytest.raises(ValueError, match=r"flat, such as 0\.png, so that would be their only identity"):
         FolderDatabase(packed(tmp_path, kind, {"flat/0.png": png(0), "flat/1.png": png(1)}))
 
 

@@ -19,7 +19,7 @@ from bob.bio.generator import (
     Shard,
     TarDatabase,
 )
-from bob.bio.generator._storage import remote
+from bob.bio.generator._storage import remote, server
 from bob.bio.generator.torch import BioIterableDataset
 
 FACES = {f"s{number % 3}/{number:02} é#%.png": png(number) for number in range(48)}
@@ -50,7 +50,7 @@ def filled(local):
         settings = {"AWS_ENDPOINT_URL": relay.url, "AWS_EC2_METADATA_DISABLED": "true", "AWS_MAX_ATTEMPTS": "1"}
         for name, value in (CREDENTIALS | settings).items():
             patch.setenv(name, value)
-        patch.setattr(remote, "_PAUSES_BEFORE_TRIES", (0, 0, 0, 0))
+        patch.setattr(server, "_PAUSES_BEFORE_TRIES", (0, 0, 0, 0))
         for name, content in contents_of(local).items():
             relay.put("/data/" + urllib.parse.quote(name), content)
         yield relay
@@ -157,6 +157,18 @@ def test_a_failed_request_is_tried_again(store, local, protocol, fault):
     assert stream_of(database, files=database.objects()[:4]) == stream_of(
         database, files=listing(local / "faces").objects()[:4]
     )
+
+
+def test_a_store_that_refuses_signed_urls_is_read_all_the_same(store, local):
+    server._client.cache_clear()
+    store.fault = lambda path: 403 if "Signature" in path else None
+    gen = generator_of(listing("s3://data/faces"))
+    assert comparable(gen()) == stream_of(listing(local / "faces"))
+    assert any("X-Amz-Signature" in path for _, path in store.requests)
+    store.requests.clear()
+    assert len(list(gen())) == len(store.requests)
+    assert not any("Signature" in path for _, path in store.requests)
+    server._client.cache_clear()
 
 
 def test_a_request_that_keeps_failing_is_a_load_error(store):

@@ -11,7 +11,7 @@ from .._base.checks import flag
 from .._base.columns import narrowed
 from .._base.kinds import KINDS
 from .._storage.column_files import Columns, remembered
-from .._storage.remote import is_url
+from .._storage.server import is_url
 from .._storage.trees import Archive, LocalTree, RemoteTree, Tree, archive_in
 from .entries import Database, DatabaseRoot, Entry, PathLike, existing_folder
 from .entry_table import EntryTable, pack_rows
@@ -129,6 +129,12 @@ def _arranged(listing: Listing, folder: str, options: _Options, may_be_wrapped: 
         )
     rows, strays = rows_of(files, options.pattern, wrapper)
     passed = dict(others.most_common())
+    if wrapper and not rows:
+        raise ValueError(
+            f"All files lie directly in {folder}, such as {strays[0]}, so that would be their only identity. If it is, "
+            "pass pattern='{subject_id}/{}'. If not, read the identity from their names with pattern=, or list them "
+            "in a manifest. For WebDataset shards, use TarDatabase."
+        )
     if not rows:
         raise _no_files(folder, strays, options.extensions, passed)
     warnings += _left_out(strays, f"files that lie directly in {folder}, and so have no identity")

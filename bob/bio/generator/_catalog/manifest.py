@@ -12,7 +12,7 @@ import numpy as np
 
 from .._base.kinds import NEWER_EXTENSIONS, split_extension
 from .._storage.column_files import Columns
-from .._storage.remote import is_url
+from .._storage.server import is_url
 from .._storage.trees import Archive, RemoteTree, Tree, archive_in
 from .entries import Database, DatabaseRoot, Entry, PathLike, TableRow, existing_folder
 from .entry_table import EntryTable, pack_rows

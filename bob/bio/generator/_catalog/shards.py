@@ -18,7 +18,7 @@ from .._base.progress import progress_bar
 from .._storage.blob import Blob
 from .._storage.column_files import Columns, remembered
 from .._storage.parts import Part, Source
-from .._storage.remote import Server, is_url, tried
+from .._storage.server import Server, is_url, tried
 from .._storage.trees import local_path, named_errors, source_at
 from .entries import Database, DatabaseRoot, PathLike
 from .entry_table import IDENTITY, EntryTable

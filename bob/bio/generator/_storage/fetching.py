@@ -1,13 +1,12 @@
 """Requests the small remote files of a task all at once, before the first of them is decoded."""
 
-import concurrent.futures
 import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .blob import Blob
 from .parts import Part, ReadAt, Source
-from .remote import RemoteSource, in_background
+from .remote import Coming, RemoteSource
 
 # A larger file takes so long to arrive and to decode that the wait for its first byte hardly counts.
 _LARGEST_FILE = 1 << 20
@@ -24,23 +23,23 @@ def is_remote(blob: Blob) -> bool:
 @contextlib.contextmanager
 def fetching(blobs: Iterable[Blob]) -> Iterator[None]:
     """Makes each remote one of `blobs` read from a request that is under way. A failure shows when it is read."""
-    requests: list[concurrent.futures.Future[bytes]] = []
+    requests: list[Coming] = []
     room = _MOST_BYTES_AHEAD
-    by_source: dict[Source, list[Part]] = {}
+    by_source: dict[RemoteSource, list[Part]] = {}
     for blob in blobs:
         if not (isinstance(blob, Part) and isinstance(blob.source, RemoteSource)):
             continue
         if blob.length is None and not blob.source.has_known_size():
-            requests.append(in_background(blob.source.read_start, _LARGEST_FILE))
-            blob.source = _FetchedStart(blob.source, 0, requests[-1])
-        elif (length := _length(blob)) <= min(_LARGEST_FILE, room):
+            requests.append(Coming(blob.source, 0, _LARGEST_FILE, may_end_early=True))
+            blob.source = _FetchedStart(blob.source, requests[-1])
+        elif 0 < (length := _length(blob)) <= min(_LARGEST_FILE, room):
             room -= length
             by_source.setdefault(blob.source, []).append(blob)
     for source, parts in by_source.items():
         for start, stop, neighbours in _neighbourhoods(parts):
-            requests.append(in_background(source.read, start, stop - start))
+            requests.append(Coming(source, start, stop - start))
             for part in neighbours:
-                part.source = _Fetched(source, start, requests[-1])
+                part.source = _Fetched(source, requests[-1])
     try:
         yield
     finally:
@@ -67,15 +66,15 @@ def _neighbourhoods(parts: list[Part]) -> Iterator[tuple[int, int, list[Part]]]:
 
 
 class _Fetched(Source):
-    """A source of which the bytes from `start` on are coming with `request`."""
+    """A source of which some bytes are coming with `request`."""
 
-    def __init__(self, source: Source, start: int, request: "concurrent.futures.Future[bytes]") -> None:
-        self._source, self._start, self._request, self.name = source, start, request, source.name
+    def __init__(self, source: Source, request: Coming) -> None:
+        self._source, self._start, self._request, self.name = source, request.start, request, source.name
 
     def read(self, start: int, length: int) -> bytes:
         if not self._holds(start, length):
             return self._source.read(start, length)
-        return self._request.result()[start - self._start : start - self._start + length]
+        return self._request.take()[start - self._start : start - self._start + length]
 
     def reader(self, start: int, length: int) -> ReadAt:
         return super().reader(start, length) if self._holds(start, length) else self._source.reader(start, length)
@@ -90,12 +89,12 @@ class _Fetched(Source):
         return self._source.index_key()
 
     def _holds(self, start: int, length: int) -> bool:
-        return self._start <= start and start + length <= self._start + len(self._request.result())
+        return self._start <= start and start + length <= self._start + len(self._request.take())
 
 
 class _FetchedStart(_Fetched):
     """An object of unknown size. If it is small, the answer tells the size too."""
 
     def size(self) -> int:
-        fetched = len(self._request.result())
+        fetched = len(self._request.take())
         return fetched if fetched < _LARGEST_FILE else self._source.size()

@@ -14,7 +14,8 @@ from .._base.nested import Ints
 from .blob import Blob, FileBlob
 from .column_files import Columns, remembered
 from .parts import LocalSource, Part, Source
-from .remote import RemoteSource, Server, is_url, version_in
+from .remote import RemoteSource
+from .server import Server, is_url, version_in
 from .tars import list_tar
 from .zips import Packing, ZipMember, list_zip
 

@@ -14,7 +14,7 @@ from .._readers.choice import is_ours
 from .._readers.protocol import Cursor, Epoch, Record
 from .._storage.blob import Blob
 from .._storage.fetching import fetching, is_remote
-from .._storage.remote import in_background
+from .._storage.server import in_background
 from .job import Job
 from .records import NoRecords
 
