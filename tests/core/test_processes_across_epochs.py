@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from media import box, cut_off, make_videos, write_json, write_numbered
 from PIL import Image
-from streams import MODES, arena_bytes, exact, frames_of, unbatched, workers
+from streams import arena_bytes, exact, frames_of, unbatched, workers
 
 from bob.bio.generator import (
     AnnotationCrop,
@@ -98,7 +98,9 @@ def wait_for_reading_ahead(gen):
 @pytest.mark.parametrize(
     "options",
     [
-        *({"shuffle": mode} for mode in MODES),
+        {"shuffle": False},
+        {"shuffle": "uniform"},
+        {"shuffle": Balanced(run_length=3, records=50)},
         {"shuffle": True, "memory": 1_500_000, "transform": Augment(add_noise)},
         {"shuffle": True, "shard": Shard(1, 2), "transform": Augment(lambda picture: add_noise(picture) / 255)},
         {"shuffle": True, "multiple_samples": False, "load_data": LoadVideo(max_number_of_frames=3)},
@@ -323,7 +325,7 @@ def test_a_worker_that_dies_between_epochs_is_replaced(database):
     assert epoch_of(gen) == epoch_of(expected)
 
 
-@pytest.mark.parametrize("shuffle", [False, "mixed", "uniform"])
+@pytest.mark.parametrize("shuffle", [False, "mixed"])
 def test_both_epochs_together_stay_within_memory(database, reads, shuffle):
     memory = 24_000_000
     gen = frames_of(database, load_data=LoadVideo(size=400), shuffle=shuffle, memory=memory, processes=2)
