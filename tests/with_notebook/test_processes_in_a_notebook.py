@@ -82,7 +82,7 @@ def test_a_cells_lambda_and_class_and_a_later_cells_changes(notebook):
 
 
 @pytest.mark.parametrize(("load_seconds", "step_seconds"), [(1000, 0), (0, 1000)], ids=["waiting", "training"])
-def test_an_interrupt_leaves_no_worker(notebook, load_seconds, step_seconds):
+def test_an_interrupt_leaves_no_worker_once_the_generator_is_gone(notebook, load_seconds, step_seconds):
     """The kernel keeps the traceback, and with it the frames of the pass."""
     cell = f"""
 def load(database, name):
@@ -96,5 +96,8 @@ for batch in gen.batches(64):
     time.sleep({step_seconds})
 """
     assert notebook.run(cell, interrupt=True) == "\nKeyboardInterrupt"
-    assert notebook.workers() == []
+    # To the pass, an interrupt in the loop's body looks like a break, so its workers wait for the next pass.
+    assert len(notebook.workers()) == (2 if step_seconds else 0)
     assert notebook.run("pause = 0\nprint([data[0] for data, _, _ in gen()] == list(range(999)))") == "True\n"
+    assert notebook.run("del gen") == ""
+    assert notebook.workers() == []
