@@ -99,5 +99,6 @@ for batch in gen.batches(64):
     # To the pass, an interrupt in the loop's body looks like a break, so its workers wait for the next pass.
     assert len(notebook.workers()) == (2 if step_seconds else 0)
     assert notebook.run("pause = 0\nprint([data[0] for data, _, _ in gen()] == list(range(999)))") == "True\n"
-    assert notebook.run("del gen") == ""
-    assert notebook.workers() == []
+    if step_seconds:  # Otherwise the kept traceback refers to the generator, which is then not gone.
+        assert notebook.run("del gen") == ""
+        assert notebook.workers() == []
