@@ -202,11 +202,12 @@ def test_files_that_do_not_load_get_no_annotations_and_stop_no_others(run_on, tm
     cut_off(write_numbered(tmp_path / "data/id/cut.mp4", 12))
     damage_frame(write_numbered(tmp_path / "data/id/spoilt.mp4", 12), 9)
     (tmp_path / "data/id/empty.png").touch()
-    report = run_on({"z.mp4": walking(3)})
+    report = run_on({"z.mp4": walking(3), "y" * 250 + ".png": scene()})
+    assert "over 255 bytes long" in report.failed.pop()[1]
     assert keys(biofile for biofile, _ in report.failed) == ["id/cut", "id/empty", "id/spoilt"]
     assert all(why.startswith(f"Cannot load '{biofile.path}'") for biofile, why in report.failed)
     assert list(written(tmp_path / "notes")) == ["id/z.mp4.json"]
-    assert "3 of the files could not be annotated" in caplog.text
+    assert "4 of the files could not be annotated" in caplog.text
 
 
 def test_a_run_that_is_killed_while_it_writes_goes_on(run_on, tmp_path):

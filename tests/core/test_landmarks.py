@@ -244,6 +244,13 @@ def test_a_cache_tells_crops_apart_and_new_options_leave_old_recipes(tmp_path):
     assert {crops[3]} == {pickle.loads(pickle.dumps(AnnotationCrop(landmarks={"nose": [15, 15], "reye": [9, 9]})))}
 
 
+def test_worker_processes_give_the_same_crops(tmp_path):
+    database = database_of(tmp_path, [picture(number) for number in range(4)], [FACE] * 4, "a.mp4")
+    load = LoadVideo(32, crop=AnnotationCrop(landmarks="arcface", read_annotations=lambda file: [None, FACE, FACE]))
+    gen = BioGenerator(database, database.objects(), load, multiple_samples=True, processes=1)
+    assert np.array_equal(next(gen.batches(4))[0], LoadVideo(32, crop=ARCFACE)(database, database.objects()[0])[1:3])
+
+
 def test_the_option_crop(tmp_path):
     database_of(tmp_path, picture(0), FACE)
 

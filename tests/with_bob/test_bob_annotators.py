@@ -13,6 +13,7 @@ from PIL import Image
 from spots import RED, find_squares, save_scenes, scene, walking, written
 
 from bob.bio.generator import AnnotationCrop, BioGenerator, FolderDatabase, LoadImage, LoadVideo, annotate, decode_video
+from bob.bio.generator._annotate.run import job_of
 
 
 def test_mtcnn_annotates_images_and_videos(samples, tmp_path):
@@ -100,16 +101,22 @@ def test_attack_samples_read_theirs_back_after_their_flip(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "selection", [{"selection_style": "all"}, {"selection_style": "spread", "max_number_of_frames": 2}]
+    ("selection", "loader"),
+    [
+        ({"selection_style": "all"}, LoadVideo()),
+        ({"max_number_of_frames": 1}, LoadVideo()),
+        ({"max_number_of_frames": 1}, LoadVideo(selection_style="all")),
+        ({"selection_style": "all"}, LoadVideo(max_number_of_frames=2)),
+    ],
 )
-def test_an_unevenly_timed_sample_is_annotated_under_bobs_numbers(tmp_path, selection):
-    times = np.cumsum([0, *np.random.default_rng(0).choice([1, 1, 2, 5], 130)]).tolist()
-    path = write_video(tmp_path / "v.mp4", [picture(number) for number in range(131)], times=times)
+def test_an_unevenly_timed_sample_is_annotated_under_bobs_numbers(tmp_path, selection, loader):
+    times = np.cumsum([0, *np.random.default_rng(0).choice([1, 1, 2, 5], 249)]).tolist()
+    path = write_video(tmp_path / "v.mp4", [picture(number) for number in range(250)], times=times)
     annotator = lambda image: {**box(0, 0, 9, 9), "shows": shown(image)[1]}  # noqa: E731
-    report = annotate(None, pad_samples([path], **selection), annotator, tmp_path / "notes")
-    assert not report.failed
+    job = job_of(None, pad_samples([path], **selection), annotator, tmp_path / "notes", 1, loader)
+    assert job.annotate_file(0).was_written
     (sample,) = pad_samples([path], tmp_path / "notes", **selection)
-    gen = BioGenerator(None, [sample], LoadVideo(), multiple_samples=True, frame_keys=True)
+    gen = BioGenerator(None, [sample], loader, multiple_samples=True, frame_keys=True)
     loaded = {gen.lookup(key)[1]: shown(data)[1] for data, _, key in gen()}
     annotations = sample.annotations
     assert loaded == {frame: annotations[str(frame)]["shows"] for frame in loaded}

@@ -13,6 +13,9 @@ from .._catalog.annotations import annotation_names
 from .._catalog.fingerprint import own_stamp
 from .._catalog.origin import Item
 
+#: Of a file, in the usual file systems.
+_LONGEST_NAME = 255
+
 
 class AnnotationFolder:
     """Gives each of `biofiles` a JSON file of its own, below `folder`."""
@@ -77,6 +80,8 @@ class AnnotationFolder:
                 f"its annotations would be {name}.json, which leads out of {self.path}",
                 "List the file by a path without '..', below a root that holds it.",
             )
+        if len(os.fsencode(parts.name + ".json")) > _LONGEST_NAME:
+            raise Unreadable(f"with .json added, its name is over {_LONGEST_NAME} bytes long", "Give it a shorter one.")
         return os.path.join(self.path, name + ".json")
 
 

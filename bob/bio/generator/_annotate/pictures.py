@@ -14,7 +14,7 @@ from .._media.render import render
 from .._readers.footage import BobFootage
 from .._readers.image import ImageReader, LoadImage
 from .._readers.protocol import Epoch
-from .._readers.video import LoadVideo, VideoReader
+from .._readers.video import LoadVideo, VideoReader, selected_places, selection_of
 from .interpolation import frames_to_search
 
 
@@ -37,6 +37,7 @@ class Pictures:
         self._images = ImageReader(LoadImage(**options), one_record_per_file=True)
         # The size is never applied. Without one, a video whose frames change their size would be refused.
         self._videos = VideoReader(LoadVideo(size=1, **options), one_record_per_file=False)
+        self._selecting = load_data if isinstance(load_data, LoadVideo) else LoadVideo()
         self._every = every
 
     def decodes_itself(self, item: Item) -> bool:
@@ -76,11 +77,10 @@ class Pictures:
             stack.enter_context(reserved(footage.open_bytes))
             count = footage.count()
             places = frames_to_search(count, self._every)
-            own_places: list[int] = []
-            if isinstance(footage, BobFootage) and len(footage.own_places) < count:
+            own_places = self._selected_places(item, footage) if isinstance(footage, BobFootage) else []
+            if own_places:
                 # Where Bob's reader seeks in an unevenly timed video, a number stands for another frame than in a walk
-                # through all. So the frames of the sample's own selection are read as a loader would read them.
-                own_places = sorted(set(footage.own_places))
+                # through all. So the frames that the loader selects are read as it would read them.
                 selection = stack.enter_context(contextlib.closing(self._videos.footage_of(item)))
                 selection.select(own_places)
                 own_pictures = selection.pictures(own_places)
@@ -91,6 +91,17 @@ class Pictures:
             for place in places:
                 stop_if_cancelled()
                 yield _pixels(next(own_pictures if place in is_own else pictures))
+
+    def _selected_places(self, item: Item, footage: BobFootage) -> list[int]:
+        """Those that the loader reads with gaps between them. Empty if it walks through all frames."""
+        loader = self._selecting
+        if loader.selection_style == "random" or loader.random_clips:
+            return []
+        places = selected_places(selection_of(loader, item), loader.fps, footage)
+        if places is None and loader.selection_style is None:
+            places = footage.own_places
+        distinct = sorted(set(places or ()))
+        return distinct if len(distinct) < footage.count() else []
 
 
 def _pixels(picture: Picture) -> Array:
