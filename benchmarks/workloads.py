@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import audio
 import cached_peers
+import five_points
 import jpeg_peers
 import ours
 import stored
@@ -227,6 +228,9 @@ WORKLOADS = {
     ),
     "J": Workload(
         "Video frames aligned by the eyes, to 112 by 112", _aligned, [Comparison("workers", 1), Comparison(BEST)]
+    ),
+    "J5": Workload(
+        "Video frames aligned by five points", five_points.contenders, [Comparison("workers", 1), Comparison(BEST)]
     ),
     "K": Workload("All frames of one long video, to torch", _long_video, [Comparison("OpenCV", 1.1), Comparison(BEST)]),
     "L": Workload("H, beside a step of 25,000 tiny torch operations", _jpegs_beside_steps, [Comparison("workers", 1)]),

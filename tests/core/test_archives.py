@@ -102,7 +102,11 @@ def test_no_pickle_and_no_cut_array_is_loaded(tmp_path):
     objects, numbers = io.BytesIO(), io.BytesIO()
     np.save(objects, np.array([{}], object))
     np.save(numbers, np.arange(100))
-    contents = {"a/1.npy": objects.getvalue(), "b/1.npy": numbers.getvalue()[:-8], "c/1.h5": pickle.dumps({"data": [1, 2]})}
+    contents = {
+        "a/1.npy": objects.getvalue(),
+        "b/1.npy": numbers.getvalue()[:-8],
+        "c/1.h5": pickle.dumps({"data": [1, 2]}),
+    }
     database = FolderDatabase(write_zip(tmp_path / "arrays.zip", contents))
     for file, message in zip(database.objects(), ["pickled Python", "cut off", "Python pickle"], strict=True):
         with pytest.raises(LoadError, match=message):

@@ -7,6 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ._annotate.run import annotate
+    from ._annotate.yunet import YuNet
     from ._augment import Augment
     from ._base.errors import BioGeneratorError, LoadError, ShapeError, StateError
     from ._cache.options import Cache
@@ -49,6 +51,8 @@ __all__ = [
     "Shard",
     "StateError",
     "TarDatabase",
+    "YuNet",
+    "annotate",
     "decode_video",
 ]
 
