@@ -3,7 +3,17 @@
 import numpy as np
 from media import shown, write_numbered
 
-from bob.bio.generator import FolderDatabase
+from bob.bio.generator import FolderDatabase, LoadVideo
+
+LOADERS = {
+    "frames": LoadVideo(),
+    "spread": LoadVideo(max_number_of_frames=4),
+    "random": LoadVideo(selection_style="random", max_number_of_frames=3),
+    "clips": LoadVideo(clip_length=3, clip_step=2, clip_hop=1),
+    "clips of random frames": LoadVideo(selection_style="random", max_number_of_frames=4, clip_length=2),
+    "random clips at a rate": LoadVideo(fps=20, clip_length=3, random_clips=2),
+}
+
 
 _LENGTHS = 13, 5, 9
 

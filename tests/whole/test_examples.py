@@ -9,6 +9,12 @@ from streams import run
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
+@pytest.fixture(autouse=True)
+def _one_thread(monkeypatch):
+    """Other tests run on the other cores, and torch's threads would spin while they wait for those."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
 def last_percentage(example, *arguments):
     return float(re.findall(r"([0-9.]+)%", run([sys.executable, EXAMPLES / example, *arguments]))[-1])
 
