@@ -63,6 +63,17 @@ def test_an_archive_gives_what_its_folder_does(tmp_path, kind, caplog):
 
 
 @each_archive
+def test_a_loader_that_opens_a_members_path_is_told_of_read_bytes(tmp_path, kind):
+    archive = FolderDatabase(packed(tmp_path, kind, FACES))
+
+    def by_path(database, file):
+        return np.fromfile(file.make_path(database.original_directory), np.uint8)
+
+    with pytest.raises(LoadError, match=r"leads through a file.*read_bytes\(\)"):
+        stream_of(archive, by_path)
+
+
+@each_archive
 def test_videos_in_an_archive_under_seeded_options(tmp_path, kind, videos):
     root = Path(videos.original_directory)
     folder, archive = FolderDatabase(root), FolderDatabase(packed(tmp_path, kind, contents_of(root)))

@@ -222,6 +222,12 @@ def test_cache_goes_on_past_a_damaged_file_and_says_so(tmp_path):
     command("cache", tmp_path / "images", config(tmp_path, text + "\non_error = 'skip'"))
 
 
+def test_cache_refuses_clips_that_are_cropped_anew_in_each_epoch(demo, tmp_path):
+    text = "load_data = LoadVideo((24, 24), crop=AnnotationCrop(per='clip'), clip_length=2, random_clips=1)"
+    data = demo / "videos", config(tmp_path, text), "--annotations", demo / "annotations"
+    assert "nothing to cache" in command("cache", *data, "--cache", tmp_path / "cache", code=2).output
+
+
 def test_a_chain_of_configs(videos, tmp_path, monkeypatch, caplog):
     first = config(tmp_path, f"database = FolderDatabase({videos.original_directory!r})\nseed = 1\nshufle = True")
     config(tmp_path, "biofiles = database.objects()[:2]\nmultiple_samples = True\nseed += 1", "as_module.py")

@@ -25,7 +25,7 @@ class ShapeError(BioGeneratorError):
 
 
 class StateError(BioGeneratorError):
-    """A saved position belongs to other files, other options or another world size."""
+    """A saved position is damaged, or belongs to other files or other options."""
 
 
 class Unreadable(Exception):
@@ -49,6 +49,11 @@ def blame(error: Exception, what: str) -> Exception:
         detail = str(error)
     elif isinstance(error, FileNotFoundError):
         detail = _missing_file(error)
+    elif isinstance(error, NotADirectoryError):
+        detail = (
+            f"the path {error.filename} leads through a file. Check the database's root. A member of an archive has no "
+            "path: a load_data of your own gets its content from file.read_bytes()."
+        )
     else:
         detail = f"{type(error).__name__}: {error}. Check the file and its loader, or pass on_error='skip'."
     blamed = LoadError(f"Cannot load {what}: {detail}")
