@@ -164,9 +164,14 @@ def _long_video(material: Material) -> dict:
 
 
 def _jpegs_beside_steps(material: Material) -> dict:
+    """The steps are slow, so the epoch is short. By default it would run on threads, where H runs in processes."""
     paths = material.jpegs(2048)
     peers = _jpeg_peers(paths, augmented=False)
-    loaders = {OURS: partial(ours.jpegs, paths), **{name: peers[name] for name in peers if "workers" in name}}
+    loaders = {
+        OURS: partial(ours.jpegs, paths, processes="auto"),
+        _THREADS: partial(ours.jpegs, paths, threads=cores()),
+        **{name: peers[name] for name in peers if "workers" in name},
+    }
     return {name: partial(beside_steps, loader) for name, loader in loaders.items()}
 
 
@@ -233,7 +238,11 @@ WORKLOADS = {
         "Video frames aligned by five points", five_points.contenders, [Comparison("workers", 1), Comparison(BEST)]
     ),
     "K": Workload("All frames of one long video, to torch", _long_video, [Comparison("OpenCV", 1.1), Comparison(BEST)]),
-    "L": Workload("H, beside a step of 25,000 tiny torch operations", _jpegs_beside_steps, [Comparison("workers", 1)]),
+    "L": Workload(
+        "H, beside a step of 25,000 tiny torch operations",
+        _jpegs_beside_steps,
+        [Comparison("workers", 1), Comparison(_THREADS)],
+    ),
     "M": Workload(
         "H, from archives",
         stored.in_archives,
