@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from scale import CASES
-from targets import MOST_SERIAL_SHARE, OURS, ratios
+from targets import MOST_SERIAL_SHARE, OURS, Ratio, ratios
 from workloads import WORKLOADS
 
 _VERDICTS = {"met": "", "level": ", level", "missed": ", **missed**"}
@@ -72,16 +72,21 @@ def scale_table(scale: dict) -> str:
     return table(rows)
 
 
+def _bar_label(workload: str, ratio: Ratio) -> str:
+    contender = ratio.comparison.contender
+    return f"{workload}: {ratio.rival}" if contender == OURS else f"{workload}: {contender} / {ratio.rival}"
+
+
 def draw_chart(workloads: dict, path: Path) -> None:
     from matplotlib.figure import Figure
 
     bars = {
-        f"{workload}: {ratio.rival}": ratio
+        _bar_label(workload, ratio): ratio
         for workload, results in workloads.items()
         for ratio in ratios(results, WORKLOADS[workload].comparisons)
-        if ratio.comparison.contender == OURS and ratio.comparison.target
+        if ratio.comparison.target
     }
-    figure = Figure((8, 0.27 * len(bars) + 1), layout="constrained")
+    figure = Figure((10, 0.27 * len(bars) + 1), layout="constrained")
     axes = figure.subplots()
     colors = [_COLORS[ratio.verdict] for ratio in bars.values()]
     targets = [ratio.comparison.target for ratio in bars.values()]
@@ -89,9 +94,9 @@ def draw_chart(workloads: dict, path: Path) -> None:
     axes.plot(targets, list(bars), "k|", markersize=13, label="target (red misses it; gray is level)")
     axes.axvline(1, color="gray", linewidth=0.8)
     axes.set(xscale="log", xlabel="Our rate, as a multiple of the other's", ylim=(len(bars) - 0.4, -0.6))
-    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10], map(str, ticks))
+    axes.set_xticks(ticks := [0.1, 0.2, 0.5, 1, 2, 5, 10], map(str, ticks))
     axes.minorticks_off()
-    axes.legend(loc="upper right")
+    axes.legend(loc="upper left")
     figure.savefig(path, dpi=100)
 
 
