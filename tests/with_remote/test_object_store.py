@@ -4,6 +4,7 @@ import zipfile
 from pathlib import Path
 
 import av
+import fsspec.config
 import numpy as np
 import pytest
 from archives import comparable, contents_of, generator_of, png, record, stream_of, write_recordio, write_tar, write_zip
@@ -108,6 +109,35 @@ def test_every_kind_of_worker(store, local):
             comparable(one for data, labels, keys in batches for one in zip(data.numpy(), labels, keys, strict=True))
             == expected
         )
+
+
+@pytest.mark.parametrize("variable", ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"])
+def test_two_stores_with_the_same_names_stay_apart(store, local, monkeypatch, variable):
+    first = {kind: make("s3://data") for kind, make in DATABASES.items()}
+    with object_store() as other:
+        for name in FACES:
+            other.put("/data/faces/" + urllib.parse.quote(name), png(200))
+        monkeypatch.setenv(variable, other.url)
+        second = DATABASES["folder"]("s3://data")
+        for processes in (0, 1):
+            assert [data[0] for _, data, _, _ in stream_of(second, processes=processes)] == [200] * len(FACES)
+            for kind, database in first.items():
+                assert stream_of(database, processes=processes) == stream_of(DATABASES[kind](local)), kind
+
+
+@pytest.mark.parametrize("by", ["endpoint_url", "client_kwargs"])
+def test_the_configuration_of_fsspec_comes_before_the_environment(store, local, monkeypatch, by):
+    address = store.url if by == "endpoint_url" else {"endpoint_url": store.url}
+    monkeypatch.setitem(fsspec.config.conf, "s3", {by: address})
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"{store.url}/not-{by}")
+    assert stream_of(DATABASES["folder"]("s3://data")) == stream_of(DATABASES["folder"](local))
+
+
+def test_an_endpoint_that_the_client_is_told_to_ignore_is_not_passed_to_it(store, monkeypatch):
+    assert server.Server("s3://data").file_system.endpoint_url == store.url
+    monkeypatch.setenv("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "true")
+    # Making a server sends no request.
+    assert server.Server("s3://data").file_system.endpoint_url is None
 
 
 @pytest.mark.parametrize("root", ["clips", "clips.tar"])

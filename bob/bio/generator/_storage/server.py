@@ -32,12 +32,15 @@ class Server:
 
     def __init__(self, url: str) -> None:
         self.url = url.rstrip("/")
-        self.root: str = _connected(url, os.getpid())[1].rstrip("/")
         self._given_url = url
+        # Two stores may have buckets of the same name. The endpoint is noted now, so that this process and its workers
+        # stay with one store even if the environment changes later.
+        self._endpoint = _s3_endpoint_in_environment() if url.startswith("s3://") else None
+        self.root: str = _connected(url, self._endpoint, os.getpid())[1].rstrip("/")
 
     @property
     def file_system(self) -> Any:
-        return _connected(self._given_url, os.getpid())[0]
+        return _connected(self._given_url, self._endpoint, os.getpid())[0]
 
     def path_of(self, name: str) -> str:
         is_web = self.root.startswith(("http://", "https://"))
@@ -63,18 +66,29 @@ class Server:
         }
 
 
+def _s3_endpoint_in_environment() -> str | None:
+    if os.environ.get("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "").lower() == "true":
+        return None
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+
+
 @functools.lru_cache(maxsize=4096)
-def _connected(url: str, pid: int) -> tuple[Any, str]:
+def _connected(url: str, endpoint: str | None, pid: int) -> tuple[Any, str]:
     """A connection cannot be used after a fork, so each process has its own."""
     with needs_extra("remote", "fsspec"):
         import fsspec.config
         import fsspec.core
 
-    options = {}
+    options: dict[str, Any] = {}
     if url.startswith("s3://"):
+        users = fsspec.config.conf.get("s3", {})
         # By default, s3fs lets only ten requests be under way, and signs URLs in a way that new buckets refuse.
-        users = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-        options["config_kwargs"] = {"max_pool_connections": MOST_REQUESTS, "signature_version": "s3v4", **users}
+        ours = {"max_pool_connections": MOST_REQUESTS, "signature_version": "s3v4"}
+        options["config_kwargs"] = ours | users.get("config_kwargs", {})
+        # An endpoint in fsspec's configuration comes before one in the environment, as it does in s3fs.
+        options["endpoint_url"] = (
+            users.get("endpoint_url") or users.get("client_kwargs", {}).get("endpoint_url") or endpoint
+        )
     return fsspec.core.url_to_fs(url, **options)
 
 
