@@ -1,6 +1,7 @@
 """The members of an uncompressed tar. It has no directory, so finding them takes one scan."""
 
 import io
+import math
 import posixpath
 import tarfile
 from collections.abc import Iterator
@@ -14,6 +15,9 @@ from .parts import Source
 
 _AGAIN = "Download it again."
 _MOST_LINKS_IN_A_ROW = 8
+# A tar ends with two blocks of zeros, and with more until its size is a multiple of the writer's record.
+_END_BYTES = 2 * tarfile.BLOCKSIZE
+_LARGEST_RECORD_BYTES = 1 << 23
 
 
 class TarMember(NamedTuple):
@@ -57,8 +61,8 @@ def without_links(members: list[TarMember]) -> tuple[list[TarMember], list[str]]
 def scan_tar(file: io.BufferedIOBase, size: int) -> Iterator[TarMember]:
     """The caller may read from `file` between members.
 
-    tarfile takes a damaged header for the end of the archive, which would lose the rest in silence. So only zeros may
-    follow its end, or else another tar, as where shards were joined.
+    tarfile takes a damaged header for the end of the archive, which would lose the rest in silence. So only padding may
+    follow its end, and then another tar, as where shards were joined.
     """
     start: int | None = 0
     while start is not None:
@@ -81,6 +85,21 @@ def scan_tar(file: io.BufferedIOBase, size: int) -> Iterator[TarMember]:
         start = _next_data(file, end)
         if start == end:
             raise Unreadable(f"it is a tar that is damaged at byte {end:,}", _AGAIN)
+        _check_padding(end, size if start is None else start, size)
+
+
+def _check_padding(end: int, stop: int, size: int) -> None:
+    """An unfinished download may have its full size, with zeros for what is missing. Those look like the tar's end."""
+    record = tarfile.RECORDSIZE
+    if stop == size:
+        # Some tars are written with larger records, whose size is a power of two that divides the file's.
+        record = max(record, math.gcd(size, _LARGEST_RECORD_BYTES))
+    if stop - end >= _END_BYTES + record:
+        raise Unreadable(
+            f"it is a tar that is damaged: {stop - end:,} bytes from byte {end:,} on are all zeros, as an unfinished "
+            "download leaves them",
+            f"{_AGAIN} If it was padded on purpose, pack it again without that.",
+        )
 
 
 def _member(info: tarfile.TarInfo) -> TarMember | None:

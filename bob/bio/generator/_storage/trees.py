@@ -23,7 +23,7 @@ _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"\x28
 _OTHER_ARCHIVES = {b"7z\xbc\xaf": "7-Zip", b"Rar!": "RAR"}
 _ARCHIVE_IN_URL = re.compile(r"(.*?://.*?/.*?\.(?:zip|tar|tgz|tar\.\w+|7z|rar))(?:/(.*)|(\?.*))?", re.IGNORECASE)
 # Raise this when a correction changes what an archive is found to hold.
-_LISTING_REVISION = 1
+_LISTING_REVISION = 2
 
 
 class Tree(abc.ABC):
