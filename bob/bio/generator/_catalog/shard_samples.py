@@ -44,7 +44,7 @@ def list_samples(source: Source) -> Columns:
     warnings: dict[str, str] = {}
     files = {key: _file_of(key, its_members, source.name, warnings) for key, its_members in samples.items()}
     chosen = {key: file for key, file in files.items() if file is not None}
-    cells = [_attributes(samples[key], texts) for key in chosen]
+    cells = [_attributes(samples[key], texts, source.name, warnings) for key in chosen]
     names = list(dict.fromkeys(itertools.chain.from_iterable(cells)))
     extensions = (file.name[len(key) :] for key, file in chosen.items())
     arrays = pack_rows(list(chosen), extensions, (), {name: [one.get(name) for one in cells] for name in names})
@@ -80,8 +80,11 @@ def _file_of(key: str, members: list[TarMember], shard: str, warnings: dict[str,
     return first
 
 
-def _attributes(members: list[TarMember], texts: dict[int, bytes]) -> dict[str, Any]:
-    """A text member wins over a JSON field of its name."""
+def _attributes(
+    members: list[TarMember], texts: dict[int, bytes], shard: str, warnings: dict[str, str]
+) -> dict[str, Any]:
+    """A text member wins over a JSON field of its name. A field on which two JSON members disagree has no value."""
+    disputed: set[str] = set()
     fields: dict[str, Any] = {}
     named: dict[str, Any] = {}
     for member in filter(_is_text, members):
@@ -93,7 +96,15 @@ def _attributes(members: list[TarMember], texts: dict[int, bytes]) -> dict[str, 
         except (KeyError, ValueError) as error:
             raise Unreadable(f"its member {member.name} is not valid text or JSON ({error})", "Repair it.") from error
         if isinstance(value, dict):
+            disputed.update(name for name in value.keys() & fields.keys() if value[name] != fields[name])
             fields |= value
         else:
             named[re.sub(r"\W", "_", suffix)] = value
+    if disputed:
+        fields |= dict.fromkeys(disputed)
+        warnings.setdefault(
+            "disputed",
+            f"The JSON members of {_key_and_suffix(members[0])[0]} in {shard} disagree on {min(disputed)!r}, so it has "
+            "no value there. Members that share a name up to its first dot are one sample.",
+        )
     return {name: value for name, value in (fields | named).items() if name[:1] != "_" and name not in TAKEN_NAMES}

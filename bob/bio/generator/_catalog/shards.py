@@ -22,15 +22,19 @@ from .._storage.server import Server, is_url, tried
 from .._storage.trees import local_path, named_errors, source_at
 from .entries import Database, DatabaseRoot, PathLike
 from .entry_table import IDENTITY, EntryTable
+from .listing import is_visible
 from .shard_samples import list_samples
 from .tables import LazyFiles
 
 logger = logging.getLogger(__name__)
 
 # Raise this when a correction changes what a shard is found to hold.
-_LISTING_REVISION = 1
+_LISTING_REVISION = 2
 _MOST_SHARDS = 1 << 20
 _SHARDS_AT_ONCE = 8
+_NOT_YET_A_SHARD = re.compile(
+    r"(.*)\.(?:tgz|tar\.(?:gz|bz2|xz|zst|part|partial|crdownload|download|incomplete))", re.IGNORECASE
+)
 
 
 class TarDatabase(Database):
@@ -63,7 +67,21 @@ class TarDatabase(Database):
         for warning in stored.facts["warnings"]:
             logger.warning("%s", warning)
         root = DatabaseRoot.at(posixpath.dirname(sources[0].name), annotations, stored.facts["columns"])
-        super().__init__(root, LazyFiles(_SampleTable(root, stored, _Samples(sources, stored), identity)))
+        if identity is not None and identity not in root.columns:
+            raise ValueError(
+                f"The samples in {sources[0].name} have no {identity!r}. Set identity= to None, or to one of their "
+                f"attributes: {', '.join(root.columns) or 'they have none'}. If it has a folder for each identity, "
+                "use FolderDatabase, or give a command no --identity."
+            )
+        table = _SampleTable(root, stored, _Samples(sources, stored), identity)
+        if identity is not None and len(rows := table.rows_without_identity()):
+            logger.warning(
+                "%r is missing or empty in %d of the samples, so they have no identity. The first is %s.",
+                identity,
+                len(rows),
+                table.blob(rows.item(0)),
+            )
+        super().__init__(root, LazyFiles(table))
 
 
 def _expanded(pattern: str) -> list[str]:
@@ -96,10 +114,27 @@ def _matching(pattern: str) -> list[str]:
     elif os.path.isfile(path := local_path(pattern)):
         return [path]
     else:
-        found = glob.glob(os.path.join(glob.escape(path), "*.tar") if os.path.isdir(path) else path, recursive=True)
+        found = _shards_in(path) if os.path.isdir(path) else glob.glob(path, recursive=True)
     if not found:
         raise FileNotFoundError(f"There is no shard {pattern}. Check shards.")
     return sorted(found)
+
+
+def _shards_in(folder: str) -> list[str]:
+    """The tars in a local folder. Nothing that looks like a further shard is passed over in silence."""
+    names = sorted(filter(is_visible, os.listdir(folder)))
+    tars = [name for name in names if name.lower().endswith(".tar")]
+    stems = {name[: -len(".tar")] for name in tars}
+    for name in names:
+        # A checksum, or the compressed original, may lie beside a shard.
+        if (match := _NOT_YET_A_SHARD.fullmatch(name)) and match[1] not in stems:
+            raise ValueError(
+                f"{os.path.join(folder, name)} is a shard that is compressed or unfinished. Decompress it to a .tar, "
+                f"or download it again. To read only the others, give {os.path.join(folder, '*.tar')}."
+            )
+    if tars and (deeper := glob.glob(os.path.join(glob.escape(folder), "*", "*.tar"))):
+        logger.warning("Shards in the folders below %s are left out, such as %s.", folder, min(deeper))
+    return [os.path.join(folder, name) for name in tars]
 
 
 def _shard_at(name: str) -> tuple[Source, Any]:
@@ -175,11 +210,10 @@ class _SampleTable(EntryTable):
     def __init__(self, root: DatabaseRoot, stored: Columns, samples: Any, identity: str | None) -> None:
         super().__init__(root, stored, samples)
         self._identity = identity
-        if identity is not None and identity not in root.columns:
-            raise ValueError(
-                f"The samples have no {identity!r}. Set identity= to None, or to one of their attributes: "
-                f"{', '.join(root.columns) or 'they have none'}."
-            )
+
+    def rows_without_identity(self) -> Ints:
+        values, codes = self._columns[IDENTITY]
+        return np.flatnonzero(codes == values.index(None) if None in values else [])
 
     def blob(self, row: int) -> Blob:
         return self._members.part(row, self.file(row).make_path())  # type: ignore[attr-defined]
@@ -190,4 +224,8 @@ class _SampleTable(EntryTable):
         if self._identity is None:
             return columns | {IDENTITY: Coded([None], np.zeros(len(self), np.uint8))}
         values, codes = columns[self._identity]
-        return columns | {IDENTITY: Coded([None if value is None else str(value) for value in values], codes)}
+        identities = Coded([None if value is None else str(value).strip() or None for value in values], codes)
+        if len(set(identities.values)) < len(values):
+            # The number 1 in one sample's JSON and the text "1" in another's are one identity.
+            identities = Coded.joining([identities])
+        return columns | {IDENTITY: identities}

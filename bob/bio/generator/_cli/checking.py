@@ -13,6 +13,7 @@ from .._base.nested import map_leaves, nesting
 from .._base.progress import progress_bar
 from .._base.rows import ListedRows
 from .._base.spec import Spec, describe
+from .._catalog.entries import Entry
 from .._catalog.folder import passed_over
 from .._catalog.listing import counts_text
 from .._catalog.origin import Item
@@ -107,10 +108,17 @@ def _findings(job: Job, verdicts: list[_Verdict]) -> dict[str, list[str]]:
             if (odd := one.shapes - {usual})
         ],
         "Clashing keys": [" and ".join(str(verdicts[file].item) for file in files) for files in clashes],
+        "Files with no identity": _without_identity([one.item for one in verdicts]),
         "Files that yield no record": [str(one.item) for one in verdicts if not (one.records or one.error)],
         "Missing annotations": [one.annotation_fault for one in verdicts if one.annotation_fault and expected],
         "Wrong annotations": [line for one in verdicts for line in one.annotation_mistakes],
     }
+
+
+def _without_identity(items: list[Item]) -> list[str]:
+    """A set in which no file has an identity is meant so."""
+    lacking = [item for item in items if type(item.biofile) is Entry and item.biofile.client_id is None]
+    return list(map(str, lacking)) if len(lacking) < len(items) else []
 
 
 class _Examiner:

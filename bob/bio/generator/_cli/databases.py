@@ -29,7 +29,9 @@ _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.\w+|7z|rar)(/|$)", re.IGNORECASE)
 def database_at(source: str, options: dict[str, Any], strict: bool) -> Any:
     """`None` for a config. With `strict`, an option that the source has no use for is an error."""
     given = {name: value for name, value in options.items() if value}
-    kind = _kind_of_source(source, "identity" in given and (strict or "pattern" not in given))
+    # Of two sets, --identity may be meant for the other.
+    may_be_shards = strict or not ("pattern" in given or _is_folder_without_tars(source))
+    kind = _kind_of_source(source, "identity" in given and may_be_shards)
     for name in list(given):
         if kind not in OPTIONS[name]:
             if strict:
@@ -48,6 +50,10 @@ def database_at(source: str, options: dict[str, Any], strict: bool) -> Any:
         "RecordIO": RecordIODatabase,
     }
     return None if kind == _CONFIG else makers[kind](source, **given)
+
+
+def _is_folder_without_tars(source: str) -> bool:
+    return os.path.isdir(source) and not any(name.lower().endswith(".tar") for name in os.listdir(source))
 
 
 def _kind_of_source(source: str, has_identity: bool) -> str:
