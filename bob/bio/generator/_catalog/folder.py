@@ -23,7 +23,12 @@ from .tables import LazyFiles
 logger = logging.getLogger(__name__)
 
 # Raise this when the same archive and options give other rows, so that no index serves the old ones.
-_LAYOUT_REVISION = 1
+_LAYOUT_REVISION = 2
+_HOW_TO_READ = {
+    ".tar": "For WebDataset shards, use TarDatabase, or give a command --identity. Any other tar can be the root.",
+    ".zip": "To read a zip, give it as the root.",
+    ".rec": "To read a .rec, use RecordIODatabase.",
+}
 
 
 class FolderDatabase(Database):
@@ -138,7 +143,20 @@ def _arranged(listing: Listing, folder: str, options: _Options, may_be_wrapped: 
     if not rows:
         raise _no_files(folder, strays, options.extensions, passed)
     warnings += _left_out(strays, f"files that lie directly in {folder}, and so have no identity")
+    if identity_field(options.pattern) is None and (only := _only_identity(rows, may_be_wrapped)):
+        warnings.append(
+            f"All files with an identity lie in {folder}/{only}, so {only!r} is the only identity. If that folder "
+            "only wraps the data set, give it as the root."
+        )
     return rows, {"folder": folder, "passed_over": passed, "warnings": warnings}
+
+
+def _only_identity(rows: list[Row], may_be_wrapped: bool) -> str | None:
+    """The identity of all rows, if it looks like a wrapper, as an unpacked archive leaves one."""
+    identities = {row.identity for row in rows} - {None}
+    if len(identities) == 1 and (may_be_wrapped or any(row.found.path.count("/") > 1 for row in rows)):
+        return identities.pop()
+    return None
 
 
 def _packed(rows: list[Row], notes: Any, options: _Options) -> Columns:
@@ -166,4 +184,5 @@ def _no_files(folder: str, strays: list[str], wanted: frozenset[str], others: di
         return ValueError(f"{problem} ({strays[0]} lies directly in it). {remedy}")
     if others:
         remedy = f"It holds only other files: {counts_text(others)}. To list those, name them in extensions=."
+        remedy += "".join(f" {advice}" for extension, advice in _HOW_TO_READ.items() if extension in others)
     return ValueError(f"{problem} with any of the extensions {' '.join(sorted(wanted))}. {remedy}")

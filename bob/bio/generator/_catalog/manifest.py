@@ -4,6 +4,7 @@ import logging
 import os
 import posixpath
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -153,6 +154,10 @@ class _Listing:
 def _members(archive: Tree, inner: str, names: list[str]) -> tuple[str, Any]:
     """The folder of the archive that `names` start at, and the number of each there, or -1."""
     members = members_by_name(archive, inner)
+    # A Mac stores é as e and an accent, and people type it as one letter. Both match, unless the archive has both.
+    composed = {unicodedata.normalize("NFC", name): member for name, member in members.items()}
+    if len(composed) == len(members):
+        members, names = composed, [unicodedata.normalize("NFC", name) for name in names]
     folder = f"{archive.name}/{inner}" if inner else archive.name
     # A list knows nothing of the folders that its archive has wrapped the files in.
     while members.keys().isdisjoint(names):

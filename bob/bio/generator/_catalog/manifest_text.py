@@ -56,9 +56,22 @@ class ManifestText:
         self.identity_column = column_of(self.names, IDENTITY_NAMES)
         if twice := [name for place, name in enumerate(self.names) if name in self.names[:place]]:
             raise self.error(self.header_line, f"two columns are named {twice[0]!r}. Rename one.")
+        if isinstance(columns, Mapping):
+            self._refuse_overruled(_renaming(columns))
 
     def error(self, line: int, problem: str) -> ValueError:
         return ValueError(f"{self.path}, line {max(1, line)}: {problem}")
+
+    def _refuse_overruled(self, renaming: dict[str, str]) -> None:
+        """Several names stand for the path, or the identity. The table's own must not win over one that was given."""
+        for role, wanted in (("path", PATH_NAMES), ("identity", IDENTITY_NAMES)):
+            column, renamed = column_of(self.names, wanted), column_of(list(renaming.values()), wanted)
+            if column is not None and renamed is not None and self.names[column] not in renaming.values():
+                raise self.error(
+                    self.header_line,
+                    f"both {self.names[column]!r} and {list(renaming)[renamed]!r} would be the {role}. In columns=, "
+                    f"give {self.names[column]!r} another name too.",
+                )
 
     def _find_header(self, lines: list[str], renaming: dict[str, str]) -> tuple[int, str, list[str]]:
         """The first line that names the path and the identity. Without one, the first that names the path."""
@@ -89,7 +102,14 @@ class ManifestText:
         def lines_that_fit(separator: str) -> int:
             return sum(len(_without_empty_end(_split(line, separator))) == len(self.names) for line in lines)
 
+        def splits_most_lines(separator: str) -> bool:
+            widths = [len(_split(line, separator)) for line in lines if line.strip()]
+            return 2 * sum(width > 1 for width in widths) > len(widths)
+
         separator = max(self._separators, key=lines_that_fit)
+        if not lines_that_fit(separator):
+            # The rows have another number of cells than `columns`. Only their own separator can show that.
+            separator = max(self._separators, key=splits_most_lines)
         rows = [_split(line, separator) for line in lines]
         at = column_of(self.names, PATH_NAMES) or 0
         paths = [cells[at].strip() if at < len(cells) else "" for cells in rows]
@@ -129,7 +149,8 @@ class ManifestText:
             counts = (
                 f"{len(_without_empty_end(cells))} cells, {'the header' if self._has_header else 'columns='} {width}"
             )
-            raise self.error(line, f"it has {counts}. Quote a cell that holds {self._separator!r}.")
+            remedy = "" if self._has_header else "Name each column in columns=. "
+            raise self.error(line, f"it has {counts}. {remedy}Quote a cell that holds {self._separator!r}.")
         cells += [""] * (width - len(cells))
         for column in (self.path_column, self.identity_column):
             if column is not None and not cells[column]:

@@ -46,6 +46,10 @@ class RecordIODatabase(Database):
                 f"There is no file {error.filename}. RecordIODatabase needs a .rec and, beside it, the .idx that came "
                 "with it."
             ) from None
+        except NotADirectoryError:
+            raise FileNotFoundError(
+                f"{rec_name} leads through a file. A .rec is not read inside an archive, so unpack it and its .idx."
+            ) from None
         with named_errors(rec.name):
             key = rec.index_key() and idx.index_key() and ["rec", _LISTING_REVISION, rec.index_key(), idx.index_key()]
             stored = remembered(key, lambda: list_records(rec, idx))
