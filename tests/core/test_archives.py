@@ -23,6 +23,7 @@ from bob.bio.generator import (
     LoadVideo,
     ManifestDatabase,
     Shard,
+    TarDatabase,
 )
 from bob.bio.generator._catalog.entries import Entry, stored_blob
 from bob.bio.generator._storage import parts, trees, zips
@@ -152,6 +153,29 @@ def test_a_wrapper_folder_is_no_identity(tmp_path, kind, caplog):
         FolderDatabase(packed(tmp_path, kind, {"flat/0.png": png(0), "flat/1.png": png(1)}))
 
 
+def test_a_wrapper_that_stays_the_only_identity_is_named(tmp_path, caplog):
+    wrapped = {f"set/{name}": data for name, data in FACES.items()}
+    for root in (write_folder(tmp_path / "out", wrapped), write_zip(tmp_path / "a.zip", wrapped | {"cover.png": b""})):
+        caplog.clear()
+        assert {identity for _, identity in listed(FolderDatabase(root))} == {"set"}
+        assert f"lie in {root}/set, so 'set' is the only identity" in caplog.text
+        caplog.clear()
+        assert len({identity for _, identity in listed(FolderDatabase(root / "set"))}) == 3
+        assert not caplog.text
+
+
+def test_a_manifest_finds_a_name_however_its_accent_is_stored(tmp_path):
+    one_letter, two_letters = "Jos\u00e9/1.png", "Jose\u0301/1.png"
+
+    def pixel(name, contents):
+        database = ManifestDatabase.from_rows([{"path": name, "subject": 1}], write_zip(tmp_path / "a.zip", contents))
+        return stream_of(database)[0][1][0]
+
+    assert pixel(one_letter, {two_letters: png(1)}) == pixel(two_letters, {one_letter: png(1)}) == 1
+    both = {one_letter: png(1), two_letters: png(2)}
+    assert (pixel(one_letter, both), pixel(two_letters, both)) == (1, 2)
+
+
 @each_archive
 def test_a_manifest_into_an_archive(tmp_path, kind):
     path = packed(tmp_path, kind, {f"wrapper/{name}": data for name, data in FACES.items()})
@@ -258,6 +282,26 @@ def test_a_cut_archive_is_refused_wherever_it_is_cut(tmp_path, kind):
         path.write_bytes(content[:cut])
         with pytest.raises(ValueError, match=rf"Cannot read .*{kind}: .*(cut off|empty|neither).*[Dd]ownload"):
             FolderDatabase(path)
+
+
+@pytest.mark.parametrize("reader", [FolderDatabase, lambda path: TarDatabase(path, identity=None)])
+def test_the_zeros_of_an_unfinished_download_are_not_the_end_of_a_tar(tmp_path, reader):
+    path = write_tar(tmp_path / "faces.tar", {f"{number % 3}/{number}.png": png(number) for number in range(65)})
+    content, draw = path.read_bytes(), random.Random(0)
+    for _ in range(40):
+        start = draw.randrange(1, 100) * draw.choice([512, 500])
+        stop = draw.choice([len(content), start + 12 * 1024, start + 12 * 1024 + 512])
+        path.write_bytes(content[:start] + bytes(stop - start) + content[stop:])
+        with pytest.raises(ValueError, match=r"damaged.*Download it again"):
+            reader(path)
+
+
+@pytest.mark.parametrize("blocks", [1, 7, 20, 128, 2048])
+def test_the_padding_of_the_tar_program_is_no_damage(tmp_path, blocks):
+    for count in range(2, 13):
+        folder = write_folder(tmp_path / "folder", {f"{number % 2}/{number}.png": png(1) for number in range(count)})
+        subprocess.run(["tar", f"-b{blocks}", "-cf", tmp_path / "real.tar", "."], cwd=folder, check=True)
+        assert len(FolderDatabase(tmp_path / "real.tar").objects()) == count
 
 
 def test_a_damaged_header_does_not_end_a_tar_in_silence(tmp_path):

@@ -143,6 +143,10 @@ def test_other_columns(tmp_path):
         ("a.jpg 1\n", None, "line 1: .*a list with no header, pass columns="),
         ("a b.jpg 1\nc.jpg 2\nd.jpg 2\n", ["path", "subject"], "line 1: it has 3 cells, columns= 2"),
         ("a.jpg 1 x\nb.jpg 2\nc.jpg 2 y\n", ["path", "subject", "kind"], "line 2: it has 2 cells"),
+        ("a.jpg 1 1\nb.jpg 2 2\n", ["path", "subject"], "line 1: it has 3 cells, columns= 2. Name each column"),
+        ("a.jpg 1\nb.jpg 2\n", ["path", "kind", "age"], "line 1: it has 2 cells, columns= 3"),
+        ("path,who,subject_id\na.jpg,A,7\n", {"who": "client_id"}, "both 'subject_id' and 'who' would be the identity"),
+        ("path,crop\na.jpg,b.jpg\n", {"crop": "filename"}, "both 'path' and 'crop' would be the path"),
         ("a.jpg 1\n", ["file", "subject"], "one of them 'path'"),
         ("image,person\na.jpg,1\n", {"image": "path", "who": "subject"}, "'who'.*this line has image, person"),
     ],
@@ -150,6 +154,13 @@ def test_other_columns(tmp_path):
 def test_a_list_that_cannot_be_read(tmp_path, text, columns, message):
     with pytest.raises(ValueError, match=message):
         manifest(tmp_path, text, columns=columns)
+
+
+def test_a_renamed_identity_replaces_the_tables_own(tmp_path):
+    text = "path,who,client_id\na.jpg,A,7\n"
+    assert manifest(tmp_path, text, columns={"who": "subject_id"}) == [("a.jpg", "A")]
+    text = "path,who,subject_id\na.jpg,A,7\n"
+    assert manifest(tmp_path, text, columns={"who": "client_id", "subject_id": "number"}) == [("a.jpg", "A")]
 
 
 def test_rows_keep_their_types(tmp_path):
@@ -217,6 +228,49 @@ def test_odd_shards(tmp_path, caplog):
         TarDatabase(write_tar(tmp_path / "bad.tar", {"1.png": png(1), "1.json": b"{"}))
     with pytest.raises(ValueError, match="compressed with gzip"):
         TarDatabase(write_tar(tmp_path / "a.tar.gz", contents, "w:gz"))
+
+
+def test_a_folder_of_shards_loses_none_in_silence(tmp_path, caplog):
+    shard(tmp_path / "0.tar", 0)
+    shard(tmp_path / "1.TAR", 3)
+    write_folder(tmp_path, dict.fromkeys(["0.tar.gz", "0.tar.md5", "._0.tar", "all.tar.sha256"], b"junk"))
+    assert (len(TarDatabase(tmp_path).objects()), caplog.text) == (6, "")
+    write_folder(tmp_path, {"more/2.tar": b""})
+    assert len(TarDatabase(tmp_path).objects()) == 6
+    assert f"left out, such as {tmp_path}/more/2.tar" in caplog.text
+    for name in ("3.tar.gz", "3.tgz", "3.tar.part"):
+        (tmp_path / name).touch()
+        with pytest.raises(ValueError, match=f"{name} is a shard that is compressed or unfinished"):
+            TarDatabase(tmp_path)
+        assert len(TarDatabase(tmp_path / "*.tar").objects()) == 3
+        (tmp_path / name).unlink()
+
+
+def test_a_sample_with_no_clear_identity_gets_none(tmp_path, caplog):
+    identities = {"a": 1, "b": "1", "c": "", "d": None, "v.mp4_1": 2, "v.mp4_2": 3}
+    contents = {f"{name}.png": png(1) for name in identities}
+    contents |= {f"{name}.json": json.dumps({"who": who, "age": 9}).encode() for name, who in identities.items()}
+    path = write_tar(tmp_path / "0.tar", contents)
+    files = TarDatabase(path, identity="who").objects()
+    assert [(file.client_id, file.age) for file in files] == [("1", 9), ("1", 9), (None, 9), (None, 9), (None, 9)]
+    assert f"of v in {path} disagree on 'who'" in caplog.text
+    assert (
+        f"'who' is missing or empty in 3 of the samples, so they have no identity. The first is {path}/c" in caplog.text
+    )
+    assert LabelMap.fit(files[:2]).classes == ["1"]
+    with pytest.raises(ValueError, match="has no identity"):
+        LabelMap.fit(files)
+    result = CliRunner().invoke(generator, ["check", str(path), "--identity", "who"])
+    assert (result.exit_code, "Files with no identity (3)" in result.output) == (1, True)
+    assert CliRunner().invoke(generator, ["check", str(path), "--identity", "none"]).exit_code == 0
+
+
+def test_a_download_that_is_given_to_the_wrong_reader(tmp_path):
+    for name, advice in (("0.tar", "use TarDatabase"), ("a.zip", "give it as the root"), ("a.rec", "RecordIODatabase")):
+        with pytest.raises(ValueError, match=advice):
+            FolderDatabase(write_folder(tmp_path / name[-3:], {name: b""}))
+    with pytest.raises(FileNotFoundError, match=r"not read inside an archive, so unpack it"):
+        RecordIODatabase(write_zip(tmp_path / "b.zip", {"train.rec": b""}) / "train.rec")
 
 
 def test_combined_databases_keep_their_files_apart(tmp_path, recwarn):
@@ -287,5 +341,8 @@ def test_the_commands_take_every_kind(tmp_path, monkeypatch):
     assert status == 1
     assert "Identities in both sets (2)" in output
     assert f"Identical files in both sets (1):\n  '0' ({tmp_path}/train.rec/0) and '1_3'" in output
+    write_folder(tmp_path / "plain", {"1/a.png": png(90), "7/a.png": png(91)})
+    assert "Identities in both sets (1)" in run("check s-0.tar --identity cls --against plain")[1]
+    assert "frames.tar have no 'cls'" in run("check s-0.tar --identity cls --against frames.tar")[1]
     assert "labels      none" in run("inspect s-0.tar --identity none")[1]
     assert run("inspect train.rec --pattern x") == (2, "Error: --pattern is for a folder, and train.rec is RecordIO.\n")
