@@ -8,6 +8,8 @@ import pytest
 from media import make_videos
 from released import make_databases
 
+from bob.bio.generator._base.notices import warn_once
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 
@@ -23,6 +25,12 @@ def index_folder(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.getbasetemp() / "indexes" / secrets.token_hex(8)
     monkeypatch.setenv("BOB_GENERATOR_INDEX", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _forget_warnings():
+    """A warning that comes once in a process must not depend on which tests ran before."""
+    warn_once.cache_clear()
 
 
 @pytest.fixture(scope="session")

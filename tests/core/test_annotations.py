@@ -19,7 +19,6 @@ from bob.bio.generator import (
     ManifestDatabase,
     decode_video,
 )
-from bob.bio.generator._base.notices import warn_once
 from bob.bio.generator._catalog.fingerprint import annotations_stamp, file_stamp
 from bob.bio.generator._catalog.origin import Item
 
@@ -84,7 +83,6 @@ def test_a_frame_with_a_wrong_box_is_left_out_with_one_warning(video, recwarn, w
     def frames(annotation, missing="skip"):
         return decode_video(video, crop=AnnotationCrop(missing=missing), annotations=[FACE, annotation, FACE])
 
-    warn_once.cache_clear()
     without = frames(None)
     assert np.array_equal(frames(box(0, 0, 0, 0)), without)
     assert not recwarn

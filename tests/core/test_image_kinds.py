@@ -19,7 +19,6 @@ from PIL import Image, features
 from PIL.TiffImagePlugin import AppendingTiffWriter
 
 from bob.bio.generator import BioGenerator, LoadError, LoadImage, LoadVideo
-from bob.bio.generator._base.notices import warn_once
 from bob.bio.generator._media.image_errata import was_misread
 from bob.bio.generator._storage.sources import as_blob
 
@@ -27,11 +26,6 @@ NOISE = np.random.default_rng(0).integers(0, 65536, (40, 56, 4), dtype=np.uint16
 NOISE_8 = (NOISE[:, :, :3] >> 8).astype(np.uint8)
 
 pytestmark = pytest.mark.filterwarnings("ignore:color= reduces", "ignore::UserWarning:PIL")
-
-
-@pytest.fixture(autouse=True)
-def forget_warnings():
-    warn_once.cache_clear()
 
 
 def load(source, **options):

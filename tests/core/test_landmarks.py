@@ -18,7 +18,6 @@ from bob.bio.generator import (
     LoadVideo,
     decode_video,
 )
-from bob.bio.generator._base.notices import warn_once
 from bob.bio.generator._cli.arguments import arguments_of
 from bob.bio.generator._cli.main import generator
 from bob.bio.generator._media.warp import Grid, warp
@@ -178,7 +177,6 @@ def test_unusable_landmarks_get_the_key_and_their_cause(cropped, annotation, mes
 @pytest.mark.parametrize("nose", [None, [np.nan] * 2])
 def test_a_frame_that_lacks_one_landmark_is_never_lost_in_silence(video, tmp_path, nose):
     annotations = [FACE, FACE | {"nose": nose}, FACE, FACE]
-    warn_once.cache_clear()
     with pytest.warns(UserWarning, match="a missing landmark"):
         assert len(aligned(video, annotations)) == 3
     assert len(aligned(video, annotations, missing="nearest")) == 4

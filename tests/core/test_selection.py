@@ -6,7 +6,6 @@ from media import LENGTHS, numbers, shown, write_numbered
 from streams import exact, frames_of, seen, specs_of, unbatched
 
 from bob.bio.generator import BioGenerator, LoadError, LoadVideo, ShapeError, decode_video
-from bob.bio.generator._base.notices import warn_once
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +49,6 @@ def test_bobs_styles(hundred, options, expected):
     ],
 )
 def test_steps_that_the_default_limit_ends_warn_once(hundred, options, warns):
-    warn_once.cache_clear()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         assert len(decode_video(hundred, **options)) == 20

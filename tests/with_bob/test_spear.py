@@ -27,11 +27,12 @@ def samples_of(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         lacks_torchaudio = importlib.util.find_spec("torchaudio") is None
         if lacks_torchaudio:
-            (tmp_path_factory.mktemp("modules", numbered=False) / "torchaudio.py").write_text(_TORCHAUDIO)
-            patch.syspath_prepend(tmp_path_factory.getbasetemp() / "modules")
+            modules = tmp_path_factory.mktemp("modules")
+            (modules / "torchaudio.py").write_text(_TORCHAUDIO)
+            patch.syspath_prepend(modules)
         utils = pytest.importorskip("bob.bio.spear.database.utils")
     if lacks_torchaudio:
-        del sys.modules["torchaudio"]  # Other libraries must not find it.
+        sys.modules.pop("torchaudio", None)  # Other libraries must not find it.
 
     def samples_of(folder, extension, rows, **options):
         listed = [pipelines.Sample(None, **{"subject_id": "s", "key": row["path"], **row}) for row in rows]
