@@ -1,6 +1,8 @@
-"""One seed, state or cache gives what it gave in the first release. released.py has the cases."""
+"""One seed, state or cache gives what it gave in the release that made it. released.py has the cases."""
 
+import functools
 import hashlib
+import json
 
 import numpy as np
 import pytest
@@ -8,8 +10,10 @@ import released
 from media import shown
 
 from bob.bio.generator import BioGenerator
+from bob.bio.generator._readers.video import VideoReader
 
 STREAMS = released.stored_streams()
+MOVED_STATES = json.loads((released.STORED / "moved_states_v2.json").read_text())
 
 
 @pytest.mark.parametrize("case", released.CASES, ids=str)
@@ -24,6 +28,15 @@ def test_a_released_state_is_followed_by_the_same_records(released_databases, ca
     gen = released.build(BioGenerator, released_databases, case)
     gen.load_state_dict(STREAMS[str(case)]["state"])
     assert released.summary(list(gen.batches(released.BATCH_SIZE))) == STREAMS[str(case)]["rest"]
+
+
+@pytest.mark.parametrize("moved", MOVED_STATES, ids=lambda moved: moved["shuffle"])
+def test_a_state_of_version_2_is_followed_by_the_same_records(released_databases, moved):
+    """Each epoch began on three ranks and was saved on two. One rank now reads what is left of it."""
+    case = released.Case("few", "frames", moved["shuffle"], "whole", "small")
+    gen = released.build(BioGenerator, released_databases, case)
+    gen.load_state_dict(moved["state"])
+    assert released.summary(list(gen.batches(released.BATCH_SIZE))) == moved["rest"]
 
 
 @pytest.fixture(scope="module")
@@ -42,9 +55,10 @@ def test_crops_and_resizes_have_the_released_pixels(pixel_sources, name):
     assert difference.mean() <= 1.5
 
 
-def test_a_released_cache_of_video_crops_is_served(tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["crops_cache_v1", "crops_cache_v2"])
+def test_a_released_cache_of_video_crops_is_served(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
-    cache = released.copy_of("crops_cache_v1", tmp_path)
+    cache = released.copy_of(name, tmp_path)
     stored_data = set(cache.glob("*.bgdata"))
     records = list(released.cached_crops(BioGenerator, cache)())
     frames = [(0, 1), (0, 2), (0, 3), (1, 1), (1, 2), (1, 3), (1, 4)]
@@ -52,3 +66,11 @@ def test_a_released_cache_of_video_crops_is_served(tmp_path, monkeypatch):
     assert [shown(data) for data, _, _ in records] == frames
     assert hashlib.sha256(np.stack([data for data, _, _ in records]).tobytes()).hexdigest()[:16] == "b4c3ef460945d201"
     assert set(cache.glob("*.bgdata")) == stored_data, "nothing was decoded and stored again"
+
+
+def test_a_cache_of_version_2_gives_its_frame_numbers_and_times_without_the_videos(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(VideoReader, "open", None)
+    with_target = functools.partial(BioGenerator, record_to_target=lambda record: (record.frames, record.times))
+    gen = released.cached_crops(with_target, released.copy_of("crops_cache_v2", tmp_path))
+    assert [target for _, target, _ in gen()] == [(frame, frame / 25) for frame in (1, 2, 3, 1, 2, 3, 4)]
