@@ -9,8 +9,6 @@ import pytest
 from media import cut_off, picture
 
 from bob.bio.generator import BioGenerator, LoadError, LoadImage, LoadVideo
-from bob.bio.generator._media.image_errata import was_misread
-from bob.bio.generator._storage.sources import as_blob
 
 EVERY_WAY = [(None, False), (None, True), (LoadImage(size=8), False), (LoadVideo(size=8), False), (LoadVideo(), True)]
 
@@ -123,8 +121,6 @@ def test_color_gives_eight_bits_from_arrays_of_every_type(tmp_path, dtype):
         assert np.array_equal(data, pixels)
     assert LoadImage(color="gray")(None, image).dtype == np.uint8
     assert LoadImage()(None, image).dtype == stored.dtype
-    assert was_misread(as_blob(str(image)), "rgb", True) == (dtype not in ("u1", "u2"))
-    assert not was_misread(as_blob(str(image)), None, True)
 
 
 @pytest.mark.parametrize(

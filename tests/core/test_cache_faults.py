@@ -3,21 +3,16 @@
 import itertools
 import os
 import shutil
-import struct
-import zlib
 
-import h5py
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from media import box, damage_frame, make_images, make_videos, picture, write_json
-from PIL import Image
+from media import damage_frame, make_images, make_videos
 from streams import exact, frames_of, unbatched
 
-from bob.bio.generator import AnnotationCrop, BioGenerator, Cache, FolderDatabase, LoadImage, LoadVideo
+from bob.bio.generator import BioGenerator, Cache, LoadImage, LoadVideo
 from bob.bio.generator._cache import store
 from bob.bio.generator._cli.main import generator
-from bob.bio.generator._media import image_errata
 
 NAMES = list("abcdefgh")
 
@@ -159,59 +154,6 @@ def test_a_damaged_source_adds_no_files(tmp_path):
     for _ in range(3):
         list(gen())
         assert len(os.listdir(tmp_path / "cache")) == 2
-
-
-def as_format_1(folder):
-    """Relabel a cache as format 1, and blank its records, so that they show where they are served."""
-    for index_path in folder.glob("*.bgindex"):
-        index, data = bytearray(index_path.read_bytes()), bytearray(index_path.with_suffix(".bgdata").read_bytes())
-        struct.pack_into("<I", index, 8, 1)
-        for at in range(16, len(index), 52):
-            start, stop, description = struct.unpack_from("<3Q", index, at + 16)
-            end = description if description >= start else stop
-            data[start:end] = bytes(end - start)
-            struct.pack_into("<I", index, at + 44, zlib.crc32(data[start:stop]))
-            struct.pack_into("<I", index, at + 48, zlib.crc32(index[at : at + 48]))
-        index_path.with_suffix(".bgdata").write_bytes(data)
-        index_path.write_bytes(index)
-
-
-def served_from_format_1(database, load_data, folder):
-    def blank():
-        gen = BioGenerator(database, database.objects(), load_data, cache=folder)
-        return [key.decode() for data, _, key in gen() if not data.any()]
-
-    assert blank() == []
-    as_format_1(folder)
-    assert blank() == blank()
-    return blank()
-
-
-@pytest.mark.filterwarnings("error")
-def test_of_format_1_only_the_entries_that_may_be_wrong_are_built_again(tmp_path, ffmpeg, monkeypatch):
-    (folder := tmp_path / "files/a").mkdir(parents=True)
-    Image.fromarray(picture(1)).save(folder / "plain_image.png")
-    ffmpeg("-i", folder / "plain_image.png", "-pix_fmt", "rgb48be", folder / "deep.png")
-    ffmpeg("-i", folder / "plain_image.png", "-c:v", "rawvideo", "-pix_fmt", "pal8", folder / "palette.avi")
-    ffmpeg("-i", folder / "plain_image.png", "-pix_fmt", "yuv420p", folder / "plain_video.mp4")
-    with h5py.File(folder / "plain_array.h5", "w") as file:
-        file["array"] = np.ones(3)
-    database = FolderDatabase(tmp_path / "files")
-    assert served_from_format_1(database, None, tmp_path / "cache") == [
-        "a/plain_array",
-        "a/plain_image",
-        "a/plain_video",
-    ]
-    monkeypatch.setattr(image_errata, "was_misread", None)
-    assert len(list(BioGenerator(database, database.objects(), cache=tmp_path / "cache")())) == 5, "it is examined once"
-
-
-def test_of_format_1_a_video_with_boxes_by_size_is_built_again(tmp_path):
-    make_videos(tmp_path / "videos", [2, 2], identities=1)
-    write_json(tmp_path / "notes/id0/v000.json", {"0": box(0, 0, 9, 9), "1": {"topleft": [0, 0], "size": [9, 9]}})
-    write_json(tmp_path / "notes/id0/v001.json", {"0": box(0, 0, 9, 9)})
-    database = FolderDatabase(tmp_path / "videos", tmp_path / "notes")
-    assert served_from_format_1(database, LoadVideo(crop=AnnotationCrop()), tmp_path / "cache") == ["id0/v001"]
 
 
 def test_one_generator_notices_a_replaced_file_and_a_deleted_cache_between_epochs(tmp_path):

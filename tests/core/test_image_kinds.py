@@ -19,8 +19,6 @@ from PIL import Image, features
 from PIL.TiffImagePlugin import AppendingTiffWriter
 
 from bob.bio.generator import BioGenerator, LoadError, LoadImage, LoadVideo
-from bob.bio.generator._media.image_errata import was_misread
-from bob.bio.generator._storage.sources import as_blob
 
 NOISE = np.random.default_rng(0).integers(0, 65536, (40, 56, 4), dtype=np.uint16)
 NOISE_8 = (NOISE[:, :, :3] >> 8).astype(np.uint8)
@@ -61,7 +59,6 @@ def test_twelve_bit_netpbm_keeps_its_values(variant):
     assert load(file).dtype == np.uint16
     assert np.array_equal(load(file), values)
     assert np.array_equal(load(file, color="gray" if values.ndim == 2 else "rgb"), np.rint(values / 4095 * 255))
-    assert was_misread(as_blob(file), None, True) and not was_misread(as_blob(file), "rgb", True)
     with pytest.raises(LoadError, match="cut off"):
         load(file[:-40])
 
@@ -86,7 +83,6 @@ def test_sixteen_bit_tiff_in_every_layout(channels, is_planar, packing, blocks, 
     assert np.array_equal(load(file, upright=False), want)
     assert np.array_equal(load(file), want[::-1, ::-1])
     assert np.array_equal(load(file, color="gray" if channels == 2 else "rgb"), want[::-1, ::-1] >> 8)
-    assert was_misread(as_blob(file), None, True)
 
 
 @pytest.mark.parametrize("byte_order", "<>")
@@ -116,7 +112,6 @@ def test_color_gives_eight_bits_from_wide_types_or_says_why_not(dtype):
     assert load(file).dtype == dtype
     assert load(file, color="gray").dtype == np.uint8
     assert np.array_equal(load(file, color="gray"), gray)
-    assert was_misread(as_blob(file), "gray", True) and not was_misread(as_blob(file), None, True)
     with pytest.raises(LoadError, match=r"values run from 0 to 765, outside 0 to 255. Leave color unset"):
         load(encode(gray.astype(dtype) * 3, "TIFF"), color="rgb")
 
@@ -125,7 +120,6 @@ def test_white_stays_white_in_deep_jpeg_2000(ffmpeg, tmp_path):
     (raw := tmp_path / "white.raw").write_bytes(b"\xff" * (32 * 32 * 6))
     ffmpeg("-f", "rawvideo", "-pix_fmt", "rgb48le", "-s", "32x32", "-i", raw, "-c:v", "libopenjpeg", tmp_path / "a.jp2")
     assert load(tmp_path / "a.jp2", color="rgb").min() == 255
-    assert was_misread(as_blob(str(tmp_path / "a.jp2")), "rgb", True)
 
 
 def test_depth_dropped_from_grey_warns_once():
@@ -145,8 +139,6 @@ def test_a_tiff_turns_as_a_png_does(orientation, compression):
     file = encode(NOISE_8, "TIFF", exif=exif_with(orientation), compression=compression)
     assert np.array_equal(load(file, upright=False), NOISE_8)
     assert np.array_equal(load(file), load(encode(NOISE_8, "PNG", exif=exif_with(orientation))))
-    assert was_misread(as_blob(file), None, False) == (orientation != 1)
-    assert not was_misread(as_blob(file), None, True)
 
 
 def test_a_tiff_turns_by_xmp_only_if_asked():
@@ -191,7 +183,6 @@ def test_the_previews_of_a_photo_are_no_pages():
     for file in (pages(preview, photo), encode(NOISE_8, "TIFF", tiffinfo={50706: b"\1\4\0\0"})):
         with pytest.raises(LoadError, match=r"camera raw.*preview.*rawpy"):
             load(file)
-        assert was_misread(as_blob(file), "rgb", True)
 
 
 def _after_first_scan(file, stray):
@@ -215,13 +206,11 @@ def test_a_jpeg_that_lacks_data_is_refused_whatever_else_is_odd(mode, options, o
     plain = encode(NOISE_8, "JPEG", mode, **options)
     odd = ODDITIES[oddity](plain)
     assert np.array_equal(load(odd), load(plain))
-    assert not was_misread(as_blob(odd), None, True)
     last_scan = odd.rindex(b"\xff\xda")
     for ending in (b"", b"\xff\xd9"):
         short = odd[: (last_scan + len(odd)) // 2] + ending
         with pytest.raises(LoadError, match="cut off or damaged"):
             load(short)
-        assert was_misread(as_blob(short), None, True)
 
 
 def test_a_jpeg_inside_a_tiff_that_lacks_data_is_refused():
@@ -357,23 +346,6 @@ def test_files_that_are_no_images_are_named(tmp_path):
             with pytest.raises(LoadError, match=f"it is {words}") as caught:
                 BioGenerator(None, [tmp_path / name], load_data, multiple_samples=multiple_samples)
             assert "damaged" not in str(caught.value)
-
-
-def test_ordinary_images_were_not_misread():
-    for format in ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000"):
-        for color in (None, "gray"):
-            assert not was_misread(as_blob(encode(NOISE_8, format)), color, False), format
-    for format in ("PNG", "TIFF", "JPEG2000"):
-        for color in (None, "gray"):
-            assert not was_misread(as_blob(encode(NOISE[:, :, 0], format)), color, False), format
-
-
-@pytest.mark.parametrize("name", ["a.png", "a.ppm", "a.tif"])
-def test_deep_colour_was_misread_only_at_full_depth(ffmpeg, tmp_path, name):
-    layout = "rgb48le" if name == "a.tif" else "rgb48be"
-    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=64x48", "-frames:v", 1, "-pix_fmt", layout, tmp_path / name)
-    assert was_misread(as_blob(str(tmp_path / name)), None, True)
-    assert not was_misread(as_blob(str(tmp_path / name)), "rgb", True)
 
 
 @pytest.mark.parametrize("loader", [LoadImage, LoadVideo])

@@ -13,8 +13,6 @@ from PIL import Image
 from bob.bio.generator import Box, LoadError, LoadImage, decode_video
 from bob.bio.generator._base.notices import warn_once
 from bob.bio.generator._media import handle
-from bob.bio.generator._media.video_errata import was_misread
-from bob.bio.generator._storage.sources import as_blob
 
 OPEN_GOP = {"x264-params": "open-gop=1:keyint=12:bframes=3:b-adapt=0:scenecut=0:repeat-headers=1"}
 REFRESH = {"x264-params": "intra-refresh=1:keyint=12:bframes=0:scenecut=0:repeat-headers=1"}
@@ -65,7 +63,6 @@ def test_a_palette_in_the_header(convert, container):
     path = convert(f"v.{container}", "-c:v rawvideo -pix_fmt pal8")
     assert numbers(reference(path)) == list(range(24))
     check_each_frame_alone(path, reference(path))
-    assert was_misread(as_blob(str(path)))
 
 
 def test_a_palette_that_changes_holds_after_a_seek(convert):
@@ -94,14 +91,12 @@ def test_codec_parameters_that_come_with_the_first_packet(tmp_path):
     length = 11 + int.from_bytes(outdated[start + 1 : start + 4], "big") + 4
     path.write_bytes(content[:at] + outdated[start : start + length] + content[at:])
     check_each_frame_alone(path, expected)
-    assert was_misread(as_blob(str(path)))
 
 
 @pytest.mark.parametrize("container", ["mp4", "ts"])
 def test_an_orientation_inside_the_stream_holds_for_every_frame(convert, container):
     path = convert(f"v.{container}", "-c copy -bsf:v h264_metadata=display_orientation=insert:rotate=90")
     check_each_frame_alone(path, np.rot90(decode_video(path, upright=False), 1, (2, 3)))
-    assert was_misread(as_blob(str(path)))
 
 
 def test_a_tiled_photo_is_not_taken_for_its_first_tile(tmp_path):
@@ -132,7 +127,6 @@ def test_a_tiled_photo_is_not_taken_for_its_first_tile(tmp_path):
 
     photo = header(len(header(0)) + 8) + mp4_box(b"mdat", grid, data, data)
     assert np.array_equal(decode_video(photo), [LoadImage(color="rgb", source=lambda _: photo)(None, "photo")])
-    assert was_misread(as_blob(photo))
 
 
 @pytest.mark.parametrize(("pixel_format", "count"), [("gray16le", 1), ("gray10le", 1), ("gray", 0), ("yuv420p10le", 0)])
@@ -166,7 +160,6 @@ def test_a_copy_cut_where_there_is_no_idr_frame(ffmpeg, tmp_path, container, opt
     assert count >= 36
     check_each_frame_alone(path, reference(whole)[-count:])
     # With intra refresh, the first packets give no frame.
-    assert was_misread(as_blob(str(path))) == (options is REFRESH)
 
 
 def test_a_cut_open_gop_still_seeks_and_reports_damage(ffmpeg, tmp_path, monkeypatch):
@@ -320,13 +313,11 @@ def test_a_cut_inside_a_frame_is_noticed(convert, kind):
     path = convert("v.bin", CUT_KINDS[kind], live=kind.startswith("live"))
     content = path.read_bytes()
     assert len(decode_video(content)) == len(reference(path)) >= 3
-    assert not was_misread(as_blob(content))
     placed = [packet for packet in video_packets(path) if packet[0] is not None]
     for position, size in (placed[len(placed) * 2 // 3], placed[-1]):
         cut = content[: position + size // 2]
         with pytest.raises(LoadError, match="cut off"):
             decode_video(cut, [0])
-        assert was_misread(as_blob(cut))
 
 
 def test_a_cut_between_the_boxes_of_a_fragmented_mp4(convert):
@@ -335,7 +326,6 @@ def test_a_cut_between_the_boxes_of_a_fragmented_mp4(convert):
     for cut in (plain[: last_fragment + 6], plain[:last_data], indexed[: indexed.rindex(b"moof") - 4]):
         with pytest.raises(LoadError, match="cut off"):
             decode_video(cut)
-        assert was_misread(as_blob(cut))
     assert len(decode_video(plain + b"\n")) == len(decode_video(plain[:-3])) == 24
 
 
@@ -361,13 +351,3 @@ def test_a_photo_with_a_second_view_is_one_frame(tmp_path):
     first, second = (Image.fromarray(picture(number)) for number in range(2))
     first.save(tmp_path / "v.jpg", "MPO", save_all=True, append_images=[second])
     assert np.array_equal(decode_video(tmp_path / "v.jpg"), [LoadImage()(None, tmp_path / "v.jpg")])
-
-
-def test_cached_frames_of_ordinary_videos_are_kept(tmp_path, monkeypatch):
-    paths = [write_numbered(tmp_path / f"v.{container}", 9) for container in ("mp4", "mkv", "avi", "ts", "flv", "nut")]
-    monkeypatch.setattr(handle.Handle, "decode", None)
-    assert not any(was_misread(as_blob(str(path))) for path in paths)
-
-
-def test_cached_frames_of_real_videos_are_kept(samples):
-    assert [path.name for path in (samples / "videos").iterdir() if was_misread(as_blob(str(path)))] == []

@@ -1,21 +1,16 @@
 """Decides whether an entry holds what its file would load now, where the fingerprint cannot tell."""
 
 import collections
-import contextlib
-import functools
 import warnings
 from pathlib import Path
 
 from .._base.nested import copy_arrays, same_data
 from .._catalog.origin import Item
-from .._readers.protocol import Cursor, Epoch, Reader, Record, digest
-from .._storage.index_folder import IndexTable
+from .._readers.protocol import Cursor, Epoch, Reader, Record
 from .cursors import StoredCursor
 from .store import Entry
 
 _FILES_TO_COMPARE = 3
-# Raise this when another kind of wrong entry becomes known, so that all entries of format 1 are examined again.
-_ERRATA_REVISION = 1
 
 
 class Trust:
@@ -31,15 +26,12 @@ class Trust:
         self._rejected_runs: set[str] = set()
         self._warnings: set[str] = set()
 
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_sound_in_format_1"}
-
     def is_rejected(self, entry: Entry) -> bool:
         return entry.segment.run in self._rejected_runs
 
     def accepts(self, entry: Entry, item: Item) -> bool:
         run = entry.segment.run
-        if entry.segment.version == 1 and self._is_wrong_in_format_1(entry, item):
+        if entry.segment.version == 1:
             return False
         if self._comparisons[run] >= _FILES_TO_COMPARE or not self._reader.runs_users_code(item):
             return True
@@ -91,22 +83,6 @@ class Trust:
         with self._reader.open(item, Epoch()) as cursor:
             count = cursor.count
             return count, _some_records(cursor, count)
-
-    def _is_wrong_in_format_1(self, entry: Entry, item: Item) -> bool:
-        """Finding out means reading the file, so the index folder remembers the sound ones."""
-        key = digest([self._recipe, entry.row.digest.hex()], 16)
-        if self._sound_in_format_1.find(key) is not None:
-            return False
-        # A file that cannot be read now, for instance on a machine that has only the cache, keeps its entry.
-        with contextlib.suppress(OSError):
-            if self._reader.is_wrong_in_format_1(item):
-                return True
-            self._sound_in_format_1.add(key)
-        return False
-
-    @functools.cached_property
-    def _sound_in_format_1(self) -> IndexTable:
-        return IndexTable(f"sound-entries-{_ERRATA_REVISION}", 0)
 
     def _warn(self, message: str, detail: str = "") -> None:
         if message not in self._warnings:

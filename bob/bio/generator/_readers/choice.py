@@ -16,7 +16,6 @@ from .audio import AudioReader, LoadAudio
 from .audio_files import AudioFiles, some_files
 from .callables import CallableReader, ListedCursor
 from .cursors import stack
-from .errata import own_jpeg_was_misread
 from .image import ImageReader, LoadImage
 from .loader import BaseLoader, own_pixels, still_image
 from .protocol import Cursor, Epoch, OneRecord, Reader
@@ -97,12 +96,6 @@ class DefaultReader(Reader):
 
     def decodes_itself(self, item: Item) -> bool:
         return item.origin.direct
-
-    def is_wrong_in_format_1(self, item: Item) -> bool:
-        reader = self._reader_of(item)
-        if reader is self._own:
-            return own_jpeg_was_misread(item)
-        return item.origin.kind != "array" and reader.is_wrong_in_format_1(item)
 
     def recipe(self) -> Any:
         return {"class": "default"}

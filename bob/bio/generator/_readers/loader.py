@@ -21,7 +21,6 @@ from .._storage.blob import Blob, FileBlob
 from .._storage.sources import as_blob
 from . import crop_annotations
 from .crops import AnnotationCrop, check_output_size
-from .errata import crop_was_wrong, file_was_misread, own_jpeg_was_misread
 from .protocol import Epoch, Reader, running_call
 
 
@@ -170,15 +169,6 @@ class LoaderReader(BaseLoaderReader):
             crop_annotations.path_for(self._loader.crop, item) if self._follows_annotations else None,
         ]
         return [path for path in paths if path]
-
-    def is_wrong_in_format_1(self, item: Item) -> bool:
-        loader = self._loader
-        blob = self.blob_of(item)
-        if blob is None:
-            is_misread = own_jpeg_was_misread(item)
-        else:
-            is_misread = file_was_misread(blob, self.reads_videos, loader.color, self._is_upright(item))
-        return is_misread or (isinstance(loader.crop, AnnotationCrop) and crop_was_wrong(self, item, loader.crop))
 
     @property
     def _follows_annotations(self) -> bool:

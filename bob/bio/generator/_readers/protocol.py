@@ -169,10 +169,6 @@ class Reader(abc.ABC):
         """The local files that the records are made from."""
         return [item.origin.path] if item.origin.path else []
 
-    def is_wrong_in_format_1(self, item: Item) -> bool:
-        """Whether a cache of format 1 may hold wrong records for `item`."""
-        return False
-
     def varies_in_length(self, item: Item) -> bool:
         """Whether a record's first axis is time."""
         return False
