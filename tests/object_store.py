@@ -30,6 +30,7 @@ class Relay(http.server.ThreadingHTTPServer):
         # No request is answered before so many are under way at once, or else before ten seconds have passed.
         self.crowd, self.is_crowded = 1, threading.Event()
         self.requests, self.bytes_sent, self.under_way, self.most_under_way = [], 0, 0, 0
+        self.header_names = set()
 
     def handle_error(self, *_):
         """Clients hang up when a pass is stopped."""
@@ -53,6 +54,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         relay = self.server
         with relay.lock:
             relay.requests.append((self.command, self.path))
+            relay.header_names.update(map(str.lower, self.headers))
             relay.under_way += 1
             relay.most_under_way = max(relay.most_under_way, relay.under_way)
             fault = relay.fault(self.path) if self.command == "GET" else None

@@ -99,9 +99,7 @@ def build(name, change_loader=lambda loader: loader, **options):
 
 def summary(records):
     """Each record's key, label and a digest of its data."""
-    return [
-        [key.decode(), int(label), hashlib.sha256(data.tobytes()).hexdigest()[:8]] for data, label, key in records
-    ]
+    return [[key.decode(), int(label), hashlib.sha256(data.tobytes()).hexdigest()[:8]] for data, label, key in records]
 
 
 def stored(name):

@@ -16,6 +16,7 @@ from archives import comparable, contents_of, generator_of, png, stream_of, writ
 from bob.bio.generator import (
     Balanced,
     BioGenerator,
+    BioGeneratorError,
     FolderDatabase,
     LabelMap,
     LoadError,
@@ -143,25 +144,11 @@ def test_a_wrapper_folder_is_no_identity(tmp_path, kind, caplog):
     path = packed(tmp_path, kind, {f"set/v1/{name}": data for name, data in FACES.items()} | {"README": b"!"})
     explicit = listed(FolderDatabase(f"{path}/set/v1/"))
     assert (explicit[0], caplog.text) == (("a/0.png", "a"), "")
-    for _ in range(2):
-        caplog.clear()
-        assert listed(FolderDatabase(path)) == explicit
-        assert "set/v1, so that is taken as the root" in caplog.text
+    assert listed(FolderDatabase(path)) == listed(FolderDatabase(path)) == explicit
     with pytest.raises(FileNotFoundError, match=r"no folder train\. Check root\. Its folders are set"):
         FolderDatabase(path / "train")
     with pytest.raises(ValueError, match=r"flat, such as 0\.png, so that would be their only identity"):
         FolderDatabase(packed(tmp_path, kind, {"flat/0.png": png(0), "flat/1.png": png(1)}))
-
-
-def test_a_wrapper_that_stays_the_only_identity_is_named(tmp_path, caplog):
-    wrapped = {f"set/{name}": data for name, data in FACES.items()}
-    for root in (write_folder(tmp_path / "out", wrapped), write_zip(tmp_path / "a.zip", wrapped | {"cover.png": b""})):
-        caplog.clear()
-        assert {identity for _, identity in listed(FolderDatabase(root))} == {"set"}
-        assert f"lie in {root}/set, so 'set' is the only identity" in caplog.text
-        caplog.clear()
-        assert len({identity for _, identity in listed(FolderDatabase(root / "set"))}) == 3
-        assert not caplog.text
 
 
 def test_a_manifest_finds_a_name_however_its_accent_is_stored(tmp_path):
@@ -240,8 +227,8 @@ def test_a_tar_is_scanned_once_and_the_index_never_misleads(tmp_path, monkeypatc
 
     old, status = FolderDatabase(path), path.stat()
     write_tar(path, dict(reversed(FACES.items())))
-    with pytest.raises(LoadError, match="has changed since it was listed"):
-        stream_of(old)
+    with pytest.raises(BioGeneratorError, match=r"^\S+ has changed since it was listed"):
+        stream_of(old, on_error="skip")
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     database = FolderDatabase(path)
     shutil.rmtree(index_folder)
@@ -251,7 +238,7 @@ def test_a_tar_is_scanned_once_and_the_index_never_misleads(tmp_path, monkeypatc
         assert stream_of(FolderDatabase(path)) == expected
 
 
-def test_what_the_real_programs_write(tmp_path, caplog):
+def test_what_the_real_programs_write(tmp_path):
     folder = write_folder(tmp_path / "folder", FACES | {f"a/{'long' * 40}.png": png(99)})
     os.link(folder / "a/0.png", folder / "é/hard.png")
     (folder / "é/soft.png").symlink_to("../a/1.png")
@@ -259,8 +246,9 @@ def test_what_the_real_programs_write(tmp_path, caplog):
     (folder / "gone").symlink_to("/nowhere")
     for tar_format in ("gnu", "pax"):
         subprocess.run(["tar", f"--format={tar_format}", "-cf", tmp_path / "real.tar", "."], cwd=folder, check=True)
-        assert stream_of(FolderDatabase(tmp_path / "real.tar")) == expected
-    assert "Left out 1 links" in caplog.text
+        assert stream_of(FolderDatabase(tmp_path / "real.tar", ignore="gone")) == expected
+    with pytest.raises(ValueError, match="lead nowhere, such as gone"):
+        FolderDatabase(tmp_path / "real.tar")
     # The zip programs of macOS and Linux do not mark their names as UTF-8, and some of Windows write backslashes.
     marked = write_zip(tmp_path / "marked.zip", {"XX\\1.png": png(1), "b\\1.png": png(2)})
     marked.write_bytes(marked.read_bytes().replace(b"XX\\1", "é\\1".encode()))

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from media import damage_frame, make_images, make_videos
 from streams import exact, frames_of, unbatched
 
-from bob.bio.generator import BioGenerator, Cache, LoadImage, LoadVideo
+from bob.bio.generator import BioGenerator, BioGeneratorError, Cache, LoadImage, LoadVideo
 from bob.bio.generator._cache import store
 from bob.bio.generator._cli.main import generator
 
@@ -54,19 +54,39 @@ def test_a_cache_is_kept_with_a_warning_where_no_comparison_is_possible(tmp_path
     values(lambda *_: 1, tmp_path)
     with pytest.warns(UserWarning, match="used unchecked.*ZeroDivisionError"):
         assert values(lambda *_: 1 / 0, tmp_path) == [1] * 8
-    with pytest.warns(UserWarning, match="other data each time.*transform"):
-        assert values(lambda *_, numbers=itertools.count(5): next(numbers), tmp_path) == [1] * 8  # noqa: B008
+    with pytest.raises(BioGeneratorError, match=r"other data each time.*transform"):
+        values(lambda *_, numbers=itertools.count(5): next(numbers), tmp_path)  # noqa: B008
 
 
-def test_a_random_loader_inside_a_load_data_gets_a_warning(videos, tmp_path):
+def test_a_random_loader_inside_a_load_data_is_frozen_only_on_request(videos, tmp_path):
     random = LoadVideo(selection_style="random", max_number_of_frames=1)
-    streams = []
-    for epoch in (3, 0):
-        with pytest.warns(UserWarning, match="keeps the first draw"):
-            gen = frames_of(videos, load_data=lambda *arguments: random(*arguments), cache=Cache(tmp_path, "1"))
-            gen.set_epoch(epoch)
-            streams.append(exact(gen()))
-    assert streams[0] == streams[1]
+
+    def stream(epoch, **options):
+        cache = Cache(tmp_path, "1", **options)
+        gen = frames_of(videos, load_data=lambda *arguments: random(*arguments), cache=cache, on_error="skip")
+        gen.set_epoch(epoch)
+        return exact(gen())
+
+    with pytest.raises(BioGeneratorError, match="allow_random=True"):
+        stream(0)
+    assert not list(tmp_path.iterdir())
+    assert stream(3, allow_random=True) == stream(0, allow_random=True)
+    with pytest.raises(BioGeneratorError, match="allow_random=True"):
+        stream(0)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("multiple_samples", [False, True])
+def test_a_load_data_that_sometimes_flips_is_not_frozen(tmp_path, seed, multiple_samples):
+    rng = np.random.default_rng(seed)
+
+    def load(database, file):
+        data = np.arange(6)[:: rng.choice([1, -1])]
+        return iter(data) if multiple_samples else data
+
+    gen = BioGenerator(None, list(map(str, range(20))), load, None, multiple_samples, cache=Cache(tmp_path, "1"))
+    with pytest.raises(BioGeneratorError, match="other data each time"):
+        list(gen())
 
 
 def test_dicts_whose_names_come_in_another_order_keep_their_values(tmp_path):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from media import make_images
 
-from bob.bio.generator import BioGenerator, BioGeneratorError, FolderDatabase, LabelMap, ManifestDatabase
+from bob.bio.generator import BioGenerator, FolderDatabase, ManifestDatabase
 from bob.bio.generator._catalog import clashes
-from bob.bio.generator._catalog.clashes import warn_of_shared_keys
+from bob.bio.generator._catalog.clashes import refuse_shared_keys
 
 
 @pytest.fixture
@@ -19,23 +19,12 @@ def two(tmp_path):
     return FolderDatabase(tmp_path / "one"), FolderDatabase(tmp_path / "two")
 
 
-def test_the_warning_names_both_files(two):
-    with pytest.warns(UserWarning, match=r"'id0/i000' is both .*one/id0/i000.png.*two/id0/i000.png.*keys: 3") as caught:
-        warn_of_shared_keys(two[0], two[0].objects() + two[1].objects())
-    assert len(caught) == 1
+def test_the_error_names_both_files(two):
+    with pytest.raises(ValueError, match=r"'id0/i000' is both .*one/id0/i000.png.*two/id0/i000.png.*keys: 3"):
+        BioGenerator(two[0], two[0].objects() + two[1].objects())
 
 
-@pytest.mark.filterwarnings("ignore:Different files have the same key")
-def test_what_the_warning_says_is_true(two):
-    files = [database.objects()[0] for database in two]
-    gen = BioGenerator(None, files, None, LabelMap.fit(files), transform=lambda data, rng: rng.random())
-    (first_draw, first_label, key), (second_draw, second_label, _) = gen()
-    assert (first_draw, first_label) == (second_draw, second_label)
-    with pytest.raises(BioGeneratorError, match="Several files have one key"):
-        gen.lookup(key)
-
-
-def test_a_file_that_is_listed_twice_is_no_clash(two, tmp_path, recwarn):
+def test_a_file_that_is_listed_twice_is_no_clash(two, tmp_path):
     files = two[0].objects()
     (tmp_path / "m.csv").write_text("path,subject_id\nid0/i000.png,other\n")
     for again in (
@@ -44,26 +33,24 @@ def test_a_file_that_is_listed_twice_is_no_clash(two, tmp_path, recwarn):
         FolderDatabase(tmp_path / "one").objects(),
         ManifestDatabase(tmp_path / "m.csv", tmp_path / "one").objects(),
     ):
-        warn_of_shared_keys(two[0], files + again)
-    warn_of_shared_keys(None, files[:1] + two[1].objects()[1:])
-    warn_of_shared_keys(None, ["a.png", "a.png"])
-    warn_of_shared_keys(None, [])
-    assert not recwarn
+        assert len(list(BioGenerator(two[0], files + again)())) == len(files) + len(again)
+    refuse_shared_keys(None, files[:1] + two[1].objects()[1:])
+    refuse_shared_keys(None, ["a.png", "a.png"])
+    refuse_shared_keys(None, [])
 
 
-def test_samples_without_a_path_are_told_apart_by_their_data(recwarn):
+def test_samples_without_a_path_are_told_apart_by_their_data():
     def sample(value):
         return SimpleNamespace(key="k", data=np.full(3, value))
 
-    warn_of_shared_keys(None, [sample(1), sample(1)])
-    assert not recwarn
-    with pytest.warns(UserWarning, match="same key: 'k'"):
-        warn_of_shared_keys(None, [sample(1), sample(2)])
+    refuse_shared_keys(None, [sample(1), sample(1)])
+    with pytest.raises(ValueError, match="same key: 'k'"):
+        refuse_shared_keys(None, [sample(1), sample(2)])
 
 
 def test_the_keys_of_one_database_are_never_made(two, monkeypatch):
     made = []
     monkeypatch.setattr(clashes, "key_of", made.append)
-    warn_of_shared_keys(two[0], two[0].objects() * 2)
-    warn_of_shared_keys(None, [SimpleNamespace(key=number) for number in range(9)])
+    refuse_shared_keys(two[0], two[0].objects() * 2)
+    refuse_shared_keys(None, [SimpleNamespace(key=number) for number in range(9)])
     assert not made

@@ -7,7 +7,6 @@ import pytest
 from PIL import Image
 
 from bob.bio.generator import BioGenerator, FolderDatabase, LabelMap, LoadError, ManifestDatabase
-from bob.bio.generator._base.kinds import KINDS, NEWER_EXTENSIONS
 
 CLEAN = "path,subject_id,light\na/1.png,007,dim\nb/é 2.mp4,10,bright\n"
 EXPECTED = [("a/1.png", "007", "dim"), ("b/é 2.mp4", "10", "bright")]
@@ -24,16 +23,17 @@ def manifest(tmp_path, text, **options):
     return ManifestDatabase(tmp_path / "m.csv", **options)
 
 
-def test_a_folder_lists_media_and_passes_over_the_rest(tmp_path, caplog):
+def test_a_folder_lists_media_and_passes_over_the_rest(tmp_path):
     touch(tmp_path, "b/x/y/1.2.MP4", "a/2.jpg", "a/1.npy", "a/.DS_Store", "a/._2.jpg", "a/Thumbs.db", "README")
     touch(tmp_path, "a/README.txt", ".git/a.png", "__MACOSX/a/2.jpg", "stray.png")
     (tmp_path / "a/loop").symlink_to(tmp_path)
-    database = FolderDatabase(tmp_path)
+    with pytest.raises(ValueError, match=r"such as stray\.png, and so have no identity.*ignore='stray\.png'"):
+        FolderDatabase(tmp_path)
+    database = FolderDatabase(tmp_path, ignore="stray.png")
     files = database.objects()
     assert [(file.path, file.client_id) for file in files] == [("a/1", "a"), ("a/2", "a"), ("b/x/y/1.2", "b")]
     assert files[2].make_path(database.original_directory, database.original_extension) == f"{tmp_path}/b/x/y/1.2.MP4"
     assert (files[2].make_path("", ""), files[2].make_path("out", ".h5")) == ("b/x/y/1.2", "out/b/x/y/1.2.h5")
-    assert "stray.png" in caplog.text
     files.clear()
     assert len(pickle.loads(pickle.dumps(database)).objects()) == 3
 
@@ -45,7 +45,6 @@ def keys(database):
 def test_a_folder_lists_the_extensions_that_it_is_given(tmp_path):
     touch(tmp_path, "a/1.jpg", "a/2.HEIC", "a/3.heif", "a/4.hif", "a/5.avif", "a/6.wsq", "a/7.PNG", "a/8.nii.gz")
     assert keys(FolderDatabase(tmp_path)) == [f"a/{number}" for number in range(1, 8)]
-    assert keys(FolderDatabase(tmp_path, extensions=KINDS.keys() - NEWER_EXTENSIONS)) == ["a/1", "a/7"]
     for extensions in (["JPG", ".png"], ("jpg", "png"), ".jpg, .Png"):
         assert keys(FolderDatabase(tmp_path, extensions=extensions)) == ["a/1", "a/7"]
     (scan,) = FolderDatabase(tmp_path, extensions=["gz", "nii.gz"]).objects()
@@ -57,24 +56,25 @@ def test_a_folder_lists_the_extensions_that_it_is_given(tmp_path):
             FolderDatabase(tmp_path, extensions=extensions)
 
 
-def test_broken_links_do_not_stop_a_listing(tmp_path, caplog):
+def test_no_broken_link_hides_files(tmp_path):
     touch(tmp_path, "a/1.png")
     links = {".self": ".self", "self.png": "self.png", "x": "y", "y": "x", "gone.png": "nowhere", "in.png": "1.png/z"}
     for name, target in links.items():
         (tmp_path / "a" / name).symlink_to(target)
     (tmp_path / "b").symlink_to("unmounted/b")
-    database = FolderDatabase(tmp_path)
+    with pytest.raises(ValueError, match="4 of the links"):
+        FolderDatabase(tmp_path)
+    database = FolderDatabase(tmp_path, ignore=["self.*", "a/[xy]", "b"])
     assert keys(database) == ["a/1", "a/gone", "a/in"]
-    assert "Left out 4 links" in caplog.text
     with pytest.raises(LoadError, match="a link to nowhere, which is missing"):
         BioGenerator(database, database.objects()[1:2])
 
 
 @pytest.mark.parametrize("annotation_file", ["a.json", "a.heic.json"])
-def test_a_manifests_row_keeps_a_newer_extension_in_its_key(tmp_path, annotation_file):
+def test_a_manifests_key_has_no_extension(tmp_path, annotation_file):
     (tmp_path / annotation_file).write_text('{"reye": [1, 2]}')
     database = manifest(tmp_path, "path,subject_id\na.heic,1\nb.WSQ,1\nc.jpg,1\n", annotations=tmp_path)
-    assert keys(database) == ["a.heic", "b.WSQ", "c"]
+    assert keys(database) == ["a", "b", "c"]
     assert [file.path for file in pickle.loads(pickle.dumps(database.objects()))] == keys(database)
     assert list(map(database.annotations, database.objects())) == [{"reye": [1, 2]}, None, None]
 
@@ -160,11 +160,13 @@ def test_a_manifest_that_cannot_be_read_names_line_and_cause(tmp_path, text, mes
         manifest(tmp_path, text)
 
 
-def test_a_manifests_root_columns_and_repeats(tmp_path, caplog):
+def test_a_manifests_root_columns_and_repeats(tmp_path):
     touch(tmp_path, "data/x")
-    database = manifest(tmp_path, CLEAN + "a/1.png,007,dim\n", root=tmp_path / "data")
+    with pytest.raises(ValueError, match=r"a/1\.png twice, in lines 2 and 4"):
+        manifest(tmp_path, CLEAN + "./a//1.png,007,dim\n")
+    database = manifest(tmp_path, CLEAN + "a/1.png,007,dim\n", root=tmp_path / "data", allow_repeats=True)
     assert database.original_directory == str(tmp_path / "data")
-    assert "a/1.png twice, in lines 2 and 4" in caplog.text
+    assert keys(database).count("a/1") == 2
     assert pickle.loads(pickle.dumps(database.objects()))[0].subject_id == "007"
     assert not hasattr(database.objects()[0], "gender")
 

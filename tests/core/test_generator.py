@@ -1,5 +1,6 @@
 """The classic contract, and the plain options."""
 
+import decimal
 import itertools
 import logging
 import pickle
@@ -87,17 +88,16 @@ def test_a_subclass_overrides_labels_and_keys_and_passes_keywords_on():
     assert [record[1:] for record in gen()] == [(2, b"k0"), (3, b"k1")]
 
 
-def test_texts_that_become_one_label_warn():
-    with pytest.warns(UserWarning, match="'007' and '7' both become 7.*LabelMap"):
-        labels = list(classic(biofile_to_label=lambda file: ["007", "008", "007", "7"][file.number]).labels)
-    assert labels == [7, 8, 7, 7]
+def test_two_texts_never_become_one_label():
+    with pytest.raises(ValueError, match=r"'007' and '7'.*both become 7.*LabelMap"):
+        list(classic(biofile_to_label=lambda file: ["007", "008", "007", "7"][file.number]).labels)
 
 
-def test_a_dropped_fraction_warns_once():
-    gen = classic(biofile_to_label=lambda file: file.number + 0.5)
-    with pytest.warns(UserWarning, match="0.5 becomes 0") as caught:
-        assert [label for _, label, _ in gen()] == list(gen.labels) == [0, 1, 2, 3]
-    assert len(caught) == 1
+@pytest.mark.parametrize("number", [float, np.float32, np.array, decimal.Decimal])
+def test_no_label_loses_a_fraction(number):
+    assert [label for _, label, _ in classic(biofile_to_label=lambda file: number(file.number))()] == [0, 1, 2, 3]
+    with pytest.raises(ValueError, match=r"0\.5.*not a whole number"):
+        next(classic(biofile_to_label=lambda file: number(0.5))())
     with pytest.raises(ValueError, match=r"'é/0' is 's1'.*LabelMap"):
         next(classic(biofile_to_label=lambda file: "s1")())
 

@@ -45,7 +45,7 @@ def test_a_patterns_fields_become_attributes(root_of):
     ]
     assert LabelMap.fit(files, by="kind").classes == ["1", "3"]
     files = FolderDatabase(root, pattern="{group}/{}_{}_{}_{kind:d}", extensions="avi").objects()
-    assert [(file.client_id, file.group) for file in files] == [("Dev", "Dev"), ("Train", "Train")]
+    assert [(file.group, file.kind) for file in files] == [("Dev", "1"), ("Train", "3")]
     with pytest.raises(ValueError, match=r"Dev/cover\.png does not fit pattern=.*extensions="):
         FolderDatabase(root, pattern="{phone}_{session}_{subject_id}_{kind}")
 
@@ -63,11 +63,16 @@ def test_a_name_that_fits_in_two_ways_is_refused(root_of):
             FolderDatabase(root, pattern=pattern)
 
 
-def test_sound_is_listed_only_alone_or_by_name(root_of):
-    root = root_of(["x/a/1.wav", "x/b/1.flac", "y/a/1.wav", "y/b/1.mp4"])
+def test_only_a_sound_track_is_passed_over(root_of):
+    names = ["x/a/1.wav", "x/b/1.flac", "y/a/1.wav", "y/a/1.mp4", "y/b/1.mp4", "z/a/v/1.png", "z/a/v/sound.wav"]
+    root = root_of([*names, "covers/a/1.wav", "covers/a/1.jpg", "mixed/a/1.wav", "mixed/b/1.mp4"])
     assert [file.make_path() for file in FolderDatabase(root / "x").objects()] == ["a/1.wav", "b/1.flac"]
-    assert [file.make_path() for file in FolderDatabase(root / "y").objects()] == ["b/1.mp4"]
-    assert len(FolderDatabase(root / "y", extensions="wav mp4").objects()) == 2
+    assert [file.make_path() for file in FolderDatabase(root / "y").objects()] == ["a/1.mp4", "b/1.mp4"]
+    assert [file.key for file in FolderDatabase(root / "z", frame_folders=True).objects()] == ["a/v"]
+    for folder in ("covers", "mixed", "z"):
+        with pytest.raises(ValueError, match=r"both recordings .*extensions='\.wav'"):
+            FolderDatabase(root / folder)
+    assert len(FolderDatabase(root / "mixed", extensions="wav mp4").objects()) == 2
 
 
 def test_folders_of_frames(root_of, tmp_path):
@@ -119,10 +124,14 @@ def test_a_list_without_a_header(tmp_path, text, extension):
     assert rows == [(f"a/1{extension}", "28"), (f"b/2{extension}", "07")]
 
 
-def test_a_first_line_that_could_be_a_row_is_not_dropped_in_silence(tmp_path, caplog):
-    assert manifest(tmp_path, "x 1\na/1 2\nb/2 3\n", columns=["path", "subject"]) == [("a/1", "2"), ("b/2", "3")]
-    assert "line 1: it names no file" in caplog.text
-    assert manifest(tmp_path, "My list\nfile id\nx 1\ny 2\n", columns=["path", "subject"]) == [("x", "1"), ("y", "2")]
+def test_a_first_line_that_could_be_a_row_is_not_dropped_in_silence(tmp_path):
+    with pytest.raises(ValueError, match=r"line 1: .*'x' does not look like the other paths.*start it with #"):
+        manifest(tmp_path, "x 1\na/1 2\nb/2 3\n", columns=["path", "subject"])
+    assert manifest(tmp_path, "# x 1\na/1 2\nb/2 3\n", columns=["path", "subject"]) == [("a/1", "2"), ("b/2", "3")]
+    assert manifest(tmp_path, "My own list\nfile id\nx 1\ny 2\n", columns=["path", "subject"]) == [
+        ("x", "1"),
+        ("y", "2"),
+    ]
 
 
 def test_other_columns(tmp_path):
@@ -217,13 +226,20 @@ def test_shards_by_list_glob_and_braces(tmp_path):
         TarDatabase([*paths, paths[0]])
 
 
-def test_odd_shards(tmp_path, caplog):
+def test_odd_shards(tmp_path):
     twins = TarDatabase([shard(tmp_path / "a.tar", 0, 1), shard(tmp_path / "b.tar", 0, 1)])
     assert [file.path for file in twins.objects()] == ["a/0", "b/0"]
-    contents = {"1.mask.png": png(9), "1.png": png(1), "1.cls": b"1", "1.pyd": pickle.dumps(1), "2.cls": b"1"}
+    contents = {"1.mask.png": png(9), "1.png": png(1), "1.cls": b"1", "1.pyd": pickle.dumps(1), "README.md": b"!"}
     (file,) = TarDatabase(write_tar(tmp_path / "odd.tar", contents)).objects()
     assert (file.read_bytes(), hasattr(file, "pyd")) == (png(1), False)
-    assert "1.png is read" in caplog.text and "left out, such as 2" in caplog.text
+    (mask,) = TarDatabase(tmp_path / "odd.tar", extensions="mask.png").objects()
+    assert (mask.read_bytes(), mask.key) == (png(9), "1")
+    for more, problem in {"2.cls": "its sample 2 has no image", "1.wav": "its sample 1 has several files"}.items():
+        with pytest.raises(ValueError, match=rf"{problem}.*extensions='\.png'"):
+            TarDatabase(write_tar(tmp_path / "more.tar", contents | {more: b"1"}))
+        assert [file.read_bytes() for file in TarDatabase(tmp_path / "more.tar", extensions="png").objects()] == [
+            png(1)
+        ]
     with pytest.raises(ValueError, match=r"bad\.tar: its member 1\.json is not valid"):
         TarDatabase(write_tar(tmp_path / "bad.tar", {"1.png": png(1), "1.json": b"{"}))
     with pytest.raises(ValueError, match="compressed with gzip"):
@@ -236,8 +252,8 @@ def test_a_folder_of_shards_loses_none_in_silence(tmp_path, caplog):
     write_folder(tmp_path, dict.fromkeys(["0.tar.gz", "0.tar.md5", "._0.tar", "all.tar.sha256"], b"junk"))
     assert (len(TarDatabase(tmp_path).objects()), caplog.text) == (6, "")
     write_folder(tmp_path, {"more/2.tar": b""})
-    assert len(TarDatabase(tmp_path).objects()) == 6
-    assert f"left out, such as {tmp_path}/more/2.tar" in caplog.text
+    with pytest.raises(ValueError, match=f"in its folders, such as {tmp_path}/more/2.tar"):
+        TarDatabase(tmp_path)
     for name in ("3.tar.gz", "3.tgz", "3.tar.part"):
         (tmp_path / name).touch()
         with pytest.raises(ValueError, match=f"{name} is a shard that is compressed or unfinished"):
@@ -247,13 +263,12 @@ def test_a_folder_of_shards_loses_none_in_silence(tmp_path, caplog):
 
 
 def test_a_sample_with_no_clear_identity_gets_none(tmp_path, caplog):
-    identities = {"a": 1, "b": "1", "c": "", "d": None, "v.mp4_1": 2, "v.mp4_2": 3}
+    identities = {"a": 1, "b": "1", "c": "", "d": None, "v": 2}
     contents = {f"{name}.png": png(1) for name in identities}
     contents |= {f"{name}.json": json.dumps({"who": who, "age": 9}).encode() for name, who in identities.items()}
-    path = write_tar(tmp_path / "0.tar", contents)
+    path = write_tar(tmp_path / "0.tar", contents | {"v.other.json": b'{"who": 3}'})
     files = TarDatabase(path, identity="who").objects()
     assert [(file.client_id, file.age) for file in files] == [("1", 9), ("1", 9), (None, 9), (None, 9), (None, 9)]
-    assert f"of v in {path} disagree on 'who'" in caplog.text
     assert (
         f"'who' is missing or empty in 3 of the samples, so they have no identity. The first is {path}/c" in caplog.text
     )

@@ -17,10 +17,12 @@ from bob.bio.generator import (
     LoadVideo,
     ManifestDatabase,
     RecordIODatabase,
+    ServerError,
     Shard,
     TarDatabase,
 )
-from bob.bio.generator._storage import remote, server
+from bob.bio.generator._storage import remote, retrying, server
+from bob.bio.generator._storage.urls import Url
 from bob.bio.generator.torch import BioIterableDataset
 
 FACES = {f"s{number % 3}/{number:02} é#%.png": png(number) for number in range(48)}
@@ -51,7 +53,8 @@ def filled(local):
         settings = {"AWS_ENDPOINT_URL": relay.url, "AWS_EC2_METADATA_DISABLED": "true", "AWS_MAX_ATTEMPTS": "1"}
         for name, value in (CREDENTIALS | settings).items():
             patch.setenv(name, value)
-        patch.setattr(server, "_PAUSES_BEFORE_TRIES", (0, 0, 0, 0))
+        for name in ("_PAUSES", "_PAUSES_AT_FIRST"):
+            patch.setattr(retrying, name, (0, 0, 0))
         for name, content in contents_of(local).items():
             relay.put("/data/" + urllib.parse.quote(name), content)
         yield relay
@@ -134,10 +137,10 @@ def test_the_configuration_of_fsspec_comes_before_the_environment(store, local, 
 
 
 def test_an_endpoint_that_the_client_is_told_to_ignore_is_not_passed_to_it(store, monkeypatch):
-    assert server.Server("s3://data").file_system.endpoint_url == store.url
+    assert server.Server(Url.of("s3://data")).file_system.endpoint_url == store.url
     monkeypatch.setenv("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "true")
     # Making a server sends no request.
-    assert server.Server("s3://data").file_system.endpoint_url is None
+    assert server.Server(Url.of("s3://data")).file_system.endpoint_url is None
 
 
 @pytest.mark.parametrize("root", ["clips", "clips.tar"])
@@ -168,8 +171,8 @@ def test_an_archive_is_read_by_ranges_and_listed_once(store, tmp_path):
     database = FolderDatabase("s3://data/large.zip")
     assert store.bytes_sent <= 512
     store.put("/data/large.zip", write_zip(path, {"a/1.png": png(3), "b/1.png": png(4)}).read_bytes())
-    with pytest.raises(LoadError):
-        stream_of(database)
+    with pytest.raises(ServerError, match="has changed since it was listed"):
+        stream_of(database, on_error="skip")
     assert [data[0] for _, data, _, _ in stream_of(FolderDatabase("s3://data/large.zip"))] == [3, 4]
 
 
@@ -201,18 +204,46 @@ def test_a_store_that_refuses_signed_urls_is_read_all_the_same(store, local):
     server._client.cache_clear()
 
 
-def test_a_request_that_keeps_failing_is_a_load_error(store):
-    database = listing(f"{store.url}/data/faces")
-    store.fault = lambda path: 503 if "/07" in path else 404 if "/08" in path else None
-    with pytest.raises(LoadError, match=r"'s1/07 .*4 requests for http.* failed"):
-        stream_of(database)
-    gen = generator_of(database, on_error="skip")
-    assert (len(list(gen())), len(gen.skipped)) == (len(FACES) - 2, 2)
+@pytest.mark.parametrize("protocol", ["s3", "http"])
+@pytest.mark.parametrize("status", [400, 401, 403, 429, 503])
+def test_only_a_missing_file_is_skipped(store, protocol, status):
+    gen = generator_of(listing("s3://data/faces" if protocol == "s3" else f"{store.url}/data/faces"), on_error="skip")
+    store.fault = lambda path: 404 if "/08" in path else None
+    assert (len(list(gen())), gen.skipped) == (len(FACES) - 1, ["s2/08 é#%".encode()])
+    store.fault = lambda path: status if "/07" in path else None
+    with pytest.raises(ServerError, match=r"s1/07"):
+        list(gen())
+    assert len(gen.skipped) == 1
+
+
+def test_a_missing_root_is_named(store):
     with pytest.raises(LoadError, match="there is no s3://data/faces/gone"):
         stream_of(ManifestDatabase.from_rows([{"path": "gone.png", "subject": 1}], "s3://data/faces"))
-    for root in ("s3://data/nothing", "s3://data/nothing.zip", "s3://no-bucket"):
+    for root in ("s3://data/nothing", "s3://data/nothing.zip"):
         with pytest.raises((ValueError, FileNotFoundError), match=root):
             FolderDatabase(root)
+    with pytest.raises(ServerError, match="no bucket for s3://no-bucket"):
+        FolderDatabase("s3://no-bucket")
+
+
+def test_a_glob_is_whole_and_fresh(store, local):
+    pattern, failed = "s3://data/parts/*/*.tar", set()
+    for count, folder in enumerate("ab", 1):
+        store.put(f"/data/parts/{folder}/0.tar", (local / "shard-0.tar").read_bytes())
+        failed.clear()
+        store.fault = lambda path: None if path in failed or "prefix=" not in path else failed.add(path) or 500
+        assert len(TarDatabase(pattern).objects()) == 6 * count
+    store.fault = lambda path: 500 if "parts%2Fb" in path else None
+    with pytest.raises(ServerError, match="parts/b keep failing"):
+        TarDatabase(pattern)
+
+
+def test_the_headers_for_web_servers_do_not_reach_s3(store, monkeypatch):
+    monkeypatch.setitem(fsspec.config.conf, "http", {"headers": {"X-Token": "for the web"}})
+    server._client.cache_clear()
+    assert len(stream_of(listing("s3://data/faces"))) == len(FACES)
+    assert any("X-Amz-Signature" in path for _, path in store.requests)
+    assert "x-token" not in store.header_names
 
 
 @pytest.mark.parametrize("first_failure", range(2, 12, 3))
@@ -224,10 +255,10 @@ def test_a_failure_within_a_video_is_neither_its_end_nor_damage(store, local, mo
         write_noise(path)
         store.put("/data/noise/a/1.mkv", path.read_bytes())
     database = ManifestDatabase.from_rows([{"path": "a/1.mkv", "subject": 1}], f"{store.url}/data/noise")
-    gen = generator_of(database, LoadVideo(), True, threads=1)
+    gen = generator_of(database, LoadVideo(), True, threads=1, on_error="skip")
     store.reset()
     store.fault = lambda _: 500 if len(store.requests) > first_failure else None
-    with pytest.raises(LoadError, match=r"requests for .* failed"):
+    with pytest.raises(ServerError, match=r"requests for .* keep failing"):
         list(gen())
 
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ._annotate.run import annotate
     from ._annotate.yunet import YuNet
     from ._augment import Augment
-    from ._base.errors import BioGeneratorError, LoadError, ShapeError, StateError
+    from ._base.errors import BioGeneratorError, LoadError, ServerError, ShapeError, StateError
     from ._cache.options import Cache
     from ._catalog.combined import CombinedDatabase
     from ._catalog.folder import FolderDatabase
@@ -47,6 +47,7 @@ __all__ = [
     "ManifestDatabase",
     "RecordIODatabase",
     "RecordInfo",
+    "ServerError",
     "ShapeError",
     "Shard",
     "StateError",
@@ -61,7 +62,7 @@ _MODULES = {
     "._annotate.run": ("annotate",),
     "._annotate.yunet": ("YuNet",),
     "._augment": ("Augment",),
-    "._base.errors": ("BioGeneratorError", "LoadError", "ShapeError", "StateError"),
+    "._base.errors": ("BioGeneratorError", "LoadError", "ServerError", "ShapeError", "StateError"),
     "._cache.options": ("Cache",),
     "._media.geometry": ("Box",),
     "._order.balanced": ("Balanced",),

@@ -11,6 +11,13 @@ from typing import Any, NoReturn
 
 from .kinds import KINDS, split_extension
 
+#: The HTTP statuses that blame the file. All others blame the request or the server.
+NOT_FOUND = (404, 410)
+_MACHINE_ERRNOS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC)
+_NETWORK_ERRNOS = (errno.ESTALE, errno.ENOTCONN, errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH)
+_NETWORK_PACKAGES = ("aiohttp", "botocore", "http", "httpx", "requests", "socket", "ssl", "urllib")
+_MOST_CAUSES = 8
+
 
 class BioGeneratorError(Exception):
     """The base of this library's errors."""
@@ -18,6 +25,10 @@ class BioGeneratorError(Exception):
 
 class LoadError(BioGeneratorError):
     """A file is missing, damaged, or not what its loader reads. ``on_error="skip"`` passes over these."""
+
+
+class ServerError(BioGeneratorError):
+    """A server refuses, fails or cannot be reached. That is no file's fault, so ``on_error="skip"`` stops too."""
 
 
 class ShapeError(BioGeneratorError):
@@ -38,13 +49,17 @@ class Unreadable(Exception):
 def blame(error: Exception, what: str) -> Exception:
     """Return the `LoadError` that names `what` as the subject of `error`.
 
-    A machine that is out of memory or descriptors is no fault of the file. Those errors come back as they are,
-    so that good files are never skipped for them.
+    Trouble with the machine, the network or a server is no fault of the file. It never becomes a `LoadError`, so that
+    good files are never skipped for it.
     """
     if isinstance(error, BioGeneratorError | MemoryError | ImportError):
         return error
-    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+    if isinstance(error, OSError) and error.errno in _MACHINE_ERRNOS:
         return error
+    if _is_trouble_with_a_server(error):
+        trouble = ServerError(f"Cannot reach {what}: {type(error).__name__}: {error}. Check its server or mount.")
+        trouble.__cause__ = error
+        return trouble
     if isinstance(error, Unreadable):
         detail = str(error)
     elif isinstance(error, FileNotFoundError):
@@ -59,6 +74,41 @@ def blame(error: Exception, what: str) -> Exception:
     blamed = LoadError(f"Cannot load {what}: {detail}")
     blamed.__cause__ = error
     return blamed
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """`error`, the error that it was raised from, and so on."""
+    for _ in range(_MOST_CAUSES):
+        if error is not None:
+            yield error
+            error = error.__cause__
+
+
+def answer_behind(error: Exception) -> tuple[int, dict[str, str]]:
+    """The HTTP status and headers that an error of aiohttp, urllib, requests, httpx or botocore has. 0 for none."""
+    for cause in causes(error):
+        answer: Any = getattr(cause, "response", cause)
+        if isinstance(answer, dict):
+            metadata = answer.get("ResponseMetadata", {})
+            status, headers = metadata.get("HTTPStatusCode"), metadata.get("HTTPHeaders")
+        else:
+            status = getattr(answer, "status_code", None) or getattr(answer, "status", None)
+            headers = getattr(answer, "headers", None)
+        if isinstance(status, int) and status >= 400:
+            return status, {name.lower(): value for name, value in (headers or {}).items()}
+    return 0, {}
+
+
+def _is_trouble_with_a_server(error: Exception) -> bool:
+    """For a network file system, and for a `load_data` that makes requests of its own."""
+    if status := answer_behind(error)[0]:
+        return status not in NOT_FOUND
+    return any(
+        isinstance(cause, ConnectionError | TimeoutError)
+        or (isinstance(cause, OSError) and cause.errno in _NETWORK_ERRNOS)
+        or type(cause).__module__.partition(".")[0].rstrip("23") in _NETWORK_PACKAGES
+        for cause in causes(error)
+    )
 
 
 def _missing_file(error: FileNotFoundError) -> str:

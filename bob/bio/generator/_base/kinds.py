@@ -12,10 +12,6 @@ _EXTENSIONS: dict[Kind, str] = {
 }
 KINDS = {extension: kind for kind, extensions in _EXTENSIONS.items() for extension in extensions.split()}
 
-#: The extensions that version 1.0 did not know. It left such files out of a folder's listing, and kept the extension
-#: in the key of a manifest's row.
-NEWER_EXTENSIONS = ("avif", "heic", "heif", "hif", "wsq", *_EXTENSIONS["audio"].split())
-
 
 def kind_of(path: str) -> Kind | None:
     _, dot, extension = path.rpartition(".")

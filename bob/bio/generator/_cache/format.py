@@ -4,8 +4,9 @@ import struct
 import zlib
 from typing import NamedTuple
 
-VERSION = 2
-READABLE_VERSIONS = (1, 2)
+# Raise this when a correction changes what our loaders give. Each older entry is then compared with its file.
+VERSION = 3
+READABLE_VERSIONS = (1, 2, 3)
 DATA, INDEX = ".bgdata", ".bgindex"
 MAGIC = b"BOBGEN\r\n"
 #: The magic, the version, and the number of rows that are known to be on disk.

@@ -19,6 +19,7 @@ from .._readers.protocol import Cursor, Epoch, OneRecord, Reader, RecordPlace, d
 from .._storage.index_folder import index_folder
 from .cursors import StoredCursor
 from .layout import NotStorable
+from .permissions import PRIVATE
 from .store import CannotWrite, Entry, Store
 
 # Raise this when the stored columns change, or when a correction changes what a reader tells.
@@ -82,7 +83,11 @@ class PlaceStore:
         for store in self._begun_stores():
             if _is_writable(store.folder):
                 with contextlib.suppress(CannotWrite, NotStorable):  # They can be learnt again.
-                    store.add(_digest_for(entry), OneRecord(columns))
+                    store.add(
+                        _digest_for(entry),
+                        OneRecord(columns),
+                        entry.segment.mode() if store.folder == self._folder else PRIVATE,
+                    )
                     break
         entry.places = columns
         return columns

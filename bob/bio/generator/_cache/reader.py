@@ -10,18 +10,22 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._base.errors import closed_on_failure
+from .._base.errors import ServerError, closed_on_failure
 from .._base.spec import Size
-from .._catalog.origin import Item
+from .._catalog.origin import Item, stored_blob_of
 from .._readers.protocol import Cursor, Epoch, Gatherer, Reader, Record, RecordPlace, digest
+from .._storage.blob import FrameFolder
+from .._storage.parts import Part
 from .cursors import StoredCursor
+from .format import VERSION
 from .gatherer import CacheGatherer
 from .layout import NotStorable
 from .options import Cache
+from .permissions import Permissions
 from .places import PlaceStore
 from .store import CannotWrite, Entry, ReadOnly, Store
 from .table import CheckedEntryTable, EntryTable, Files
-from .trust import Trust
+from .validation import EntryValidator
 
 # The first part of every recipe's digest. It stays 1 in all formats, so that older segments keep their names.
 _RECIPE_VERSION = 1
@@ -46,7 +50,8 @@ class CachedReader(Reader):
         recipe = digest([_RECIPE_VERSION, inner.recipe(), inner.one_record_per_file, version], 8).hex()
         folder, run = Path(os.fsdecode(cache.folder)), secrets.token_hex(4)
         self.store = Store(folder, recipe, run)
-        self._trust = Trust(inner, folder, recipe, run)
+        self._validator = EntryValidator(inner, folder, recipe, run, cache.allow_random)
+        self._permissions, self._has_version = Permissions(folder), version is not None
         self._places, self._needs_places = PlaceStore(inner, folder, recipe, run), needs_places
         self._unstorable: set[bytes] = set()
         self._filling: weakref.WeakValueDictionary[bytes, Any] = weakref.WeakValueDictionary()
@@ -88,11 +93,12 @@ class CachedReader(Reader):
         return CacheGatherer(self._table, files, self._places)
 
     def entry(self, item: Item) -> Entry | None:
+        """`None` also for an entry that is costly to validate. `open` does that, on the threads that read."""
         try:
             fingerprint = self.inner.fingerprint(item)
         except Exception:  # Reading the file will report it.
             return None
-        return self._find(fingerprint, item)
+        return self._find(fingerprint, item, may_decode=False)
 
     def is_stored_intact(self, item: Item) -> bool:
         """As `entry`, but all the data is compared with its checksum."""
@@ -129,7 +135,7 @@ class CachedReader(Reader):
                     self._add(fingerprint, item, cursor)
                 except ReadOnly:
                     return cursor
-                except CannotWrite:
+                except (CannotWrite, ServerError):
                     raise
                 except Exception:
                     self._unstorable.add(fingerprint)
@@ -137,19 +143,29 @@ class CachedReader(Reader):
         # A damaged file must give the same records, and the same error, as without a cache.
         return self._open_stored(fingerprint, item) or self.inner.open(item, epoch)
 
-    def _find(self, fingerprint: bytes, item: Item) -> Entry | None:
+    def _find(self, fingerprint: bytes, item: Item, may_decode: bool = True) -> Entry | None:
         for entry in self.store.candidates(fingerprint):
             if entry.is_approved:
                 return entry
-            if not self._trust.is_rejected(entry) and self.store.is_intact(entry) and self._accepts(entry, item):
+            if not may_decode and self._validator.needs_whole_file(entry):
+                return None
+            if entry.segment.version < VERSION:
+                entry.segment.restrict_to(self._mode_for(item))
+            if not self._validator.is_rejected(entry) and self.store.is_intact(entry) and self._accepts(entry, item):
                 entry.is_approved = True
                 return entry
             self.store.drop(entry)
         return None
 
+    def _mode_for(self, item: Item) -> int:
+        stored = stored_blob_of(item)
+        if isinstance(stored, FrameFolder):
+            stored = stored.frames[0]
+        return self._permissions.for_entry_of([*self.inner.input_paths(item), *([str(stored)] if stored else [])])
+
     def _accepts(self, entry: Entry, item: Item) -> bool:
         try:
-            return self._trust.accepts(entry, item)
+            return self._validator.accepts(entry, item)
         except FileNotFoundError:  # The segment has gone.
             return False
 
@@ -162,15 +178,20 @@ class CachedReader(Reader):
         return None
 
     def _add(self, fingerprint: bytes, item: Item, cursor: Cursor) -> None:
-        self._trust.warn_of_rebuild()
+        stored = stored_blob_of(item)
+        if isinstance(stored, Part) and stored.source.index_key() is None and not self._has_version:
+            raise CannotWrite(
+                f"Cannot cache {item}: its server tells no version or time, so a change would go unseen. Pass "
+                "Cache(..., version='1'), and change the version when the files change."
+            )
+        self._validator.check_can_store(cursor, item)
         try:
-            entry = self.store.add(fingerprint, cursor)
+            entry = self.store.add(fingerprint, cursor, self._mode_for(item))
         except NotStorable as error:
             raise CannotWrite(
                 f"Cannot cache {item}: its data holds {error}. Return NumPy arrays, numbers or text, "
                 "or dicts, tuples and lists of them."
             ) from None
-        self._trust.check_randomness()
         if self._needs_places:
             self._places.add(entry, item, cursor)
 

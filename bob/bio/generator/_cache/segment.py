@@ -10,6 +10,7 @@ from pathlib import Path
 from .._base.descriptors import MEMORY_MAPS
 from .description import Description
 from .format import DATA, HEADER, INDEX, MAGIC, READABLE_VERSIONS, ROW_BYTES, VERSION, Row
+from .permissions import PRIVATE
 
 _READ_BYTES = 1 << 20
 
@@ -27,6 +28,7 @@ class Segment:
         self.is_suspect = False
         self.modified_ns = 0
         self._rows = self._data_needed = 0
+        self._widest_mode = 0o666
         self._map: memoryview | None = None
         # Rows may share a description. It is covered by the checksum of the first, which stored it.
         self._rows_by_description: dict[int, Row] = {}
@@ -44,6 +46,19 @@ class Segment:
             return True
         return size == self._data_needed and self.modified_ns not in (0, modified_ns) and self._was_touched()
 
+    def mode(self) -> int:
+        with contextlib.suppress(OSError):
+            return self._data_path.stat().st_mode & 0o666
+        return PRIVATE
+
+    def restrict_to(self, mode: int) -> None:
+        """Take away the permissions that `mode` lacks. Only the files' owner can."""
+        if self._widest_mode & ~mode:
+            self._widest_mode &= mode
+            for path in (self._index_path, self._data_path):
+                with contextlib.suppress(OSError):
+                    path.chmod(path.stat().st_mode & mode)
+
     def note(self, row: Row) -> None:
         """Count a row as read, or as written by this process."""
         self._rows, self._data_needed = self._rows + 1, row.stop
@@ -53,7 +68,10 @@ class Segment:
     def new_rows(self) -> Iterator[Row]:
         # In this order, a live writer cannot make any of the three look behind the one before.
         had_data = _status(self._data_path)[0] > 0
-        header, rows = self._read_index()
+        try:
+            header, rows = self._read_index()
+        except PermissionError:  # Another user has stored these, from files that not all may read.
+            return
         data_size, self.modified_ns = _status(self._data_path)
         magic, version, synced_rows = HEADER.unpack(header if len(header) == HEADER.size else bytes(HEADER.size))
         if magic != MAGIC or version not in READABLE_VERSIONS:

@@ -145,9 +145,9 @@ class Store:
             if others:
                 self._entries[entry.row.digest] = others
 
-    def add(self, digest: bytes, cursor: Cursor) -> Entry:
-        """Store all of `cursor`, or nothing. Its own errors pass through."""
-        with self._writer() as writer:
+    def add(self, digest: bytes, cursor: Cursor, mode: int) -> Entry:
+        """Store all of `cursor`, or nothing, in files of that `mode`. Its own errors pass through."""
+        with self._writer(mode) as writer:
 
             def append(piece: bytes) -> None:
                 with self._writing_errors():
@@ -186,10 +186,10 @@ class Store:
         self._refresh_due = now + max(_REFRESH_SECONDS, 20 * (now - started))
 
     @contextlib.contextmanager
-    def _writer(self) -> Iterator[Writer]:
+    def _writer(self, mode: int) -> Iterator[Writer]:
         with self._lock, self._writing_errors():
             self._warn_of_damage()
-            writer = self._usable_writer()
+            writer = self._usable_writer(mode)
         try:
             yield writer
         except BaseException:
@@ -202,13 +202,14 @@ class Store:
             raise
         self._idle_writers.append(writer)
 
-    def _usable_writer(self) -> Writer:
-        while self._idle_writers:
-            if (writer := self._idle_writers.pop()).is_on_disk():
+    def _usable_writer(self, mode: int) -> Writer:
+        for writer in [writer for writer in reversed(self._idle_writers) if writer.mode == mode]:
+            self._idle_writers.remove(writer)
+            if writer.is_on_disk():
                 return writer
             writer.close()
         try:
-            writer = Writer(self.folder, self.recipe, self.run)
+            writer = Writer(self.folder, self.recipe, self.run, mode)
         except OSError as error:
             if error.errno not in _READ_ONLY:
                 raise

@@ -18,14 +18,14 @@ _MOST_SHARED_DESCRIPTIONS = 64
 class Writer:
     """Appends to a new segment. A row is written after its data, so a killed writer leaves only whole entries."""
 
-    def __init__(self, folder: Path, recipe: str, run: str) -> None:
+    def __init__(self, folder: Path, recipe: str, run: str, mode: int) -> None:
         self.name = f"{recipe}-{run}{secrets.token_hex(4)}"
-        self._folder = folder
+        self._folder, self.mode = folder, mode
         folder.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
-            self._index = stack.enter_context(open(folder / (self.name + INDEX), "xb", buffering=0))
+            self._index = stack.enter_context(_create(folder / (self.name + INDEX), mode))
             _write(self._index, HEADER.pack(MAGIC, VERSION, 0))
-            self._data = stack.enter_context(open(folder / (self.name + DATA), "xb", buffering=0))
+            self._data = stack.enter_context(_create(folder / (self.name + DATA), mode))
             self._files = stack.pop_all()
         self._rows = self._start = self._stop = self._checksum = 0
         self._description_starts: dict[bytes, int] = {}
@@ -78,6 +78,10 @@ class Writer:
         _write(self._index, HEADER.pack(MAGIC, VERSION, self._rows))
         self._index.seek(0, os.SEEK_END)
         self._synced_at = time.monotonic()
+
+
+def _create(path: Path, mode: int) -> BinaryIO:
+    return open(path, "xb", buffering=0, opener=lambda name, flags: os.open(name, flags, mode))
 
 
 def _write(file: BinaryIO, piece: Array | bytes) -> None:

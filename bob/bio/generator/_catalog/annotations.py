@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from .._base.errors import Unreadable
-from .._base.kinds import split_extension
 from .._base.locks import ProcessLock
 from .biofiles import attributes, is_attack_sample, key_of
 from .domains import DomainFile, database_of, unwrapped
@@ -72,8 +71,7 @@ def annotation_names(biofile: Any) -> tuple[str, ...]:
 
 def _entry_names(entry: Entry) -> tuple[str, ...]:
     stem = annotation_name(entry)
-    names = (stem + entry._extension, stem) if entry._extension else (stem, split_extension(stem)[0])
-    return tuple(dict.fromkeys(names))
+    return (stem + entry._extension, stem) if entry._extension else (stem,)
 
 
 def overriding_database(database: Any, entry: Entry) -> Database | None:

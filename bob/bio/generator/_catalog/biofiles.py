@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from .domains import IDENTITIES, DomainFile, unwrapped
-from .entries import Entry, columns
+from .entries import Entry, columns, entry_identity, entry_key
 from .tables import LazyFiles
 
 
@@ -24,7 +24,7 @@ def key_of(biofile: Any) -> bytes:
     if type(biofile) is str:
         key = biofile
     elif type(biofile) is Entry:
-        key = biofile.path
+        key = entry_key(biofile)
     elif type(biofile) is DomainFile:
         key = biofile.key
     elif hasattr(biofile, "make_path"):
@@ -67,7 +67,7 @@ def attributes(biofile: Any) -> dict[str, Any]:
 def identity_of(biofile: Any) -> Any:
     """The file's identity, or `None`. It is never `template_id`, because one person may have several templates."""
     if type(biofile) is Entry:
-        return biofile.client_id
+        return entry_identity(biofile)
     return next((value for name in IDENTITIES if (value := getattr(biofile, name, None)) is not None), None)
 
 

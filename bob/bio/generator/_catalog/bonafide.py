@@ -8,7 +8,8 @@ from typing import Any
 BASIC_SPELLINGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 _BONA_FIDE = ("true", "t", "yes", "y", "1", "bonafide", "real", "live", "genuine")
-_ATTACK = ("false", "f", "no", "n", "0", "-1", "attack", "spoof", "fake")
+# OULU-NPU's lists have -1 for a print and -2 for a replay.
+_ATTACK = ("false", "f", "no", "n", "0", "-1", "-2", "attack", "spoof", "fake")
 #: All spellings, in the form that `_normalised` gives.
 SPELLINGS = dict.fromkeys(_BONA_FIDE, True) | dict.fromkeys(_ATTACK, False)
 
@@ -37,10 +38,10 @@ def check_unambiguous(examples: Mapping[Any, str]) -> None:
                 f"The is_bonafide of '{key}' is {value!r}, which could mean bona fide or attack. Bona fide is one of "
                 f"{', '.join(_BONA_FIDE)}, and an attack one of {', '.join(_ATTACK)}. {remedy}"
             )
-    minus_one = [value for value in examples if _normalised(value) == "-1"]
-    if minus_one and any(_normalised(value) in ("0", "false") for value in examples):
+    negative = [value for value in examples if _normalised(value) in ("-1", "-2")]
+    if negative and any(_normalised(value) in ("0", "false") for value in examples):
         raise ValueError(
-            f"The is_bonafide of '{examples[minus_one[0]]}' is {minus_one[0]!r}, while other files have 0 or False. "
+            f"The is_bonafide of '{examples[negative[0]]}' is {negative[0]!r}, while other files have 0 or False. "
             f"So it could mean an attack or a missing label. {remedy}"
         )
 

@@ -4,7 +4,6 @@ import collections
 import itertools
 import operator
 import os
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,8 +15,8 @@ from .origin import Item
 from .tables import LazyFiles
 
 
-def warn_of_shared_keys(database: Any, biofiles: Sequence[Any]) -> None:
-    """Warn once if different files have the same key. One file that is listed twice is no clash."""
+def refuse_shared_keys(database: Any, biofiles: Sequence[Any]) -> None:
+    """Raise if different files have the same key. One file that is listed twice is no clash."""
     if not _may_clash(biofiles):
         return
     clashes = []
@@ -27,12 +26,10 @@ def warn_of_shared_keys(database: Any, biofiles: Sequence[Any]) -> None:
             clashes.append(list(different.values()))
     if clashes:
         first, second = (_place(database, biofile) for biofile in clashes[0][:2])
-        warnings.warn(
+        raise ValueError(
             f"Different files have the same key: '{key_text(key_of(clashes[0][0]))}' is both {first} and {second} "
-            f"(shared keys: {len(clashes):,}). Such files get the same random draws, and lookup cannot tell them "
-            "apart. Identities of the same name get one label, and old-style files all load from the directory of "
-            "the database that was passed. Join the databases in a CombinedDatabase.",
-            stacklevel=2,
+            f"(shared keys: {len(clashes):,}). Identities of the same name would get one label, and old-style files "
+            "would all load from the directory of one database. Join the databases in a CombinedDatabase."
         )
 
 

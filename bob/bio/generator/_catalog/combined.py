@@ -11,6 +11,7 @@ from .._base.columns import Coded
 from .._base.nested import Ints
 from .annotations import annotations_of
 from .biofiles import flatten, frozen, identity_of, key_of, keys_of, one_of_each_kind
+from .cells import as_identity
 from .domains import IDENTITIES, DomainFile
 from .entries import Database
 from .origin import total_bytes_of
@@ -99,7 +100,8 @@ class CombinedTable(Table):
             if part is None:
                 return None
             if name is None or name in IDENTITIES:
-                part = Coded([None if one is None else f"{domain.name}/{one}" for one in part.values], part.codes)
+                identities = [None if one is None else f"{domain.name}/{as_identity(one)}" for one in part.values]
+                part = Coded(identities, part.codes)
             parts.append(part)
         try:
             return Coded.joining(parts)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from .cells import as_identity
+
 #: The attributes that may hold a file's identity, in the order in which they count.
 IDENTITIES = ("subject_id", "client_id", "subject")
 
@@ -14,7 +16,7 @@ class DomainFile:
         self.domain, self.key = domain, f"{domain}/{own_key}"
         for name in IDENTITIES:
             if (identity := getattr(file, name, None)) is not None:
-                setattr(self, name, f"{domain}/{identity}")
+                setattr(self, name, f"{domain}/{as_identity(identity)}")
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

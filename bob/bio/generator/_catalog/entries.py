@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .._base.errors import Unreadable, blame
-from .._base.kinds import split_extension
 from .._base.nested import Ints
 from .._storage.blob import Blob, FileBlob
 from .._storage.trees import local_path
+from .cells import channel_number
 
 if TYPE_CHECKING:
     from .entry_table import EntryTable
@@ -33,6 +33,10 @@ class DatabaseRoot:
     columns: Mapping[str, int]
     #: The database, if its class overrides `annotations`. Other entries pickle without their database.
     annotator: "Database | None" = None
+    #: Why its folders are not taken for identities, if they are not.
+    identity_doubt: str | None = None
+    #: Set where several rows name one file, each with another channel.
+    keys_have_channel: bool = False
 
     @classmethod
     def at(cls, folder: str, annotations: PathLike | None, columns: Iterable[str] = ()) -> "DatabaseRoot":
@@ -58,8 +62,12 @@ class TableRow(NamedTuple):
     row: int
 
 
+class UnknownIdentity(ValueError, AttributeError):
+    """A file's folder does not tell its identity. Only code that asks for one meets this."""
+
+
 class Entry:
-    """A file. As in Bob, `path` is its key, and has neither the database's folder nor the extension."""
+    """A file. As in Bob, `path` has neither the database's folder nor the extension."""
 
     __slots__ = ("_cells", "_extension", "_root", "_stored", "client_id", "path")
 
@@ -73,8 +81,9 @@ class Entry:
         stored: TableRow | Blob | None = None,
     ) -> None:
         self.path, self._extension = path, extension
-        self.client_id = client_id
         self._root, self._cells = root, cells
+        if root.identity_doubt is None:
+            self.client_id = client_id
         # `None` for a file of a local folder.
         self._stored = stored
 
@@ -99,6 +108,10 @@ class Entry:
             raise blame(error, str(blob)) from error
 
     def __getattr__(self, name: str) -> Any:
+        if name == "client_id" and self._root.identity_doubt is not None:
+            raise UnknownIdentity(self._root.identity_doubt)
+        if name == "key" and name not in self._root.columns:
+            return entry_key(self)
         if name in ("client_id", "_cells") and isinstance(stored := self._stored, TableRow):
             setattr(self, name, (stored.table.identity if name == "client_id" else stored.table.cells)(stored.row))
             return getattr(self, name)
@@ -116,10 +129,21 @@ class Entry:
         return hash(self._stored) if type(self._stored) is TableRow else object.__hash__(self)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Entry, (self._root, self.path, self._extension, self.client_id, self._cells, stored_blob(self))
+        return Entry, (self._root, self.path, self._extension, entry_identity(self), self._cells, stored_blob(self))
 
     def __repr__(self) -> str:
-        return f"Entry({self.make_path()!r}, client_id={self.client_id!r})"
+        return f"Entry({self.make_path()!r}, client_id={entry_identity(self)!r})"
+
+
+def entry_key(entry: Entry) -> str:
+    """The one rule for all our databases: the path without its extension, and a channel that sets the row apart."""
+    if entry._root.keys_have_channel and (channel := channel_number(entry.channel)) is not None:
+        return f"{entry.path}#{channel}"
+    return entry.path
+
+
+def entry_identity(entry: Entry) -> str | None:
+    return getattr(entry, "client_id", None)
 
 
 def full_path(entry: Entry) -> str:
@@ -151,7 +175,7 @@ def common_root(entries: Sequence[Entry]) -> DatabaseRoot | None:
 
 
 def columns(entry: Entry) -> dict[str, Any]:
-    return {"client_id": entry.client_id, **dict(zip(entry._root.columns, entry._cells, strict=True))}
+    return {"client_id": entry_identity(entry), **dict(zip(entry._root.columns, entry._cells, strict=True))}
 
 
 def annotation_name(entry: Entry) -> str:
@@ -165,10 +189,7 @@ def annotation_stems(entry: Entry) -> tuple[str, ...]:
     if root.annotations is None:
         return ()
     stem = os.path.join(root.annotations, annotation_name(entry))
-    if entry._extension:
-        return stem + entry._extension, stem
-    # A manifest's row such as a.heic has its extension in its key.
-    return stem, split_extension(stem)[0]
+    return (stem + entry._extension, stem) if entry._extension else (stem,)
 
 
 def annotation_file(entry: Entry) -> str | None:
@@ -200,7 +221,7 @@ class Database:
             root.annotator = self
 
     def objects(self) -> Sequence[Entry]:
-        """All files. Each has ``path``, ``client_id``, ``make_path(directory, extension)`` and ``read_bytes()``.
+        """The files, with ``key``, ``path``, ``client_id``, ``make_path(directory, extension)`` and ``read_bytes()``.
 
         For a local folder it is a new list. Otherwise it is a sequence that makes each file as it is asked for. That
         also takes a slice, an array of numbers or a boolean mask, and gives another such sequence.

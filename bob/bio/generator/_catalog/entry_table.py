@@ -10,7 +10,7 @@ from .._base.nested import Array, Ints
 from .._storage.blob import Blob, FrameFolder
 from .._storage.column_files import Columns
 from .._storage.parts import Refused
-from .entries import DatabaseRoot, Entry
+from .entries import DatabaseRoot, Entry, entry_key
 from .tables import Table
 
 IDENTITY = "_identity"
@@ -79,10 +79,14 @@ class EntryTable(Table):
         return FrameFolder(name, frames) if entry.make_path() == entry.path else frames[0]
 
     def joined_keys(self, rows: Ints) -> bytes:
+        if self.root.keys_have_channel:
+            return Texts.of([entry_key(self.file(row)) for row in rows.tolist()]).buffer.tobytes()
         return self._keys.joined(rows)
 
     def column(self, name: str | None) -> Coded | None:
-        return None if name == "path" else self._columns.get(IDENTITY if name in (None, "client_id") else str(name))
+        if name in (None, "client_id"):
+            return None if self.root.identity_doubt else self._columns[IDENTITY]
+        return None if name == "path" else self._columns.get(str(name))
 
     def total_bytes(self, rows: Ints) -> int:
         members, bounds = self._stored.arrays.get("members"), self._stored.arrays.get("bounds")

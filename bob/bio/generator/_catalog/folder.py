@@ -1,7 +1,6 @@
 """A database that has a folder for each identity, or whose file names tell the identity."""
 
 import collections
-import logging
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,19 +10,18 @@ from .._base.checks import flag
 from .._base.columns import narrowed
 from .._base.kinds import KINDS
 from .._storage.column_files import Columns, remembered
-from .._storage.server import is_url
 from .._storage.trees import Archive, LocalTree, RemoteTree, Tree, archive_in
+from .._storage.urls import Url, place_of
 from .entries import Database, DatabaseRoot, Entry, PathLike, existing_folder
 from .entry_table import EntryTable, pack_rows
-from .layout import Found, Row, identity_field, rows_of, with_frame_folders, without_stray_sound, wrapper_of
-from .listing import FolderListing, Listing, NameListing, checked_extensions, counts_text
+from .frame_folders import with_frame_folders
+from .layout import Found, Row, identity_doubt, identity_field, rows_of, without_sound_tracks, wrapper_of
+from .listing import FolderListing, Listing, NameListing, checked_extensions, checked_globs, counts_text, drop_ignored
 from .patterns import NamePattern
 from .tables import LazyFiles
 
-logger = logging.getLogger(__name__)
-
 # Raise this when the same archive and options give other rows, so that no index serves the old ones.
-_LAYOUT_REVISION = 2
+_LAYOUT_REVISION = 3
 _HOW_TO_READ = {
     ".tar": "For WebDataset shards, use TarDatabase, or give a command --identity. Any other tar can be the root.",
     ".zip": "To read a zip, give it as the root.",
@@ -32,9 +30,9 @@ _HOW_TO_READ = {
 
 
 class FolderDatabase(Database):
-    """The images, videos and arrays in ``root/<identity>/**/<file>``, sorted by name.
+    """The images, videos, arrays or recordings in ``root/<identity>/**/<file>``, sorted by name.
 
-    Hidden files, and files with any other extension, are passed over. Sound files are listed if there is nothing else.
+    Hidden files, and files with any other extension, are passed over.
 
     :param root: The folder that holds a folder for each identity. It may also be a zip, an uncompressed tar, a
         folder inside one (``"faces.zip/train"``), or an fsspec URL of any of those.
@@ -43,7 +41,8 @@ class FolderDatabase(Database):
         attributes. A field ``subject_id``, ``client_id`` or ``subject`` is the identity.
     :param extensions: List only the files with this extension, or with one of these. The letter case and the leading
         dot do not matter. Default: the pattern's, or else all that the loaders read.
-    :param frame_folders: Each folder of images is one video, with its frames in natural order.
+    :param frame_folders: Each folder of images is one video, with its frames in the order of their numbers.
+    :param ignore: Leave out the files and folders with this name, or one of these. ``*`` stands for any text.
     """
 
     def __init__(
@@ -54,18 +53,18 @@ class FolderDatabase(Database):
         pattern: str | None = None,
         extensions: str | Iterable[str] | None = None,
         frame_folders: bool = False,
+        ignore: str | Iterable[str] | None = None,
     ) -> None:
-        options = _Options(pattern, extensions, frame_folders)
+        options = _Options(pattern, extensions, frame_folders, ignore)
+        root = place_of(root)
         entries: Sequence[Entry]
         if (archive := archive_in(root)) is not None:
             database_root, entries, notes = _in_tree(Archive(archive[0]), archive[1], annotations, options)
-        elif is_url(root):
-            database_root, entries, notes = _in_tree(RemoteTree(str(root)), "", annotations, options)
+        elif isinstance(root, Url):
+            database_root, entries, notes = _in_tree(RemoteTree(root), "", annotations, options)
         else:
             database_root, entries, notes = _in_folder(existing_folder("root", root), annotations, options)
         self._passed_over = notes["passed_over"]
-        for warning in notes["warnings"]:
-            logger.warning("%s", warning)
         super().__init__(database_root, entries)
 
 
@@ -77,7 +76,9 @@ def passed_over(database: Any) -> dict[str, int]:
 class _Options:
     """What decides the rows, beside the files themselves."""
 
-    def __init__(self, pattern: str | None, extensions: str | Iterable[str] | None, frame_folders: bool) -> None:
+    def __init__(
+        self, pattern: str | None, extensions: str | Iterable[str] | None, frame_folders: bool, ignore: Any
+    ) -> None:
         self.pattern = None if pattern is None else NamePattern(pattern)
         self.fields = self.pattern.fields if self.pattern else []
         if extensions is None and self.pattern and self.pattern.extension:
@@ -85,18 +86,22 @@ class _Options:
         self.names_extensions = extensions is not None
         self.extensions = checked_extensions(KINDS if extensions is None else extensions)
         self.frame_folders = flag("frame_folders", frame_folders)
+        self.ignore = checked_globs(ignore)
 
     def as_json(self) -> Any:
-        return [self.pattern and self.pattern.text, sorted(self.extensions), self.names_extensions, self.frame_folders]
+        pattern = self.pattern and self.pattern.text
+        return [pattern, sorted(self.extensions), self.names_extensions, self.frame_folders, self.ignore]
 
 
 def _in_folder(folder: str, annotations: PathLike | None, options: _Options) -> tuple[DatabaseRoot, list[Entry], Any]:
     root = DatabaseRoot.at(folder, annotations, options.fields)
     listing = FolderListing(folder, options.extensions)
+    files = listing.files
     rows, notes = _arranged(listing, folder, options)
+    root.identity_doubt = notes["identity_doubt"]
     if not options.frame_folders:
         return root, [Entry(root, *row.found[:2], row.identity, row.cells) for row in rows], notes
-    tree = LocalTree(folder, [path + extension for path, extension, _ in listing.files])
+    tree = LocalTree(folder, [path + extension for path, extension, _ in files])
     return root, list(LazyFiles(EntryTable(root, _packed(rows, notes, options), tree))), notes
 
 
@@ -115,23 +120,26 @@ def _in_tree(
         tree.index_key and ["folder", _LAYOUT_REVISION, tree.index_key, inner, options.as_json()], learn
     )
     root = DatabaseRoot.at(stored.facts["folder"], annotations, options.fields)
+    root.identity_doubt = stored.facts["identity_doubt"]
     return root, LazyFiles(EntryTable(root, stored, tree)), stored.facts
 
 
 def _arranged(listing: Listing, folder: str, options: _Options, may_be_wrapped: bool = False) -> tuple[list[Row], Any]:
-    """The rows, and as JSON what is to be said of them in each run."""
+    """The rows, and as JSON what else was learnt."""
+    drop_ignored(listing, options.ignore)
+    if links := listing.broken_links:
+        raise ValueError(
+            f"{len(links):,} of the links in {folder} lead nowhere, such as {links[0]}, so files may be missing. "
+            f"Restore or remove them, or pass ignore={links[0]!r}."
+        )
     others = collections.Counter(listing.other_extensions)
-    files = listing.files if options.names_extensions else without_stray_sound(listing.files, others)
-    if options.frame_folders:
-        files = with_frame_folders(files)
-    warnings = _left_out(listing.broken_links, f"links in {folder} that lead to no file or folder")
-    wrapper = wrapper_of(files).lstrip("/") if may_be_wrapped and identity_field(options.pattern) is None else ""
+    files = with_frame_folders(listing.files) if options.frame_folders else listing.files
+    if not options.names_extensions:
+        files = without_sound_tracks(files, others)
+    folders_are_identities = identity_field(options.pattern) is None
+    wrapper = wrapper_of(files).lstrip("/") if may_be_wrapped and folders_are_identities else ""
     if wrapper:
         folder = f"{folder}/{wrapper[:-1]}"
-        warnings.append(
-            f"All files lie in {folder}, so that is taken as the root, and the folders in it as the identities. "
-            "Give it as the root to say so yourself. If it is an identity, give a pattern with {subject_id}."
-        )
     rows, strays = rows_of(files, options.pattern, wrapper)
     passed = dict(others.most_common())
     if wrapper and not rows:
@@ -142,21 +150,14 @@ def _arranged(listing: Listing, folder: str, options: _Options, may_be_wrapped: 
         )
     if not rows:
         raise _no_files(folder, strays, options.extensions, passed)
-    warnings += _left_out(strays, f"files that lie directly in {folder}, and so have no identity")
-    if identity_field(options.pattern) is None and (only := _only_identity(rows, may_be_wrapped)):
-        warnings.append(
-            f"All files with an identity lie in {folder}/{only}, so {only!r} is the only identity. If that folder "
-            "only wraps the data set, give it as the root."
+    if strays:
+        raise ValueError(
+            f"{len(strays):,} of the files lie directly in {folder}, such as {strays[0]}, and so have no identity. "
+            f"Move them into an identity's folder, or leave them out with ignore={strays[0]!r}."
         )
-    return rows, {"folder": folder, "passed_over": passed, "warnings": warnings}
-
-
-def _only_identity(rows: list[Row], may_be_wrapped: bool) -> str | None:
-    """The identity of all rows, if it looks like a wrapper, as an unpacked archive leaves one."""
-    identities = {row.identity for row in rows} - {None}
-    if len(identities) == 1 and (may_be_wrapped or any(row.found.path.count("/") > 1 for row in rows)):
-        return identities.pop()
-    return None
+    if doubt := identity_doubt(rows, folder) if folders_are_identities else None:
+        rows = [row._replace(identity=None) for row in rows]
+    return rows, {"folder": folder, "passed_over": passed, "identity_doubt": doubt}
 
 
 def _packed(rows: list[Row], notes: Any, options: _Options) -> Columns:
@@ -168,10 +169,6 @@ def _packed(rows: list[Row], notes: Any, options: _Options) -> Columns:
     if options.frame_folders:
         arrays["bounds"] = np.cumsum([0, *(len(one.members) for one in found)])
     return Columns(arrays, notes)
-
-
-def _left_out(names: list[str], what: str) -> list[str]:
-    return [f"Left out {len(names)} {what}. The first is {names[0]}."] if names else []
 
 
 def _no_files(folder: str, strays: list[str], wanted: frozenset[str], others: dict[str, int]) -> ValueError:

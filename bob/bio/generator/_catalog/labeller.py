@@ -1,7 +1,5 @@
 """From what `biofile_to_label` returns to the whole numbers of the stream."""
 
-import numbers
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -14,10 +12,9 @@ def no_label(biofile: Any) -> int:
 
 
 class Labeller:
-    """Takes labels as `int`, and warns the first time that drops a fraction or merges two texts."""
+    """Takes labels as `int`, unless that would drop a fraction or merge two texts."""
 
     def __init__(self) -> None:
-        self._warned = False
         self._spellings: dict[int, str] = {}
 
     def label(self, biofile_to_label: Callable[[Any], Any], biofile: Any) -> int:
@@ -30,19 +27,17 @@ class Labeller:
     def as_int(self, label: Any, biofile: Any) -> int:
         try:
             whole = int(label)
+            if hasattr(label, "__float__") and float(label) % 1:
+                raise ValueError(label)
         except (TypeError, ValueError, OverflowError):
             raise ValueError(
                 f"The label of {name_of(biofile)} is {label!r}, not a whole number. "
-                "LabelMap.fit(biofiles) makes a biofile_to_label that numbers classes."
+                "LabelMap.fit(biofiles) makes a biofile_to_label that numbers classes, and record_to_target= gives "
+                "any other target."
             ) from None
-        if not self._warned and isinstance(label, numbers.Real) and whole != label:
-            self._warned = True
-            warnings.warn(f"Labels are whole numbers: {label!r} becomes {whole}.", stacklevel=2)
-        if not self._warned and isinstance(label, str) and self._spellings.setdefault(whole, label) != label:
-            self._warned = True
-            warnings.warn(
-                f"The labels {self._spellings[whole]!r} and {label!r} both become {whole}. "
-                "LabelMap.fit(biofiles) keeps them apart.",
-                stacklevel=2,
+        if isinstance(label, str) and self._spellings.setdefault(whole, label.strip()) != label.strip():
+            raise ValueError(
+                f"The labels {self._spellings[whole]!r} and {label!r}, of {name_of(biofile)}, would both become "
+                f"{whole}. LabelMap.fit(biofiles) keeps them apart. If they are one class, return int(label)."
             )
         return whole

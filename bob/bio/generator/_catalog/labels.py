@@ -1,5 +1,6 @@
 """From identities, or any other attribute, to class numbers."""
 
+import collections
 import contextlib
 import itertools
 import json
@@ -13,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import optional_number
-from .._base.columns import Coded
+from .._base.columns import Coded, Decimals
 from .._base.errors import raise_from_users_code
 from .biofiles import attributes, flatten, identity_of, is_attack_sample, key_of, key_text, name_of
 from .bonafide import BASIC_SPELLINGS, SPELLINGS, check_unambiguous, mislabelled, truth_of
-from .entries import PathLike
+from .cells import normal_text
+from .entries import PathLike, UnknownIdentity
 from .tables import LazyFiles
 
 By = str | Callable[[Any], Any] | None
@@ -35,7 +37,9 @@ def class_of(biofile: Any, by: By) -> Any:
     try:
         value = identity_of(biofile) if by is None else getattr(biofile, by)
         if by is None and value is None:
-            raise AttributeError
+            raise AttributeError(biofile.client_id)  # A file that knows why it has none says so.
+    except UnknownIdentity:
+        raise
     except AttributeError:
         raise ValueError(
             f"'{key_text(key_of(biofile))}' has no {by or 'identity'}. "
@@ -53,7 +57,7 @@ def classes_in_column(biofiles: Sequence[Any], by: By) -> Coded | None:
     if column is None:
         return None
     values = list(column.values)
-    if by == "is_bonafide" or set(map(type, values)) != {str}:
+    if by == "is_bonafide" or not isinstance(column.values, Decimals):
         values = [_as_class(value, by) for value in values]
     lacks_identities = by is None and None in values and (column.codes == values.index(None)).any()
     return None if lacks_identities else Coded(values, column.codes)
@@ -66,6 +70,8 @@ def _as_class(value: Any, by: By) -> Any:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, str):
+        return normal_text(value)
     if isinstance(value, list | tuple):
         return tuple(map(_plain, value))
     return value.item() if isinstance(value, np.generic) else value
@@ -93,7 +99,10 @@ class LabelMap:
     def __init__(self, classes: Iterable[Any], by: By = None, unknown: int | None = None) -> None:
         #: The classes, by label.
         self.classes = list(classes)
-        self._labels = {value: label for label, value in enumerate(self.classes)}
+        self._labels: dict[Any, int] = {}
+        for label, value in enumerate(self.classes):
+            # A saved map may list one name in two forms. That person gets the first of the two labels.
+            self._labels.setdefault(_plain(value), label)
         self._by = by
         self._unknown = optional_number("unknown", unknown, None)
         # How is_bonafide is read, if the files spell it in a way that version 1 of the format gets wrong.
@@ -179,7 +188,8 @@ class LabelMap:
             saved = json.loads(Path(name).read_bytes())
             if saved["format"] != _FORMAT or saved["version"] not in (1, 2):
                 raise ValueError(f"it is a {saved['format']} of version {saved['version']}")
-            classes, saved_by, unknown = map(_plain, saved["classes"]), saved["by"], saved["unknown"]
+            classes = [_plain(value) if isinstance(value, list) else value for value in saved["classes"]]
+            saved_by, unknown = saved["by"], saved["unknown"]
             spellings = dict(saved["spellings"]) if saved["version"] == 2 else None
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"{name} is not a label map of version 1 or 2 ({error}).") from error
@@ -187,9 +197,8 @@ class LabelMap:
             raise ValueError(f"{name} was fitted with a callable. Pass it again: LabelMap.load(path, by=...).")
         labels = cls(classes, by or saved_by, unknown)
         labels._spellings = spellings
-        if len(labels._labels) < len(labels):
-            twice = next(value for label, value in enumerate(labels.classes) if labels._labels[value] != label)
-            raise ValueError(f"{name} lists the class {twice!r} twice, so its label is unclear. Fit the map again.")
+        if twice := [value for value, count in collections.Counter(classes).items() if count > 1]:
+            raise ValueError(f"{name} lists the class {twice[0]!r} twice, so its label is unclear. Fit the map again.")
         if saved_by == "is_bonafide" and (wrong := mislabelled(labels.classes)):
             value, label = wrong[0]
             warnings.warn(

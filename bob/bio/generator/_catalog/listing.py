@@ -2,10 +2,12 @@
 
 import collections
 import errno
+import fnmatch
 import os
 import re
 import sys
 from collections.abc import Iterable
+from typing import Any
 
 from .._storage.trees import Tree
 from .layout import Found
@@ -24,6 +26,26 @@ def checked_extensions(extensions: str | Iterable[str]) -> frozenset[str]:
     if not given or not all(isinstance(one, str) and re.fullmatch(r"\.?[^./*\s][^/*\s]*", one) for one in given):
         raise ValueError(f"extensions={extensions!r} is not valid. Use one extension or a list: ['.jpg', '.png'].")
     return frozenset("." + one.lower().removeprefix(".") for one in given)
+
+
+def checked_globs(ignore: str | Iterable[str] | None) -> list[str]:
+    """The `ignore` option as a list."""
+    globs: list[Any] = [ignore] if isinstance(ignore, str) or not isinstance(ignore, Iterable) else list(ignore)
+    if ignore is not None and not all(isinstance(one, str) and one for one in globs):
+        raise ValueError(f"ignore={ignore!r} is not valid. Use one name or a list, with * for any text: 'depth_*'.")
+    return [] if ignore is None else sorted(one.replace("\\", "/").strip("/") for one in globs)
+
+
+def drop_ignored(listing: "Listing", globs: list[str]) -> None:
+    """Drops the files and links that match one of `globs`, or lie in a folder that does, at any depth."""
+    if not globs:
+        return
+    forms = ("{}", "*/{}", "{}/*", "*/{}/*")
+    is_ignored = re.compile(
+        "|".join(fnmatch.translate(form.format(one)) for one in globs for form in forms), re.I
+    ).match
+    listing.files = [file for file in listing.files if not is_ignored(file.path + file.extension)]
+    listing.broken_links = [link for link in listing.broken_links if not is_ignored(link)]
 
 
 def counts_text(counts: dict[str, int]) -> str:

@@ -1,6 +1,5 @@
 """A database that is a table, a row a file."""
 
-import logging
 import os
 import posixpath
 import re
@@ -11,17 +10,17 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._base.kinds import NEWER_EXTENSIONS, split_extension
+from .._base.checks import flag
+from .._base.kinds import split_extension
 from .._storage.column_files import Columns
-from .._storage.server import is_url
-from .._storage.trees import Archive, RemoteTree, Tree, archive_in
+from .._storage.trees import Archive, RemoteTree, Tree, archive_in, local_path
+from .._storage.urls import Url, place_of
+from .cells import as_identity, channel_number
 from .entries import Database, DatabaseRoot, Entry, PathLike, TableRow, existing_folder
 from .entry_table import EntryTable, pack_rows
 from .listing import is_visible, members_by_name
 from .manifest_text import IDENTITY_NAMES, PATH_NAMES, ColumnNames, ManifestText, column_names, column_of
 from .tables import LazyFiles
-
-logger = logging.getLogger(__name__)
 
 
 class ManifestDatabase(Database):
@@ -37,6 +36,7 @@ class ManifestDatabase(Database):
     :param columns: For a list with no header, its columns' names, with ``None`` for one to ignore. For a header with
         other names, a dict from those to ours. With either, spaces may separate the columns too.
     :param add_extension: Added to each path, for tables that list files without their extension, as Bob's do.
+    :param allow_repeats: Several rows may name the same file and channel. They then have the same key.
     """
 
     def __init__(
@@ -47,10 +47,11 @@ class ManifestDatabase(Database):
         *,
         columns: ColumnNames = None,
         add_extension: str | None = None,
+        allow_repeats: bool = False,
     ) -> None:
         added = _checked_extension(add_extension)
-        text = ManifestText(Path(os.fsdecode(csv_path)).expanduser(), columns)
-        listing = _Listing(str(text.path), "line", text.names, added)
+        text = ManifestText(Path(local_path(csv_path)), columns)
+        listing = _Listing(str(text.path), "line", text.names, added, allow_repeats)
         for line, cells in text.rows():
             identity = None if text.identity_column is None else cells[text.identity_column]
             listing.add(line, cells[text.path_column], identity, cells)
@@ -60,7 +61,12 @@ class ManifestDatabase(Database):
 
     @classmethod
     def from_rows(
-        cls, rows: Iterable[Mapping[str, Any]] | Any, root: PathLike | None = None, annotations: PathLike | None = None
+        cls,
+        rows: Iterable[Mapping[str, Any]] | Any,
+        root: PathLike | None = None,
+        annotations: PathLike | None = None,
+        *,
+        allow_repeats: bool = False,
     ) -> Self:
         """From dicts or a pandas ``DataFrame``, with the columns of a manifest.
 
@@ -76,14 +82,14 @@ class ManifestDatabase(Database):
         path_column, identity_column = column_of(names, PATH_NAMES), column_of(names, IDENTITY_NAMES)
         if path_column is None or len(set(names)) < len(names):
             raise ValueError(f"The rows need a 'path' (or 'filename'), and each name once. They have {given}.")
-        listing = _Listing("The table", "row", names, "")
+        listing = _Listing("The table", "row", names, "", allow_repeats)
         for number, row in enumerate(listed):
             cells = tuple(map(row.get, given))
             for column in (path_column, identity_column):
                 if column is not None and _is_empty(cells[column]):
                     raise ValueError(f"Row {number} has no {names[column]!r}. Fill it in, or remove the row.")
             path = cells[path_column]
-            identity = None if identity_column is None else _as_text(cells[identity_column])
+            identity = None if identity_column is None else cells[identity_column]
             listing.add(
                 number, os.fsdecode(path) if isinstance(path, bytes | os.PathLike) else str(path), identity, cells
             )
@@ -104,25 +110,33 @@ class _Row(NamedTuple):
 class _Listing:
     """The rows of a table called `title`, in which each has a `unit` with a number."""
 
-    def __init__(self, title: str, unit: str, names: list[str], added_extension: str) -> None:
+    def __init__(self, title: str, unit: str, names: list[str], added_extension: str, allow_repeats: bool) -> None:
         self._title, self._unit, self._names, self._added = title, unit, names, added_extension
-        self._first_numbers: dict[str, int] = {}
+        self._allow_repeats = flag("allow_repeats", allow_repeats)
+        self._channel_column = column_of(names, ("channel",))
+        # The number of the first row for each file and channel.
+        self._first_numbers: dict[tuple[str, int | None], int] = {}
         self.rows: list[_Row] = []
 
-    def add(self, number: int, path: str, identity: str | None, cells: tuple[Any, ...]) -> None:
+    def add(self, number: int, path: str, identity: Any, cells: tuple[Any, ...]) -> None:
         name = posixpath.normpath(path.replace("\\", "/"))
-        if (first := self._first_numbers.setdefault(name, number)) != number:
-            logger.warning("%s lists %s twice, in %ss %d and %d.", self._title, name, self._unit, first, number)
-        key, extension = (name, self._added) if self._added else _key_and_extension(name)
-        self.rows.append(_Row(key, extension, identity, cells))
+        channel = None if self._channel_column is None else channel_number(cells[self._channel_column])
+        if (first := self._first_numbers.setdefault((name, channel), number)) != number and not self._allow_repeats:
+            raise ValueError(
+                f"{self._title} lists {name} twice, in {self._unit}s {first} and {number}, so it would count twice. "
+                "Remove one, or pass allow_repeats=True."
+            )
+        key, extension = (name, self._added) if self._added else split_extension(name)
+        self.rows.append(_Row(key, extension, None if identity is None else as_identity(identity), cells))
 
     def below(
         self, root: PathLike, annotations: PathLike | None, is_text: bool
     ) -> tuple[DatabaseRoot, Sequence[Entry]]:
         """Only cells of text go into columns. Others stay the objects that they are."""
+        root = place_of(root)
         archive = archive_in(root)
-        if archive is None and not is_url(root):
-            local_root = DatabaseRoot.at(existing_folder("root", root), annotations, self._names)
+        if archive is None and not isinstance(root, Url):
+            local_root = self._root(existing_folder("root", root), annotations)
             return local_root, [Entry(local_root, *row) for row in self.rows]
         paths, extensions, identities, cells = zip(*self.rows, strict=True)
         by_name = dict(zip(self._names, zip(*cells, strict=True), strict=True)) if is_text else {}
@@ -130,20 +144,25 @@ class _Listing:
         names = list(map(str.__add__, paths, extensions))
         tree: Tree
         if archive is None:
-            self._refuse_other_places(str(root))
-            tree = RemoteTree(str(root), names)
+            self._refuse_other_places(root)
+            tree = RemoteTree(Url.of(root), names)
             folder = tree.name
         else:
             tree = Archive(archive[0])
             folder, arrays["members"] = _members(tree, archive[1], names)
-        database_root = DatabaseRoot.at(folder, annotations, self._names)
+        database_root = self._root(folder, annotations)
         table = EntryTable(database_root, Columns(arrays), tree)
         if is_text:
             return database_root, LazyFiles(table)
         return database_root, [Entry(database_root, *row, TableRow(table, at)) for at, row in enumerate(self.rows)]
 
+    def _root(self, folder: str, annotations: PathLike | None) -> DatabaseRoot:
+        root = DatabaseRoot.at(folder, annotations, self._names)
+        root.keys_have_channel = len({name for name, _ in self._first_numbers}) < len(self._first_numbers)
+        return root
+
     def _refuse_other_places(self, url: str) -> None:
-        for name, number in self._first_numbers.items():
+        for (name, _), number in self._first_numbers.items():
             if re.match(r"/|\.\.(/|$)|[\w+.:-]+:/", name):
                 raise ValueError(
                     f"{self._title}, {self._unit} {number}: its path does not lie below {url}. Only the root says "
@@ -179,20 +198,9 @@ def _is_empty(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip()) or repr(value) in ("nan", "<NA>", "NaT")
 
 
-def _as_text(identity: Any) -> str:
-    """pandas turns a column of whole numbers into floats once it has had an empty cell."""
-    return str(int(identity)) if isinstance(identity, float) and identity.is_integer() else str(identity)
-
-
 def _checked_extension(extension: str | None) -> str:
     if extension is None:
         return ""
     if not isinstance(extension, str) or not re.fullmatch(r"[^/*,\s]*", extension):
         raise ValueError(f"add_extension={extension!r} is not valid. Use one extension, such as '.png'.")
     return "." + extension if extension[:1].isalnum() else extension
-
-
-def _key_and_extension(name: str) -> tuple[str, str]:
-    """Saved states and caches know a file by its key, so the row a.heic keeps the key a.heic that version 1.0 gave."""
-    key, extension = split_extension(name)
-    return (name, "") if extension[1:].lower() in NEWER_EXTENSIONS else (key, extension)

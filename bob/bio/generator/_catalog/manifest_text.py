@@ -1,14 +1,12 @@
 """A manifest's text as rows of cells, however people have typed or saved it."""
 
+import contextlib
 import csv
 import io
 import itertools
-import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-
-logger = logging.getLogger(__name__)
 
 PATH_NAMES = ("path", "filename")
 IDENTITY_NAMES = ("subject_id", "subject", "client_id")
@@ -118,12 +116,16 @@ class ManifestText:
             if path and _is_header_word(path):
                 self._header = column_names(cells)
             elif len(_without_empty_end(cells)) == len(self.names):
-                logger.warning("%s, line %d: it names no file, so it is taken for a title.", self.path, number)
+                raise self.error(
+                    number,
+                    f"it has a cell for each column, but {path!r} does not look like the other paths. If the line is "
+                    "a title or a header, start it with #. If it is a row, complete its path.",
+                )
         return first, separator
 
     def rows(self) -> Iterator[tuple[int, tuple[str, ...]]]:
         lines = map(_spaced, self._lines) if self._separator == " " else self._lines
-        reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
+        reader = csv.reader(self._with_loose_quotes_escaped(lines), delimiter=self._separator, skipinitialspace=True)
         line = self.header_line + 1
         try:
             for row in reader:
@@ -134,6 +136,15 @@ class ManifestText:
                 line = self.header_line + reader.line_num + 1
         except csv.Error as error:
             raise self.error(line, f"{error}. Check its quotes.") from None
+
+    def _with_loose_quotes_escaped(self, lines: Iterable[str]) -> Iterable[str]:
+        """Many tables with tabs know no quoting. If each line is a whole row, no cell goes on in the next line."""
+        if self._separator != "\t":
+            return lines
+        listed = list(lines)
+        if all(line.count("\t") >= len(self.names) - 1 for line in listed if line.strip()):
+            return (_escaped(line, len(self.names)) if '"' in line else line for line in listed)
+        return listed
 
     def _repeats_header(self, cells: list[str]) -> bool:
         """Whether this row is the header again, as in tables that were joined."""
@@ -161,6 +172,14 @@ class ManifestText:
 def _split(line: str, separator: str) -> list[str]:
     line = _spaced(line) if separator == " " else line
     return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
+
+
+def _escaped(line: str, width: int) -> str:
+    """`line` itself if its quotes enclose whole cells. Otherwise they are text, and come back quoted as such."""
+    with contextlib.suppress(csv.Error):
+        if len(next(csv.reader([line], delimiter="\t", skipinitialspace=True, strict=True))) >= width:
+            return line
+    return "\t".join('"{}"'.format(cell.replace('"', '""')) for cell in line.rstrip("\n").split("\t")) + "\n"
 
 
 def _spaced(line: str) -> str:

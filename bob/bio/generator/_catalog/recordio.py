@@ -14,6 +14,7 @@ from .._storage.column_files import Columns, remembered
 from .._storage.parts import Source
 from .._storage.recordio import RecordImage, list_records
 from .._storage.trees import named_errors, source_at
+from .._storage.urls import moved_to, place_of
 from .entries import Database, DatabaseRoot, Entry, PathLike
 from .entry_table import IDENTITY, EntryTable
 from .tables import LazyFiles
@@ -34,13 +35,13 @@ class RecordIODatabase(Database):
     """
 
     def __init__(self, path: PathLike, annotations: PathLike | None = None) -> None:
-        given = os.fsdecode(path)
+        given = place_of(path)
         stem, extension = os.path.splitext(given)
         if extension.lower() not in (".rec", ".idx") and not os.path.isfile(given):
             stem, extension = f"{given.rstrip('/')}/train", ""
         rec_name, idx_name = (stem + (one.upper() if extension.isupper() else one) for one in (".rec", ".idx"))
         try:
-            rec, idx = source_at(rec_name), source_at(idx_name)
+            rec, idx = source_at(moved_to(given, rec_name)), source_at(moved_to(given, idx_name))
         except FileNotFoundError as error:
             raise FileNotFoundError(
                 f"There is no file {error.filename}. RecordIODatabase needs a .rec and, beside it, the .idx that came "

@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import posixpath
 import re
+from collections.abc import Callable
 from typing import Any
 
 from .._base.columns import narrowed
@@ -16,20 +18,50 @@ from .entries import TAKEN_NAMES
 from .entry_table import pack_rows
 from .listing import is_visible
 
-#: The members that WebDataset reads as text. Others, such as its pickles, are never opened.
-_TEXT_ENDINGS = ("cls", "cls2", "class", "id", "index", "inx", "label", "text", "transcript", "txt", "json", "jsn")
+#: The members that WebDataset or WeSpeaker reads as text. Others, such as its pickles, are never opened.
+_TEXT_ENDINGS = (
+    "cls",
+    "cls2",
+    "class",
+    "id",
+    "index",
+    "inx",
+    "label",
+    "text",
+    "transcript",
+    "txt",
+    "json",
+    "jsn",
+    "spk",
+)
 _LONGEST_TEXT_BYTES = 1 << 20
-_KINDS_BY_PREFERENCE = ("video", "image", "audio", "array")
 
 
-def list_samples(source: Source) -> Columns:
+def list_samples(source: Source, extensions: frozenset[str] | None) -> Columns:
     """The arrays of `pack_rows`, and the `starts` and `lengths` of the samples' files."""
     if archive_format(source) != "tar":
         raise Unreadable("it is a zip, not a tar", "Read it with FolderDatabase or ManifestDatabase.")
+    members, texts = _members_and_texts(source)
+    samples = _samples(members)
+    files = {key: _file_of(key, its_members, extensions) for key, its_members in samples.items()}
+    chosen = {key: file for key, file in files.items() if file is not None}
+    if extensions is None:
+        _refuse_samples_without_file(samples, chosen)
+    cells = [_attributes(key, samples[key], texts) for key in chosen]
+    names = list(dict.fromkeys(itertools.chain.from_iterable(cells)))
+    suffixes = (file.name[len(key) :] for key, file in chosen.items())
+    arrays = pack_rows(list(chosen), suffixes, (), {name: [one.get(name) for one in cells] for name in names})
+    arrays["starts"] = narrowed([file.start for file in chosen.values()])
+    arrays["lengths"] = narrowed([file.length for file in chosen.values()])
+    return Columns(arrays, {"columns": names})
+
+
+def _members_and_texts(source: Source) -> tuple[list[TarMember], dict[int, bytes]]:
+    """The texts are found by their members' starts."""
     members, texts = [], {}
     with source.open() as file:
         for member in scan_tar(file, source.size()):
-            if not (is_visible(member.name) and _key_and_suffix(member)[1]):
+            if not (is_visible(member.name) and "." in posixpath.basename(member.name)):
                 continue
             members.append(member)
             if _is_text(member) and not member.target:
@@ -37,58 +69,76 @@ def list_samples(source: Source) -> Columns:
                     raise Unreadable(f"its text member {member.name} is over the limit of 1 MiB", "Leave that out.")
                 file.seek(member.start)
                 texts[member.start] = file.read(member.length)
+    members, broken_links = without_links(members)
+    if broken_links:
+        raise Unreadable(f"its member {broken_links[0]} links to a file outside it", "Pack it again with 'tar -h'.")
+    return members, texts
 
+
+def _samples(members: list[TarMember]) -> dict[str, list[TarMember]]:
+    """WebDataset ends a key at the first dot. WeSpeaker ends it at the last, which shows in whole samples."""
     samples: dict[str, list[TarMember]] = {}
-    for member in without_links(members)[0]:
-        samples.setdefault(_key_and_suffix(member)[0], []).append(member)
-    warnings: dict[str, str] = {}
-    files = {key: _file_of(key, its_members, source.name, warnings) for key, its_members in samples.items()}
-    chosen = {key: file for key, file in files.items() if file is not None}
-    cells = [_attributes(samples[key], texts, source.name, warnings) for key in chosen]
-    names = list(dict.fromkeys(itertools.chain.from_iterable(cells)))
-    extensions = (file.name[len(key) :] for key, file in chosen.items())
-    arrays = pack_rows(list(chosen), extensions, (), {name: [one.get(name) for one in cells] for name in names})
-    arrays["starts"] = narrowed([file.start for file in chosen.values()])
-    arrays["lengths"] = narrowed([file.length for file in chosen.values()])
-    return Columns(arrays, {"columns": names, "warnings": warnings})
+    for key, group in _grouped(members, _up_to_first_dot).items():
+        smaller = _grouped(group, lambda name: name.rpartition(".")[0])
+        is_whole = (any(map(_is_text, one)) and any(kind_of(member.name) for member in one) for one in smaller.values())
+        samples |= smaller if all(is_whole) else {key: group}
+    return samples
 
 
-def _key_and_suffix(member: TarMember) -> tuple[str, str]:
-    folder, slash, name = member.name.rpartition("/")
-    stem, _, suffix = name.partition(".")
-    return folder + slash + stem, suffix
+def _grouped(members: list[TarMember], key_of: Callable[[str], str]) -> dict[str, list[TarMember]]:
+    groups: dict[str, list[TarMember]] = {}
+    for member in members:
+        groups.setdefault(key_of(member.name), []).append(member)
+    return groups
+
+
+def _up_to_first_dot(name: str) -> str:
+    return name[: name.index(".", name.rfind("/") + 1)]
 
 
 def _is_text(member: TarMember) -> bool:
     return member.name.rpartition(".")[2].lower() in _TEXT_ENDINGS
 
 
-def _file_of(key: str, members: list[TarMember], shard: str, warnings: dict[str, str]) -> TarMember | None:
-    """The member to load. ``jpg`` comes before ``mask.png``, and a video before its thumbnail."""
+def _file_of(key: str, members: list[TarMember], extensions: frozenset[str] | None) -> TarMember | None:
+    """The member to load. ``jpg`` comes before ``mask.png``, and a video before its thumbnail and its sound track."""
     if len({member.name for member in members}) < len(members):
         raise Unreadable(f"two of its samples are named {key}", "Write it again, with a key of its own for each.")
-    files = [member for member in members if kind_of(member.name)]
-    if not files:
-        warnings.setdefault("none", f"Samples with no file to load are left out, such as {key} in {shard}.")
-        return None
-    first = min(
-        files, key=lambda file: (file.name[len(key) :].count("."), _KINDS_BY_PREFERENCE.index(kind_of(file.name) or ""))
-    )
+    if extensions is not None:
+        files = [member for member in members if member.name[len(key) :].lower() in extensions]
+    else:
+        files = [member for member in members if kind_of(member.name)]
+        files = [file for file in files if file.name[len(key) :].count(".") == 1] or files
+        files = [file for file in files if kind_of(file.name) == "video"] or files
+        files = [file for file in files if kind_of(file.name) != "array"] or files  # An array holds features.
     if len(files) > 1:
-        names = " and ".join(file.name for file in files)
-        warnings.setdefault("several", f"Samples have several files, such as {names} in {shard}. {first.name} is read.")
-    return first
+        raise Unreadable(
+            f"its sample {key} has several files, {' and '.join(file.name for file in files)}",
+            f"Say which to read, as with extensions={files[0].name[len(key) :]!r}. If they are samples of their own, "
+            "give each a text member, or a name without dots.",
+        )
+    return files[0] if files else None
 
 
-def _attributes(
-    members: list[TarMember], texts: dict[int, bytes], shard: str, warnings: dict[str, str]
-) -> dict[str, Any]:
+def _refuse_samples_without_file(samples: dict[str, list[TarMember]], chosen: dict[str, TarMember]) -> None:
+    """A member with a suffix that no sample has, such as ``README.md``, is a note on the shard."""
+    usual = {member.name[len(key) :] for key in chosen for member in samples[key]}
+    for key, members in samples.items():
+        if key not in chosen and any(member.name[len(key) :] in usual for member in members):
+            example_key, example = next(iter(chosen.items()))
+            raise Unreadable(
+                f"its sample {key} has no image, video, sound or array, but only {members[0].name}",
+                f"Write it again, or read only the others, with extensions={example.name[len(example_key) :]!r}.",
+            )
+
+
+def _attributes(key: str, members: list[TarMember], texts: dict[int, bytes]) -> dict[str, Any]:
     """A text member wins over a JSON field of its name. A field on which two JSON members disagree has no value."""
     disputed: set[str] = set()
     fields: dict[str, Any] = {}
     named: dict[str, Any] = {}
     for member in filter(_is_text, members):
-        suffix = _key_and_suffix(member)[1].lower()
+        suffix = member.name[len(key) + 1 :].lower()
         try:
             value: Any = texts[member.start].decode("utf-8-sig").strip()
             if suffix.endswith(("json", "jsn")):
@@ -100,11 +150,5 @@ def _attributes(
             fields |= value
         else:
             named[re.sub(r"\W", "_", suffix)] = value
-    if disputed:
-        fields |= dict.fromkeys(disputed)
-        warnings.setdefault(
-            "disputed",
-            f"The JSON members of {_key_and_suffix(members[0])[0]} in {shard} disagree on {min(disputed)!r}, so it has "
-            "no value there. Members that share a name up to its first dot are one sample.",
-        )
+    fields |= dict.fromkeys(disputed)
     return {name: value for name, value in (fields | named).items() if name[:1] != "_" and name not in TAKEN_NAMES}

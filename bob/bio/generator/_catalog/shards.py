@@ -3,6 +3,7 @@
 import concurrent.futures
 import functools
 import glob
+import itertools
 import logging
 import os
 import posixpath
@@ -18,18 +19,20 @@ from .._base.progress import progress_bar
 from .._storage.blob import Blob
 from .._storage.column_files import Columns, remembered
 from .._storage.parts import Part, Source
-from .._storage.server import Server, is_url, tried
+from .._storage.server import Server
 from .._storage.trees import local_path, named_errors, source_at
+from .._storage.urls import Url, moved_to, place_of
+from .cells import as_identity
 from .entries import Database, DatabaseRoot, PathLike
 from .entry_table import IDENTITY, EntryTable
-from .listing import is_visible
+from .listing import checked_extensions, is_visible
 from .shard_samples import list_samples
 from .tables import LazyFiles
 
 logger = logging.getLogger(__name__)
 
 # Raise this when a correction changes what a shard is found to hold.
-_LISTING_REVISION = 2
+_LISTING_REVISION = 3
 _MOST_SHARDS = 1 << 20
 _SHARDS_AT_ONCE = 8
 _NOT_YET_A_SHARD = re.compile(
@@ -38,7 +41,7 @@ _NOT_YET_A_SHARD = re.compile(
 
 
 class TarDatabase(Database):
-    """The samples in WebDataset shards. The members that share a name up to its first dot are a sample.
+    """The samples in the shards of WebDataset or WeSpeaker. The members that differ only in their suffix are a sample.
 
     A sample's image, video, sound or array is the file. Its text members, such as ``cls`` and ``txt``, and the fields
     of its JSON become attributes. Each shard is scanned once, into the index folder.
@@ -46,26 +49,33 @@ class TarDatabase(Database):
     :param shards: Uncompressed tars, as paths or fsspec URLs: one, a list, a glob, or ``"train-{000..099}.tar"``.
     :param identity: The attribute that is the identity, or ``None`` where there is none.
     :param annotations: A local folder of Bob's JSON annotations, named by the keys.
+    :param extensions: The suffix of the member to read, such as ``"depth.png"``, or a list of them. Samples that have
+        none are left out. Default: each sample's image, video, sound or array.
     """
 
     def __init__(
-        self, shards: PathLike | Iterable[PathLike], identity: str | None = "cls", annotations: PathLike | None = None
+        self,
+        shards: PathLike | Iterable[PathLike],
+        identity: str | None = "cls",
+        annotations: PathLike | None = None,
+        *,
+        extensions: str | Iterable[str] | None = None,
     ) -> None:
-        given = [shards] if isinstance(shards, str | bytes | os.PathLike) else list(shards)
-        names = [name for one in given for pattern in _expanded(os.fsdecode(one)) for name in _matching(pattern)]
-        if not names or len(set(names)) < len(names):
-            raise ValueError(f"shards={shards!r} names no shard, or names one twice.")
+        wanted = None if extensions is None else checked_extensions(extensions)
+        given = list(map(place_of, [shards] if isinstance(shards, str | bytes | os.PathLike) else shards))
+        names = [name for one in given for pattern in _expanded(one) for name in _matching(pattern)]
+        if not names or len({(name, isinstance(name, Url) and name.variant()) for name in names}) < len(names):
+            raise ValueError(f"shards={given!r} names no shard, or names one twice.")
         # On a server, even a shard's size takes a request.
-        with concurrent.futures.ThreadPoolExecutor(_SHARDS_AT_ONCE if is_url(names[0]) else 1) as threads:
-            sources, keys = zip(*threads.map(_shard_at, names), strict=True)
+        with concurrent.futures.ThreadPoolExecutor(_SHARDS_AT_ONCE if isinstance(names[0], Url) else 1) as threads:
+            sources, keys = zip(*threads.map(lambda name: _shard_at(name, wanted), names), strict=True)
             try:
                 stored = remembered(
-                    keys if all(keys) else None, lambda: _joined(sources, threads.map(_listed, sources))
+                    keys if all(keys) else None,
+                    lambda: _joined(sources, threads.map(_listed, sources, keys, itertools.repeat(wanted))),
                 )
             finally:
                 threads.shutdown(cancel_futures=True)
-        for warning in stored.facts["warnings"]:
-            logger.warning("%s", warning)
         root = DatabaseRoot.at(posixpath.dirname(sources[0].name), annotations, stored.facts["columns"])
         if identity is not None and identity not in root.columns:
             raise ValueError(
@@ -91,7 +101,7 @@ def _expanded(pattern: str) -> list[str]:
         name = names.pop()
         braces = re.search(r"\{(?:([0-9]+)\.\.([0-9]+)|([^{}]*,[^{}]*))\}", name)
         if braces is None:
-            done.append(name)
+            done.append(moved_to(pattern, name))
             continue
         first, last, listed = braces.groups()
         choices: Any = listed.split(",") if listed else range(int(first), int(last) + 1)
@@ -103,14 +113,11 @@ def _expanded(pattern: str) -> list[str]:
 
 
 def _matching(pattern: str) -> list[str]:
-    if is_url(pattern):
+    found: list[str]
+    if isinstance(pattern, Url):
         if "*" not in pattern:
             return [pattern]
-        folder = pattern[: pattern.rindex("/", 0, pattern.index("*"))]
-        server = Server(folder)
-        with named_errors(pattern):
-            paths = tried(lambda: server.file_system.glob(server.root + pattern[len(folder) :]), pattern)
-        found = [folder + path.removeprefix(server.root) for path in paths if path.startswith(server.root + "/")]
+        found = [*_matching_on_server(pattern)]
     elif os.path.isfile(path := local_path(pattern)):
         return [path]
     else:
@@ -118,6 +125,16 @@ def _matching(pattern: str) -> list[str]:
     if not found:
         raise FileNotFoundError(f"There is no shard {pattern}. Check shards.")
     return sorted(found)
+
+
+def _matching_on_server(pattern: Url) -> list[Url]:
+    folder = pattern[: pattern.rindex("/", 0, pattern.index("*"))]
+    wanted = pattern[len(folder) + 1 :]
+    with named_errors(pattern):
+        names = Server(pattern.moved_to(folder)).files(None if "**" in wanted else wanted.count("/") + 1)
+    from fsspec.utils import glob_translate
+
+    return [pattern.moved_to(f"{folder}/{name}") for name in filter(re.compile(glob_translate(wanted)).match, names)]
 
 
 def _shards_in(folder: str) -> list[str]:
@@ -133,23 +150,23 @@ def _shards_in(folder: str) -> list[str]:
                 f"or download it again. To read only the others, give {os.path.join(folder, '*.tar')}."
             )
     if tars and (deeper := glob.glob(os.path.join(glob.escape(folder), "*", "*.tar"))):
-        logger.warning("Shards in the folders below %s are left out, such as %s.", folder, min(deeper))
+        raise ValueError(
+            f"There are shards both in {folder} and in its folders, such as {min(deeper)}. Give "
+            f"{os.path.join(folder, '*.tar')} for the first, or {os.path.join(folder, '**', '*.tar')} for all."
+        )
     return [os.path.join(folder, name) for name in tars]
 
 
-def _shard_at(name: str) -> tuple[Source, Any]:
+def _shard_at(name: str, extensions: frozenset[str] | None) -> tuple[Source, Any]:
+    """The shard, and the key of its listing in the index folder."""
     source = source_at(name)
     with named_errors(name):
-        return source, _index_key(source)
+        return source, source.index_key() and ["shard", _LISTING_REVISION, source.index_key(), sorted(extensions or ())]
 
 
-def _index_key(source: Source) -> Any:
-    return source.index_key() and ["shard", _LISTING_REVISION, source.index_key()]
-
-
-def _listed(source: Source) -> Columns:
+def _listed(source: Source, index_key: Any, extensions: frozenset[str] | None) -> Columns:
     with named_errors(source.name):
-        stored = remembered(_index_key(source), lambda: list_samples(source))
+        stored = remembered(index_key, lambda: list_samples(source, extensions))
     # A mapped file holds a descriptor, and there may be thousands of shards.
     return Columns({name: np.array(array) for name, array in stored.arrays.items()}, stored.facts)
 
@@ -168,8 +185,7 @@ def _joined(sources: tuple[Source, ...], listings: Iterable[Columns]) -> Columns
             [_json_column(part, name, count) for part, count in zip(parts, counts, strict=True)]
         )
         arrays |= Texts.of(values).as_arrays(f"values/{name}") | {f"codes/{name}": codes}
-    warnings = {kind: text for part in reversed(parts) for kind, text in part.facts["warnings"].items()}
-    return Columns(arrays, {"columns": names, "warnings": list(warnings.values())})
+    return Columns(arrays, {"columns": names})
 
 
 def _distinct_keys(sources: tuple[Source, ...], parts: list[Columns]) -> list[str]:
@@ -180,6 +196,8 @@ def _distinct_keys(sources: tuple[Source, ...], parts: list[Columns]) -> list[st
         return keys
     shared = len(posixpath.commonprefix([source.name for source in sources]).rpartition("/")[0]) + 1
     stems = [posixpath.splitext(source.name[shared:])[0] for source in sources]
+    if len(set(stems)) < len(stems):  # Only their queries tell the shards apart, and those may hold secrets.
+        stems = list(map(str, range(len(stems))))
     return [f"{stem}/{key}" for stem, its_keys in zip(stems, by_shard, strict=True) for key in its_keys]
 
 
@@ -224,7 +242,7 @@ class _SampleTable(EntryTable):
         if self._identity is None:
             return columns | {IDENTITY: Coded([None], np.zeros(len(self), np.uint8))}
         values, codes = columns[self._identity]
-        identities = Coded([None if value is None else str(value).strip() or None for value in values], codes)
+        identities = Coded([None if value is None else as_identity(value) or None for value in values], codes)
         if len(set(identities.values)) < len(values):
             # The number 1 in one sample's JSON and the text "1" in another's are one identity.
             identities = Coded.joining([identities])

@@ -5,13 +5,12 @@ import os
 from typing import Any, NamedTuple
 
 from .biofiles import attributes
+from .cells import channel_number
 from .domains import unwrapped
 from .origin import Item
 
 _SPEARS_LOADER = "bob.bio.spear.transformer.path_to_audio", "get_audio_data"
 _SPEARS_PARAMETERS = "path", "channel", "forced_sr"
-# NIST's and the LDC's lists call the two sides of a telephone call A and B.
-_SIDES = {"a": 0, "b": 1}
 
 
 class SpearSound(NamedTuple):
@@ -38,6 +37,5 @@ def has_channel_attribute(biofile: Any) -> bool:
 
 
 def channel_attribute(biofile: Any) -> int | None:
-    """The channel that a sample or a manifest's row names. Any other word there, such as "phone", names none."""
-    name = str(attributes(biofile).get("channel")).lower()
-    return int(name) if name.isdecimal() else _SIDES.get(name)
+    """The channel that a sample or a manifest's row names."""
+    return channel_number(attributes(biofile).get("channel"))

@@ -9,7 +9,7 @@ from .._catalog.folder import FolderDatabase
 from .._catalog.manifest import ManifestDatabase
 from .._catalog.recordio import RecordIODatabase
 from .._catalog.shards import TarDatabase
-from .._storage.server import is_url
+from .._storage.urls import is_url
 
 #: The options that describe a database, and the kinds of source that each is for.
 OPTIONS = {

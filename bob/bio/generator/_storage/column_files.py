@@ -19,7 +19,7 @@ import numpy as np
 
 from .._base.nested import Array
 from .._base.shared import is_spawning
-from .index_folder import index_folder
+from .index_folder import index_folder, open_in_index
 
 _VERSION = 1
 _MAGIC = b"BOBCOLS\n"
@@ -90,10 +90,9 @@ def _write(path: Path, columns: Columns) -> int:
     """Gives the checksum."""
     layout = [(name, array.dtype.str, len(array)) for name, array in columns.arrays.items()]
     text = json.dumps([columns.facts, layout]).encode()
-    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(f".{secrets.token_hex(8)}.tmp")  # Every rank may be writing the same listing.
     try:
-        with open(draft, "wb") as file:
+        with open_in_index(draft, "wb") as file:
             file.seek(_HEADER.size)
             checksum = 0
             parts: list[Any] = [text, *map(np.ascontiguousarray, columns.arrays.values())]

@@ -6,7 +6,7 @@ from typing import Any
 
 from .blob import Blob
 from .parts import Part, ReadAt, Source
-from .remote import Coming, RemoteSource
+from .remote import RemoteSource, Request
 
 # A larger file takes so long to arrive and to decode that the wait for its first byte hardly counts.
 _LARGEST_FILE = 1 << 20
@@ -23,21 +23,21 @@ def is_remote(blob: Blob) -> bool:
 @contextlib.contextmanager
 def fetching(blobs: Iterable[Blob]) -> Iterator[None]:
     """Makes each remote one of `blobs` read from a request that is under way. A failure shows when it is read."""
-    requests: list[Coming] = []
+    requests: list[Request] = []
     room = _MOST_BYTES_AHEAD
     by_source: dict[RemoteSource, list[Part]] = {}
     for blob in blobs:
         if not (isinstance(blob, Part) and isinstance(blob.source, RemoteSource)):
             continue
         if blob.length is None and not blob.source.has_known_size():
-            requests.append(Coming(blob.source, 0, _LARGEST_FILE, may_end_early=True))
+            requests.append(Request(blob.source, 0, _LARGEST_FILE, may_end_early=True))
             blob.source = _FetchedStart(blob.source, requests[-1])
         elif 0 < (length := _length(blob)) <= min(_LARGEST_FILE, room):
             room -= length
             by_source.setdefault(blob.source, []).append(blob)
     for source, parts in by_source.items():
         for start, stop, neighbours in _neighbourhoods(parts):
-            requests.append(Coming(source, start, stop - start))
+            requests.append(Request(source, start, stop - start))
             for part in neighbours:
                 part.source = _Fetched(source, requests[-1])
     try:
@@ -68,7 +68,7 @@ def _neighbourhoods(parts: list[Part]) -> Iterator[tuple[int, int, list[Part]]]:
 class _Fetched(Source):
     """A source of which some bytes are coming with `request`."""
 
-    def __init__(self, source: Source, request: Coming) -> None:
+    def __init__(self, source: Source, request: Request) -> None:
         self._source, self._start, self._request, self.name = source, request.start, request, source.name
 
     def read(self, start: int, length: int) -> bytes:

@@ -11,6 +11,7 @@ import time
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import platformdirs
@@ -27,11 +28,27 @@ _MOST_FILES = 256
 
 
 def index_folder() -> Path | None:
-    """`None` if the user has turned it off."""
+    """`None` if the user has turned it off. It holds the names in archives, which are often those of people."""
     chosen = os.environ.get("BOB_GENERATOR_INDEX")
-    if chosen is None:
-        return platformdirs.user_cache_path("bob.bio.generator", appauthor=False)
-    return Path(os.path.expanduser(chosen)) if chosen else None
+    if chosen == "":
+        return None
+    folder = Path(os.path.expanduser(chosen or platformdirs.user_cache_path("bob.bio.generator", appauthor=False)))
+    # A folder that the user has made and chosen keeps its permissions, so that a team can share it.
+    with contextlib.suppress(OSError):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        if chosen is None and folder.stat().st_mode & 0o077:
+            folder.chmod(0o700)
+    return folder
+
+
+def open_in_index(path: Path, mode: str) -> IO[bytes]:
+    """Opens a file of the index folder for writing. It is no more readable than that folder, and nor is its own."""
+    root = index_folder()
+    assert root is not None
+    permissions = root.stat().st_mode & 0o777
+    for folder in reversed(path.parents[: len(path.relative_to(root).parents) - 1]):
+        folder.mkdir(permissions, exist_ok=True)
+    return open(path, mode, opener=lambda name, flags: os.open(name, flags, permissions & 0o666))
 
 
 class IndexTable:
@@ -84,8 +101,7 @@ class IndexTable:
         if self._folder is None:
             return False
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with self._lock, open(self._folder / self._own_name, "ab") as file:
+            with self._lock, open_in_index(self._folder / self._own_name, "ab") as file:
                 file.write(rows)
         except OSError:
             return False

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from .._base.errors import Unreadable
+from .._base.errors import BioGeneratorError, Unreadable
 from .blob import Blob
 
 #: The most that is read into memory in one piece, as an image is. Videos and arrays are read bit by bit.
@@ -65,7 +65,7 @@ class LocalSource(Source):
         # The places of the members were learnt from the old file. In a new one, they could hold other members.
         status = os.fstat(opened.descriptor)
         if (status.st_size, status.st_mtime_ns) != (self._size, self._time):
-            raise Unreadable(f"{self.name} has changed since it was listed", "Make the database again.")
+            raise BioGeneratorError(f"{self.name} has changed since it was listed. Make the database again.")
         if len(content) != length:
             raise Unreadable(f"{self.name} is cut off", "Download it again.")
         return content

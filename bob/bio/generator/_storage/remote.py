@@ -2,13 +2,16 @@
 
 import collections
 import concurrent.futures
-import contextlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from .._base.errors import Unreadable
+from .._base.errors import ServerError
 from .._base.locks import ProcessLock
 from .parts import ReadAt, Source
-from .server import Server, tried, version_in
+from .server import Server, version_in
+from .urls import Url
+
+T = TypeVar("T")
 
 _BLOCK_BYTES = 1 << 20
 _BLOCKS_AHEAD = 3
@@ -22,24 +25,18 @@ class RemoteSource(Source):
         self._server, self._path, self.name, self._known = server, path, name, listed
 
     @classmethod
-    def at(cls, url: str) -> "RemoteSource":
+    def at(cls, url: Url) -> "RemoteSource":
         server = Server(url)
-        return cls(server, server.root, url)
+        return cls(server, server.root, str(url))
 
-    def read(self, start: int, length: int, may_end_early: bool = False) -> bytes:
-        def request() -> bytes:
-            content = self._server.file_system.cat_file(self._path, start=start, end=start + length)
-            if not _is_right_length(content, length, may_end_early):
-                raise OSError(
-                    f"{len(content):,} bytes came in place of {length:,}, so the file has changed, or the server "
-                    "does not serve ranges"
-                )
-            return content
-
-        return tried(request, self.name) if length else b""
+    def read(self, start: int, length: int) -> bytes:
+        return Request(self, start, length).take() if length else b""
 
     def request(self, start: int, length: int) -> "concurrent.futures.Future[bytes]":
-        return self._server.request(self._path, start, start + length)
+        return self._server.request(self._path, start, start + length, self._known[1] if self._known else "")
+
+    def retried(self, request: Callable[[], T]) -> T:
+        return self._server.retrying.answer(request, self.name)
 
     def has_known_size(self) -> bool:
         return self._known is not None
@@ -48,7 +45,8 @@ class RemoteSource(Source):
         return self._size_and_version()[0]
 
     def stamp(self) -> tuple[Any, ...]:
-        return self.name, *self._size_and_version()
+        variant = self._server.variant
+        return f"{self.name}?{variant}" if variant else self.name, *self._size_and_version()
 
     def index_key(self) -> Any:
         return self.stamp() if self._size_and_version()[1] else None
@@ -58,37 +56,37 @@ class RemoteSource(Source):
 
     def _size_and_version(self) -> tuple[int, str]:
         if self._known is None:
-            self._server.file_system.invalidate_cache(self._path)
-            info = tried(lambda: self._server.file_system.info(self._path), self.name)
+            info = self.retried(lambda: self._server.info(self._path))
             if info["type"] != "file" or info["size"] is None:
-                raise Unreadable(f"{self.name} is no file of a known size", "Check the URL.")
+                raise ServerError(f"The server does not tell a size for {self.name}. Check that it is a file.")
             self._known = info["size"], version_in(info)
         return self._known
 
 
-def _is_right_length(content: bytes, length: int, may_end_early: bool) -> bool:
-    return len(content) == length or (may_end_early and len(content) < length)
-
-
-class Coming:
-    """Bytes that have been requested. If that try fails, whoever takes them tries again."""
+class Request:
+    """Bytes that are under way. If the first try fails, whoever takes them tries again."""
 
     def __init__(self, source: RemoteSource, start: int, length: int, may_end_early: bool = False) -> None:
         self._source, self.start, self._length, self._may_end_early = source, start, length, may_end_early
-        self._request = source.request(start, length)
+        self._first_try: concurrent.futures.Future[bytes] | None = source.request(start, length)
         self._content: bytes | None = None
 
     def take(self) -> bytes:
         if self._content is None:
-            with contextlib.suppress(Exception):
-                if _is_right_length(content := self._request.result(), self._length, self._may_end_early):
-                    self._content = content
-        if self._content is None:
-            self._content = self._source.read(self.start, self._length, self._may_end_early)
+            self._content = self._source.retried(self._try)
         return self._content
 
     def cancel(self) -> None:
-        self._request.cancel()
+        first_try = self._first_try
+        if first_try is not None and first_try.cancel():
+            self._first_try = None
+
+    def _try(self) -> bytes:
+        first_try, self._first_try = self._first_try, None
+        content = (first_try or self._source.request(self.start, self._length)).result()
+        if len(content) > self._length or (len(content) < self._length and not self._may_end_early):
+            raise OSError(f"{len(content):,} bytes came in place of {self._length:,}, so the file may have changed")
+        return content
 
 
 class _Blocks:
@@ -96,7 +94,7 @@ class _Blocks:
 
     def __init__(self, source: RemoteSource, start: int, length: int) -> None:
         self._source, self._start, self._length = source, start, length
-        self._blocks: collections.OrderedDict[int, Coming] = collections.OrderedDict()
+        self._blocks: collections.OrderedDict[int, Request] = collections.OrderedDict()
         self._lock = ProcessLock()
 
     def read_at(self, at: int, count: int) -> bytes:
@@ -111,10 +109,10 @@ class _Blocks:
                 self._blocks.popitem(last=False)
         return block.take()[within : within + count]
 
-    def _request(self, number: int) -> Coming:
+    def _request(self, number: int) -> Request:
         if number not in self._blocks:
             at = number * _BLOCK_BYTES
             length = min(_BLOCK_BYTES, self._length - at)
-            self._blocks[number] = Coming(self._source, self._start + at, length)
+            self._blocks[number] = Request(self._source, self._start + at, length)
         self._blocks.move_to_end(number)
         return self._blocks[number]

@@ -1,69 +1,112 @@
-"""A server, through fsspec: listing it, asking it for bytes, and asking again."""
+"""A server, through fsspec: listing it, and asking it about files and for their bytes."""
 
 import asyncio
 import concurrent.futures
 import functools
 import os
-import re
 import time
 import urllib.parse
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from .._base.errors import Unreadable, needs_extra
+from .._base.errors import needs_extra
+from .retrying import Retrying, WrongAnswer
+from .urls import Url
 
 T = TypeVar("T")
 
 #: How many requests one process has under way to a server, at most.
 MOST_REQUESTS = 64
-_PAUSES_BEFORE_TRIES = (0, 0.1, 0.4, 1.6)
 _SIGNATURE_SECONDS = 600
-# What file systems call the mark that changes with an object's content.
-_VERSION_FIELDS = ("ETag", "etag", "generation", "md5Hash", "LastModified", "last_modified", "mtime", "created")
-_REMEDY = "Check the URL, the credentials and the network."
-
-
-def is_url(root: Any) -> bool:
-    return isinstance(root, str) and re.match(r"[A-Za-z][\w+.:-]+://", root) is not None
+# What file systems call the mark that changes with an object's content, the most reliable first.
+_VERSION_FIELDS = (
+    *("ETag", "etag", "generation", "md5Hash", "blob_id", "Content-MD5", "Digest"),
+    *("LastModified", "Last-Modified", "last_modified", "mtime", "modify", "created"),
+)
+_DEEPEST_FOLDER = 64
 
 
 class Server:
-    """The file system of a URL that the user has given. All paths are asked of it, so no name can choose another."""
+    """The file system of a URL that the user has given. All paths are asked of it, so no name can choose another.
 
-    def __init__(self, url: str) -> None:
-        self.url = url.rstrip("/")
-        self._given_url = url
+    It alone sends the URL's secrets. Its errors name the URL without them.
+    """
+
+    def __init__(self, url: Url) -> None:
+        self._url, self.url, self.variant = url, url.rstrip("/"), url.variant()
+        self._is_web = url.lower().startswith(("http://", "https://"))
         # Two stores may have buckets of the same name. The endpoint is noted now, so that this process and its workers
         # stay with one store even if the environment changes later.
         self._endpoint = _s3_endpoint_in_environment() if url.startswith("s3://") else None
-        self.root: str = _connected(url, self._endpoint, os.getpid())[1].rstrip("/")
+        self.root: str = self._connection()[1].rstrip("/")
+        self.retrying = Retrying()
 
     @property
     def file_system(self) -> Any:
-        return _connected(self._given_url, self._endpoint, os.getpid())[0]
+        return self._connection()[0]
 
     def path_of(self, name: str) -> str:
-        is_web = self.root.startswith(("http://", "https://"))
-        return f"{self.root}/{urllib.parse.quote(name) if is_web else name}"
+        return f"{self.root}/{urllib.parse.quote(name) if self._is_behind_web else name}"
 
-    def request(self, path: str, start: int, stop: int) -> "concurrent.futures.Future[bytes]":
-        """One try at some bytes, in the background."""
+    def info(self, path: str) -> dict[str, Any]:
+        """One try at what the server says of a file."""
+        file_system = self.file_system
+        if self._is_web:
+            from . import web
+
+            return asyncio.run_coroutine_threadsafe(web.info(file_system, path), file_system.loop).result()
+        file_system.invalidate_cache(path)
+        return file_system.info(self._with_query(path))
+
+    def request(self, path: str, start: int, stop: int, version: str = "") -> "concurrent.futures.Future[bytes]":
+        """One try at some bytes, in the background. It fails if the answer shows another than `version`."""
         file_system = self.file_system
         if not file_system.async_impl:
-            return in_background(functools.partial(file_system.cat_file, path, start=start, end=stop))
-        return _client(file_system, self.url.startswith("s3://"), os.getpid()).request(path, start, stop)
+            return in_background(_read_range, file_system, self._with_query(path), start, stop)
+        client = _client(file_system, self._is_web, self.url.startswith("s3://"), os.getpid())
+        return client.request(self._with_query(path), start, stop, version)
 
-    def files(self) -> dict[str, dict[str, Any]]:
-        """What the server says of each file below the root, by its name there."""
+    def files(self, depth: int | None = None) -> dict[str, dict[str, Any]]:
+        """What the server says of each file below the root, by its name there. No folder's failure is passed over."""
         self.file_system.invalidate_cache()
-        found = tried(lambda: self.file_system.find(self.root, detail=True), self.url)
-        unquote = urllib.parse.unquote if self.root.startswith(("http://", "https://")) else str
+        if depth is None and _lists_all_at_once(self.file_system):
+            found = self.retrying.answer(lambda: self.file_system.find(self.root, detail=True), self.url)
+        else:
+            found = dict(sorted(self._walk(self.root, depth or _DEEPEST_FOLDER), key=lambda pair: pair[0]))
+        unquote = urllib.parse.unquote if self._is_behind_web else str
         prefix = self.root + "/"
         return {
             unquote(path.removeprefix(prefix)): info
             for path, info in found.items()
             if path.startswith(prefix) and not path.endswith("/")
         }
+
+    def _walk(self, folder: str, depth: int) -> Iterator[tuple[str, dict[str, Any]]]:
+        """fsspec's own walk takes a folder that fails for an empty one."""
+        listing = functools.partial(self.file_system.ls, folder + "/" * self._is_web, detail=True)
+        for info in self.retrying.answer(listing, self.url + folder.removeprefix(self.root)):
+            path = info["name"].rstrip("/")
+            name = path.removeprefix(folder + "/")
+            # A web page also links to itself, to its parent, and to other orders of its list.
+            if name == path or name.startswith((".", "?", "#") if self._is_web else "/"):
+                continue
+            if info["type"] != "directory":
+                yield path, info
+            elif depth > 1:
+                yield from self._walk(path, depth - 1)
+
+    @property
+    def _is_behind_web(self) -> bool:
+        """Also true of a chain such as ``simplecache::https://``."""
+        return self.root.startswith(("http://", "https://"))
+
+    def _with_query(self, path: str) -> str:
+        """The file system of a web server adds the query itself."""
+        return f"{path}?{self._url.query}" if self._url.query and not self._is_web else path
+
+    def _connection(self) -> tuple[Any, str]:
+        url = self._url
+        return _connected(url, url.origin, url.query, self._endpoint, os.getpid())
 
 
 def _s3_endpoint_in_environment() -> str | None:
@@ -73,12 +116,16 @@ def _s3_endpoint_in_environment() -> str | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def _connected(url: str, endpoint: str | None, pid: int) -> tuple[Any, str]:
-    """A connection cannot be used after a fork, so each process has its own."""
+def _connected(url: Url, origin: str, query: str, endpoint: str | None, pid: int) -> tuple[Any, str]:
+    """The file system and the path in it. Other secrets need another connection, and so does a forked process."""
     with needs_extra("remote", "fsspec"):
         import fsspec.config
         import fsspec.core
 
+    if url.lower().startswith(("http://", "https://")):
+        from . import web
+
+        return fsspec.filesystem("http", **web.options_for(url)), str(url)
     options: dict[str, Any] = {}
     if url.startswith("s3://"):
         users = fsspec.config.conf.get("s3", {})
@@ -89,7 +136,20 @@ def _connected(url: str, endpoint: str | None, pid: int) -> tuple[Any, str]:
         options["endpoint_url"] = (
             users.get("endpoint_url") or users.get("client_kwargs", {}).get("endpoint_url") or endpoint
         )
-    return fsspec.core.url_to_fs(url, **options)
+    return fsspec.core.url_to_fs(url.with_login(), **options)
+
+
+def _lists_all_at_once(file_system: Any) -> bool:
+    """Object stores replace fsspec's `find` with one that asks for all names, and fails if any part fails."""
+    find = getattr(type(file_system), "_find" if file_system.async_impl else "find")
+    return find.__module__ not in ("fsspec.spec", "fsspec.asyn")
+
+
+def _read_range(file_system: Any, path: str, start: int, stop: int) -> bytes:
+    # By default, an open file reads megabytes ahead.
+    with file_system.open(path, "rb", cache_type="none") as file:
+        file.seek(start)
+        return file.read(stop - start)
 
 
 @functools.lru_cache(maxsize=1)
@@ -101,31 +161,8 @@ def in_background(request: Callable[..., T], *arguments: Any) -> "concurrent.fut
     return _executor(os.getpid()).submit(request, *arguments)
 
 
-def tried(request: Callable[[], T], url: str) -> T:
-    """The answer to `request`, which is made again after a failure that may pass."""
-    for pause in _PAUSES_BEFORE_TRIES:
-        time.sleep(pause)
-        try:
-            return request()
-        except (ImportError, MemoryError):
-            raise
-        except PermissionError as error:
-            raise Unreadable(f"the server refuses access to {url} ({error})", _REMEDY) from error
-        except Exception as error:
-            failure = error
-            # fsspec also calls a file missing if its web server could not be reached, and then gives the cause.
-            if isinstance(error, FileNotFoundError) and not _is_passing(error.__cause__):
-                raise Unreadable(f"there is no {url}", "Check the URL and the listed name.") from error
-    detail = f"{type(failure).__name__}: {failure}"
-    raise Unreadable(f"{len(_PAUSES_BEFORE_TRIES)} requests for {url} failed ({detail})", _REMEDY) from failure
-
-
-def _is_passing(cause: BaseException | None) -> bool:
-    is_connection = isinstance(cause, OSError) and not isinstance(cause, FileNotFoundError)
-    return is_connection or getattr(cause, "status", 0) >= 429
-
-
 def version_in(info: dict[str, Any]) -> str:
+    """Empty if the server tells none."""
     return str(next((info[name] for name in _VERSION_FIELDS if info.get(name)), ""))
 
 
@@ -136,28 +173,38 @@ class _EventLoopClient:
     store may refuse that, for instance if the requester pays. Then the client makes the requests after all.
     """
 
-    def __init__(self, file_system: Any, is_s3: bool) -> None:
-        import fsspec
+    def __init__(self, file_system: Any, is_web: bool, is_s3: bool) -> None:
+        from . import web
 
-        self._file_system = file_system
-        self._web = fsspec.filesystem("http", encoded=True) if is_s3 else None
+        self._file_system, self._is_web, self._fetch_from_web = file_system, is_web, web.fetch
+        self._for_signed = web.file_system_for_signed_urls() if is_s3 else None
         self._has_fetched_signed = False
         self._last_signed = "", 0.0, ""  # All members of an archive have one URL.
         self._turn = asyncio.Semaphore(MOST_REQUESTS)
 
-    def request(self, path: str, start: int, stop: int) -> "concurrent.futures.Future[bytes]":
-        return asyncio.run_coroutine_threadsafe(self._fetch(path, start, stop), self._file_system.loop)
+    def request(self, path: str, start: int, stop: int, version: str) -> "concurrent.futures.Future[bytes]":
+        return asyncio.run_coroutine_threadsafe(self._checked(path, start, stop, version), self._file_system.loop)
 
-    async def _fetch(self, path: str, start: int, stop: int) -> bytes:
+    async def _checked(self, path: str, start: int, stop: int, version: str) -> bytes:
         async with self._turn:
-            if (web := self._web) is not None:
-                try:
-                    content = await web._cat_file(await self._signed(path), start=start, end=stop)
-                    self._has_fetched_signed = True
-                    return content
-                except Exception:
-                    self._web = web if self._has_fetched_signed else None
-            return await self._file_system._cat_file(path, start=start, end=stop)
+            content, headers = await self._fetch(path, start, stop)
+        # The places of an archive's members were learnt from the old file. In a new one, they could hold others.
+        present = headers.get("Last-Modified" if version.endswith("GMT") else "ETag")
+        if version and present and present.removeprefix("W/").strip('"') != version.removeprefix("W/").strip('"'):
+            raise WrongAnswer("it has changed since it was listed. Make the database again")
+        return content
+
+    async def _fetch(self, path: str, start: int, stop: int) -> tuple[bytes, dict[str, str]]:
+        if self._is_web:
+            return await self._fetch_from_web(self._file_system, path, start, stop)
+        if (for_signed := self._for_signed) is not None:
+            try:
+                answer = await self._fetch_from_web(for_signed, await self._signed(path), start, stop)
+                self._has_fetched_signed = True
+                return answer
+            except Exception:
+                self._for_signed = for_signed if self._has_fetched_signed else None
+        return await self._file_system._cat_file(path, start=start, end=stop), {}
 
     async def _signed(self, path: str) -> str:
         signed_path, since, url = self._last_signed
@@ -168,5 +215,5 @@ class _EventLoopClient:
 
 
 @functools.lru_cache(maxsize=64)
-def _client(file_system: Any, is_s3: bool, pid: int) -> _EventLoopClient:
-    return _EventLoopClient(file_system, is_s3)
+def _client(file_system: Any, is_web: bool, is_s3: bool, pid: int) -> _EventLoopClient:
+    return _EventLoopClient(file_system, is_web, is_s3)

@@ -15,15 +15,16 @@ from .blob import Blob, FileBlob
 from .column_files import Columns, remembered
 from .parts import LocalSource, Part, Source
 from .remote import RemoteSource
-from .server import Server, is_url, version_in
+from .server import Server, version_in
 from .tars import list_tar
+from .urls import Url, is_url
 from .zips import Packing, ZipMember, list_zip
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
 _OTHER_ARCHIVES = {b"7z\xbc\xaf": "7-Zip", b"Rar!": "RAR"}
-_ARCHIVE_IN_URL = re.compile(r"(.*?://.*?/.*?\.(?:zip|tar|tgz|tar\.\w+|7z|rar))(?:/(.*)|(\?.*))?", re.IGNORECASE)
+_ARCHIVE_IN_URL = re.compile(r"(.*?://.*?/.*?\.(?:zip|tar|tgz|tar\.\w+|7z|rar))(?:/(.*))?", re.IGNORECASE)
 # Raise this when a correction changes what an archive is found to hold.
-_LISTING_REVISION = 2
+_LISTING_REVISION = 3
 
 
 class Tree(abc.ABC):
@@ -59,7 +60,7 @@ class LocalTree(Tree):
 class RemoteTree(Tree):
     """The objects below a URL. With `names`, the server is not asked for a list, which web servers do not have."""
 
-    def __init__(self, url: str, names: list[str] | None = None) -> None:
+    def __init__(self, url: Url, names: list[str] | None = None) -> None:
         self._server, self.name = Server(url), url.rstrip("/")
         self._sizes = self._versions = None
         if names is None:
@@ -153,20 +154,22 @@ def named_errors(name: str) -> Iterator[None]:
         raise ValueError(f"Cannot read {name}: {error}") from error
 
 
-def source_at(place: Any) -> Source:
-    """The file at a path or a URL that the user has given."""
-    return RemoteSource.at(place) if is_url(place) else LocalSource(local_path(place))
+def source_at(place: str) -> Source:
+    """The file at a path or a `Url`."""
+    return RemoteSource.at(place) if isinstance(place, Url) else LocalSource(local_path(place))
 
 
 def local_path(path: Any) -> str:
-    return os.path.abspath(os.path.expanduser(os.fsdecode(path)))
+    if is_url(text := os.fsdecode(path)):
+        raise ValueError(f"{Url.of(text)} is a URL, which only a root or a shard may be. Download it first.")
+    return os.path.abspath(os.path.expanduser(text))
 
 
-def archive_in(root: Any) -> tuple[Source, str] | None:
+def archive_in(root: str) -> tuple[Source, str] | None:
     """If `root` is an archive or lies in one: that file, and the folder inside it."""
-    if is_url(root):
+    if isinstance(root, Url):
         match = _ARCHIVE_IN_URL.fullmatch(root)
-        return match and (RemoteSource.at(match[1] + (match[3] or "")), (match[2] or "").strip("/"))
+        return match and (RemoteSource.at(root.moved_to(match[1])), (match[2] or "").strip("/"))
     path = file = local_path(root)
     while not os.path.exists(file) and file != os.path.dirname(file):
         file = os.path.dirname(file)

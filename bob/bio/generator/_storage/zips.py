@@ -13,6 +13,7 @@ from .._base.errors import Unreadable
 from .._base.locks import ProcessLock
 from .column_files import Columns
 from .parts import Part, ReadAt, Source, check_whole_size
+from .zip_names import member_names
 
 #: A compressed member is inflated from its start, however little of it is wanted.
 MOST_INFLATED_BYTES = 16 << 30
@@ -21,7 +22,7 @@ MOST_INFLATED_BYTES = 16 << 30
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _SIGNATURE = b"PK\x03\x04"
 _LONGEST_HEADER = _LOCAL_HEADER.size + 2 * 0xFFFF
-_ENCRYPTED, _NAME_IS_UTF8 = 0x1, 0x800
+_ENCRYPTED = 0x1
 _BLOCK_BYTES = 1 << 18
 # A saved state of the inflater takes about 40 kB.
 _BLOCKS_BETWEEN_STATES = 16
@@ -41,7 +42,8 @@ def list_zip(source: Source) -> Columns:
     starts = sorted({directory_start, *(info.header_offset for info in infos)})
     if starts[0] < 0 or starts[-1] != directory_start:
         raise Unreadable("it is a zip that is damaged, or the last part of several", "Download or join it again.")
-    files = [info for info in infos if not info.filename.endswith(("/", "\\"))]
+    named = [(info, name) for info, name in zip(infos, member_names(infos), strict=True) if not name.endswith("/")]
+    files = [info for info, _ in named]
     for info in files:
         _check_readable(info)
     numbers = {
@@ -52,7 +54,7 @@ def list_zip(source: Source) -> Columns:
         "checksums": [info.CRC for info in files],
         "methods": [info.compress_type for info in files],
     }
-    names = Texts.of(list(map(_name, files)))
+    names = Texts.of([name for _, name in named])
     return Columns(names.as_arrays("names") | {name: narrowed(values) for name, values in numbers.items()})
 
 
@@ -62,14 +64,6 @@ def _check_readable(info: zipfile.ZipInfo) -> None:
     if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         method = {9: "Deflate64", 12: "bzip2", 14: "LZMA", 93: "Zstandard"}.get(info.compress_type, "a rare method")
         raise Unreadable(f"its member {info.filename} is compressed with {method}, and only Deflate is read", _REPACK)
-
-
-def _name(info: zipfile.ZipInfo) -> str:
-    """The zip programs of macOS and Linux write UTF-8 without saying so, and zipfile then reads it as CP437."""
-    name = info.filename
-    if not info.flag_bits & _NAME_IS_UTF8:
-        name = name.encode("cp437").decode("utf-8", "surrogateescape")
-    return name.replace("\\", "/")
 
 
 class Packing(NamedTuple):

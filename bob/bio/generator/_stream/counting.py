@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 # Raise this when a correction changes what a loader counts, so that no index serves the old numbers.
-_COUNTS_REVISION = 1
+_COUNTS_REVISION = 2
 _SECONDS_BEFORE_PROGRESS = 3.0
 _NO_FINGERPRINT = bytes(16)
 

@@ -14,7 +14,7 @@ from .._base.errors import LoadError, blame
 from .._cache.reader import CachedReader
 from .._catalog.biofiles import flatten, frozen, key_of
 from .._catalog.catalog import Catalog
-from .._catalog.clashes import warn_of_shared_keys
+from .._catalog.clashes import refuse_shared_keys
 from .._catalog.containers import Frame
 from .._catalog.labeller import Labeller, no_label
 from .._catalog.origin import Item
@@ -55,7 +55,7 @@ class Arguments(NamedTuple):
         optional_callable("biofile_to_label", biofile_to_label, "biofile")
         load_data = load_default if load_data is None else load_data
         files = flatten(biofiles, file_sets=is_ours(load_data))
-        warn_of_shared_keys(database, files)
+        refuse_shared_keys(database, files)
         return cls(
             database,
             files,

@@ -4,8 +4,6 @@ import json
 from typing import Any
 
 from .._base.errors import StateError
-from .._base.kinds import KINDS, NEWER_EXTENSIONS
-from .._catalog.tables import LazyFiles
 from .._order.progress import Progress, Stage
 from .._order.shard import Layout, WorkerShard
 from .._order.window import Position
@@ -104,23 +102,7 @@ def _check_same_stream(job: Job, description: dict[str, Any], saved: dict[str, A
             raise StateError(
                 f"The state was saved with {name}={saved.get(name)!r}, but now {name}={present!r}. "
                 f"Resume with the same, or start that epoch again with set_epoch({epoch})."
-                + (_newer_extensions_hint(job) if name in ("files", "keys") else "")
             )
-
-
-def _newer_extensions_hint(job: Job) -> str:
-    """A folder's listing grows when the library learns to read another format."""
-    if isinstance(job.catalog.biofiles, LazyFiles):
-        return ""
-    paths = (job.catalog.item(file).origin.path or "" for file in range(len(job.catalog)))
-    present = {path.rpartition(".")[2].lower() for path in paths} & KINDS.keys()
-    newer = sorted(present.intersection(NEWER_EXTENSIONS))
-    if len(newer) in (0, len(present)):
-        return ""
-    return (
-        f" The files include {', '.join(newer)}, which earlier versions did not list. To leave those out, give "
-        f"FolderDatabase extensions={sorted(present.difference(newer))}."
-    )
 
 
 def _is_possible(job: Job, progress: Progress, earlier_stages: int, rank: int) -> bool:

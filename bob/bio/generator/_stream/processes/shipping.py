@@ -115,7 +115,7 @@ def _as_columns(biofiles: Sequence[Any], needs_attributes: bool) -> Sequence[Any
             return Texts.of(list(map(os.fspath, biofiles)))
         root = common_root(biofiles)
         assert root is not None
-        if needs_attributes and root.columns:
+        if root.keys_have_channel or (needs_attributes and root.columns):
             return biofiles
         paths = Texts.of([entry.path for entry in biofiles])
         if is_local(biofiles[0]):
