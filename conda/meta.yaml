@@ -21,7 +21,7 @@ requirements:
   run:
     - python {{ project["requires-python"] }}
     {% for dependency in project["dependencies"] %}
-    - {{ dependency | replace(">=", " >=") }}
+    - {{ dependency | replace(">=", " >=") | replace("soundfile", "pysoundfile") }}
     {% endfor %}
 
 test:

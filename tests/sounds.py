@@ -21,6 +21,12 @@ LOSSLESS = {
     "ulaw.wav": "-c:a pcm_mulaw",
     "alaw.wav": "-c:a pcm_alaw",
     "rf64.wav": "-rf64 always",
+    "s16.flac": "",
+    "s24.flac": "-sample_fmt s32",
+    "s16.aiff": "",
+    "s24.w64": "-c:a pcm_s24le",
+    "s16.caf": "",
+    "ulaw.au": "-c:a pcm_mulaw",
     "adpcm.wav": "-c:a adpcm_ms",
     "alac.m4a": "-c:a alac",
     "flac.ogg": "-c:a flac",
@@ -55,6 +61,7 @@ class Pathless(Blob):
 
     def __init__(self, path):
         self.content, self.bytes_read, self.fails_after = Path(path).read_bytes(), 0, None
+        self.failure = ConnectionError
 
     def open(self):
         return _CountingFile(self)
@@ -73,7 +80,7 @@ class _CountingFile(io.BytesIO):
 
     def read(self, size=-1):
         if self._blob.fails_after is not None and self._blob.bytes_read >= self._blob.fails_after:
-            raise ConnectionError("the server has gone")
+            raise self._blob.failure("the server has gone")
         self._blob.bytes_read += len(content := super().read(size))
         return content
 

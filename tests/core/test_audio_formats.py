@@ -7,6 +7,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+import soundfile
 from sounds import (
     LOSSLESS,
     LOSSY,
@@ -73,7 +74,7 @@ def test_reads_in_any_order_from_a_long_file_with_no_path(encoded, name, request
                 np.testing.assert_allclose(sound.read(start, stop, None), whole[start:stop], rtol=0, atol=tolerance)
 
 
-@pytest.mark.parametrize("name", ["speech.wav", "hard_to_seek.wav", "nasa.mp3"])
+@pytest.mark.parametrize("name", ["speech.wav", "hard_to_seek.wav", "nasa.mp3", "asvspoof2021.flac"])
 def test_real_recordings(ffmpeg, samples, name):
     path, tolerance = str(samples / "audio" / name), LOSSY_TOLERANCE if name.endswith("mp3") else 0
     np.testing.assert_allclose(load(path, channel=0), by_ffmpeg(ffmpeg, path), rtol=0, atol=tolerance)
@@ -144,6 +145,13 @@ def test_a_window_of_a_wav_file_reads_only_its_own_bytes(encoded):
     assert blob.bytes_read <= 512 + 1600 * 4
 
 
+def test_a_window_of_a_flac_file_reads_a_part_of_it(tmp_path):
+    soundfile.write(tmp_path / "a.flac", voice(40), 16000)
+    blob = Pathless(tmp_path / "a.flac")
+    load("any", seconds=0.1, random_windows=1, source=lambda _: blob)
+    assert blob.bytes_read < blob.size() / 4
+
+
 def test_the_mean_of_all_channels(ffmpeg, encoded):
     for name, channels in (("s16.wav", 2), ("u8.wav", 2), ("alac.m4a", 2), ("eight.m4a", 8)):
         each = [load(encoded[name], channel=channel) for channel in range(channels)]
@@ -177,7 +185,7 @@ def test_timits_sphere_files_are_named_wav_and_state_no_coding(tmp_path):
     assert np.array_equal(data * 32768, samples[:, 0])
 
 
-@pytest.mark.parametrize("format", ["wav", "flac"])
+@pytest.mark.parametrize("format", ["wav", "flac", "w64", "aiff", "caf", "au"])
 def test_a_file_that_was_written_to_a_pipe_states_no_length(ffmpeg, encoded, tmp_path, format):
     (path := tmp_path / f"piped.{format}").write_bytes(ffmpeg("-i", encoded["s16.wav"], "-f", format, "-"))
     assert np.array_equal(load(path), load(encoded["s16.wav"]))

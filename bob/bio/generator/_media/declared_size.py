@@ -17,8 +17,13 @@ _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 _MATROSKA_CLUSTER = b"\x1f\x43\xb6\x75"
 # These name a cluster and what it holds: its time, its blocks and their groups.
 _MATROSKA_DATA = (_MATROSKA_CLUSTER, b"\xe7", b"\xa3", b"\xa0")
+# All that a segment or a cluster may hold.
+_MATROSKA_OTHERS = "114d9b74 1549a966 1654ae6b 1c53bb6b 1941a469 1043a770 1254c367 5854 a7 ab af bf ec"
+_MATROSKA_ELEMENTS = {*_MATROSKA_DATA, *map(bytes.fromhex, _MATROSKA_OTHERS.split())}
+_MOST_CLUSTER_BYTES = 1 << 23
 _ASF_DATA = bytes.fromhex("3626b2758e66cf11a6d900aa0062ce6c")
 _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_ASF_BROADCAST = 1
 _MXF_KEY = b"\x06\x0e\x2b\x34"
 _UNKNOWN_RIFF_LENGTH = 0xFFFFFFFF
 TAIL_BYTES = 1 << 17
@@ -115,6 +120,25 @@ def matroska_clusters(file: File, size: int) -> list[range]:
     return clusters
 
 
+def matroska_tear(file: File, size: int) -> int | None:
+    """The first place where one element does not lead to the next. FFmpeg goes on from there at the next cluster."""
+    at = read_at(file, 0, 256).find(_MATROSKA_SEGMENT)
+    if at < 0:
+        return None
+    _, at, length = _ebml_element(file, at)
+    stated_end = at + (length or 0)
+    while at < (size if length is None else stated_end):
+        name, start, inner_length = _ebml_element(file, at)
+        if name not in _MATROSKA_ELEMENTS:
+            # A live recording may be followed by bytes that are none of its own.
+            file.seek(at)
+            return at if at < stated_end or _MATROSKA_CLUSTER in file.read(_MOST_CLUSTER_BYTES) else None
+        at = start + (inner_length or 0)
+        if name == _MATROSKA_CLUSTER:
+            at, stated_end = start, max(stated_end, at)
+    return None
+
+
 def _ebml_element(file: File, at: int) -> tuple[bytes, int, int | None]:
     """An element's name, where its content starts, and its length if it states one.
 
@@ -180,11 +204,11 @@ def _asf_end(file: File, size: int) -> int:
         return 0
     length = int.from_bytes(data[16:], "little")
     at = head.find(_ASF_FILE_PROPERTIES)
-    packet_size = int.from_bytes(head[at + 92 : at + 96], "little") if at >= 0 else 0
+    flags, packet_size = struct.unpack("<II", read_at(file, at + 88, 8)) if at >= 0 else (0, 0)
     first_packet = header_length + 50
-    if length > 50 or not packet_size:
+    if (length > 50 and not flags & _ASF_BROADCAST) or not packet_size:
         return header_length + length
-    # A live recording does not state its length, but its packets have one size and start with one byte.
+    # A live recording states no length, or one that is void. But its packets have one size and start with one byte.
     last_packet = size - (size - first_packet) % packet_size
     return last_packet + packet_size if read_at(file, last_packet, 1) == b"\x82" else 0
 

@@ -1,12 +1,16 @@
 """What all decoders of sound have in common."""
 
 import abc
+import functools
+import io
 from typing import Any
 
 import numpy as np
 
 from ..._base.errors import Unreadable
 from ..._base.nested import Array
+
+File = io.RawIOBase | io.BufferedIOBase
 
 CONVERT = "Convert it to WAV or FLAC with the ffmpeg program."
 #: About what a decoder holds while its file is open.
@@ -21,6 +25,8 @@ class Sound(abc.ABC):
     channels: int
     #: The number of samples.
     length: int
+    #: The file that it has taken over, and will close. FFmpeg opens its own.
+    file: File | None = None
     #: The memory that it holds between reads.
     open_bytes = 0
     #: Whether the file stores floats, which may lie outside -1 to 1 on purpose.
@@ -55,13 +61,28 @@ def one_channel(by_channel: Array, channel: int | None) -> Array:
     if kind == "u":
         signal -= full_scale * len(rows)
     if full_scale * len(rows) != 1:
-        signal *= 1 / (full_scale * len(rows))
+        signal *= _reciprocal(full_scale * len(rows))
     return signal
+
+
+@functools.cache
+def _reciprocal(number: int) -> Array:
+    """NumPy multiplies sooner by an array than by one of Python's numbers."""
+    return np.array(1 / number, np.float32)
 
 
 def clipped(signal: Array) -> Array:
     """Lossy decoding and resampling can overshoot the range that the recording had."""
     return np.clip(signal, -1, 1, out=signal)
+
+
+def read_at(file: File, at: int, length: int) -> bytes:
+    file.seek(at)
+    return file.read(length) or b""
+
+
+def no_samples() -> Unreadable:
+    return Unreadable("it is empty: it has no samples")
 
 
 def cut_off(size: int, declared: int) -> Unreadable:

@@ -1,11 +1,14 @@
-"""Whether a file of lossy sound is whole. FFmpeg would silently play a cut-off or torn one as a shorter sound."""
+"""Whether a file that FFmpeg decodes is whole. It would silently play a cut-off or torn one as a shorter sound."""
 
 import struct
 import zlib
 
 from ..._base.errors import Unreadable
-from .base import cut_off
-from .pcm import File
+from ..._storage.blob import Blob
+from ..declared_size import matroska_tear
+from ..transport_stream import survey
+from .base import File, cut_off, read_at
+from .id3 import tag_bytes
 
 _OGG_PAGE = struct.Struct("<4sxBqIIIB")
 _FIRST_PAGE, _LAST_PAGE = 2, 4
@@ -18,22 +21,22 @@ _MPEG_1_RATES = (44100, 48000, 32000, 48000)
 _RATE_DIVISORS = (4, 1, 2, 1)
 
 
-def read_at(file: File, at: int, length: int) -> bytes:
-    file.seek(at)
-    return file.read(length) or b""
-
-
-def after_id3_tag(head: bytes) -> int:
-    """Where the sound begins. The tag's length is stored in four bytes of 7 bits each."""
-    if not head.startswith(b"ID3") or len(head) < 10:
-        return 0
-    footer = 10 if head[5] & 0x10 else 0
-    return 10 + footer + sum((byte & 0x7F) << shift for byte, shift in zip(head[6:10], (21, 14, 7, 0), strict=True))
+def check_none_lost(blob: Blob, format_name: str, stream_id: int, first_position: int) -> None:
+    """For Matroska and MPEG-TS whose sound has a gap. A recording may have paused, or FFmpeg passed over damage."""
+    if format_name == "matroska":
+        with blob.open() as file:
+            is_torn = matroska_tear(file, blob.size()) is not None
+    else:
+        found = survey(blob, stream_id, first_position)
+        # The counter starts again at 0 where two segments were joined.
+        is_torn = not found.is_intact or any(counter for _, counter in found.counter_breaks)
+    if is_torn:
+        raise Unreadable("it is damaged: bytes and time are missing from its sound")
 
 
 def check_mp3_length(file: File, size: int) -> None:
     """Most encoders start with a silent frame that states the bytes of all frames."""
-    start = after_id3_tag(read_at(file, 0, 10))
+    start = tag_bytes(read_at(file, 0, 10))
     frame = read_at(file, start, 64)
     at = max(frame.find(b"Xing"), frame.find(b"Info"))
     if at < 0 or len(frame) < at + 16:

@@ -16,9 +16,12 @@ from . import completeness
 from .base import CONVERT
 
 # As for video, no format is listed that would read other files or the network.
-_FORMATS = "aac,asf,avi,flac,flv,live_flv,matroska,mov,mp3,mpeg,mpegts,mxf,nut,ogg,wav"
+_FORMATS = "aac,aiff,asf,avi,caf,flac,flv,live_flv,matroska,mov,mp3,mpeg,mpegts,mxf,nistsphere,nut,ogg,w64,wav"
 # These have no container: the frames follow each other.
 _BARE_FORMATS = ("aac", "mp3")
+# In these, FFmpeg goes on after damage without a word.
+_RESUMING_FORMATS = ("matroska", "mpegts")
+_MOST_PADDING_SECONDS = 0.03
 
 
 class Demuxer:
@@ -35,6 +38,7 @@ class Demuxer:
                     raise
                 raise _why_not_opened(blob, error) from error
             self._format = format_name(self._container)
+            self._may_lose_packets = self._format in _RESUMING_FORMATS
             self.stream = self._best_stream()
             self._resources = resources.pop_all()
 
@@ -52,8 +56,9 @@ class Demuxer:
     def packets(self) -> Iterator[av.Packet]:
         """From the start, or from where `seek` went, to the end."""
         last = None
+        found = packets(self._container, self.stream)  # type: ignore[arg-type]
         try:
-            for packet in packets(self._container, self.stream):  # type: ignore[arg-type]
+            for packet in self._none_lost(found) if self._may_lose_packets else found:
                 if last is None:
                     check_not_encrypted(packet)
                 else:
@@ -69,10 +74,27 @@ class Demuxer:
             yield last
 
     def seek(self, timestamp: int) -> None:
+        self._may_lose_packets = False  # The file has been gone through before.
         self._container.seek(timestamp, stream=self.stream)
 
     def close(self) -> None:
         self._resources.close()
+
+    def _none_lost(self, found: Iterator[av.Packet]) -> Iterator[av.Packet]:
+        """Pass them on. Looking for damage reads the file again, so that is done only if some time has no packet."""
+        tick = float(self.stream.time_base or 0)
+        first_position, has_gap = None, False
+        # Matroska counts from 0, even if FFmpeg has lost its first cluster.
+        end = 0 if self._format == "matroska" else (self._container.start_time or 0) / av.time_base
+        stated_end = end + (self._container.duration or 0) / av.time_base
+        for packet in found:
+            start, seconds = end if packet.pts is None else packet.pts * tick, (packet.duration or 0) * tick
+            has_gap |= packet.is_corrupt or start - end > seconds / 2
+            first_position, end = packet.pos if first_position is None else first_position, start + seconds
+            yield packet
+        # An encoder's delay and padding count towards the stated duration.
+        if first_position is not None and (has_gap or abs(stated_end - end) > _MOST_PADDING_SECONDS):
+            completeness.check_none_lost(self._blob, self._format, self.stream.id, first_position)
 
     def _best_stream(self) -> av.AudioStream:
         stream = max(self._container.streams.audio, key=_preference, default=None)

@@ -55,4 +55,4 @@ def why_not_decoded(packet: av.Packet | None, seconds: float, error: av.FFmpegEr
         return error
     if packet is not None and bytes(packet).startswith((b"ID3", b"TAG")):
         return Unreadable(f"it is several files in a row: the tags of one lie at {seconds:.2f} s", CONVERT)
-    return Unreadable(f"its sound is damaged at {seconds:.2f} s ({error.strerror})")
+    return Unreadable(f"its sound is damaged or cut off at {seconds:.2f} s ({error.strerror})")

@@ -1,22 +1,31 @@
-"""Chooses the decoder for a file of sound, by the file's content."""
+"""Chooses the decoder for a file of sound by its content: libsndfile, and FFmpeg for all that it fails on."""
+
+import contextlib
+import io
+import re
 
 from ..._base.errors import Unreadable, closed_on_failure
 from ..._base.memo import Memo
 from ..._storage.blob import Blob
-from . import sphere
-from .base import Sound, cut_off
-from .completeness import after_id3_tag, read_at
+from .base import File, Sound, no_samples, read_at
 from .demuxing import Demuxer
+from .extent import HEAD_BYTES, Extent, check_au_length, chunked_extent, flac_samples, sphere_header
+from .id3 import Untagged, tag_bytes
 from .packet_index import scan
 from .packet_lengths import counter_for
-from .pcm import File, PcmSound
+from .pcm import PcmSound, sphere_coding, wav_coding
 from .seeking import Measured, SeekingSound
 from .sequence import Counted, SequentialSound, count_by_decoding
-from .sndfile import SndfileSound
-from .wav import is_wav, wav_layout
+from .sndfile import SndfileFailed, SndfileSound
 
-_HEAD_BYTES = 512
 _COUNTED_BYTES = 512
+# FFmpeg decodes compressed WAV, but for the codecs with these numbers: NMS ADPCM and G.721.
+_MISREAD_BY_FFMPEG = (b"\x38\0", b"\x40\0")
+_SIGNATURES = re.compile(
+    rb"(?P<wav>(?:RIFF|RIFX|RF64|BW64)....WAVE|riff\x2e\x91\xcf\x11)|(?P<chunked>FORM....AIF[FC]|caff\0)"
+    rb"|(?P<sphere>NIST_1A)|(?P<flac>fLaC)|(?P<au>\.snd)",
+    re.DOTALL,
+)
 
 
 def open_sound(blob: Blob, memo: Memo | None = None) -> Sound:
@@ -24,41 +33,60 @@ def open_sound(blob: Blob, memo: Memo | None = None) -> Sound:
     if not (size := blob.size()):
         raise Unreadable("it is empty")
     # Opening a buffered file takes longer than reading a window, and the buffer would only add a copy.
-    file: File = blob.open() if blob.path is None else open(blob.path, "rb", buffering=0)  # noqa: SIM115
+    file: File = blob.open() if blob.path is None else io.FileIO(blob.path)
     try:
-        sound = _open_without_ffmpeg(file, size, is_local=blob.path is not None)
+        sound = _open_by_content(blob, file, size, memo)
     except BaseException:
         file.close()
         raise
-    if sound is None:
+    if sound.file is not file:
         file.close()
-        sound = _open_with_ffmpeg(blob, memo)
     if not sound.length:
         sound.close()
-        raise Unreadable("it is empty: it has no samples")
+        raise no_samples()
     return sound
 
 
-def _open_without_ffmpeg(file: File, size: int, is_local: bool) -> Sound | None:
-    head = file.read(_HEAD_BYTES) or b""
-    if is_wav(head):
-        layout = wav_layout(file, size, head)
-        return None if layout is None else PcmSound(file, size, layout)
-    if head.startswith(sphere.SIGNATURE):
-        return PcmSound(file, size, sphere.sphere_layout(file, size, head))
-    if head.startswith(b"FORM") and head[8:12] in (b"AIFF", b"AIFC"):
-        # The length includes a last byte of padding, which some writers leave out.
-        if (declared := 8 + int.from_bytes(head[4:8], "big")) > size + 1:
-            raise cut_off(size, declared)
-        return SndfileSound(file, is_local)
-    if start := after_id3_tag(head):
-        head = read_at(file, start, _HEAD_BYTES)
-    return SndfileSound(file, is_local) if _is_flac_of_known_length(head) else None
+def _open_by_content(blob: Blob, file: File, size: int, memo: Memo | None) -> Sound:
+    origin, head = 0, file.read(HEAD_BYTES) or b""
+    while length := tag_bytes(head):
+        origin += length
+        head = read_at(file, origin, HEAD_BYTES)
+    if not (found := _SIGNATURES.match(head)):
+        return _open_with_ffmpeg(blob, memo)
+    if origin:
+        return open_sound(Untagged(blob, origin), memo)
+    kind, stated = found.lastgroup, None
+    if kind == "wav":
+        extent = chunked_extent(file, size, head)
+        if coding := wav_coding(extent.format_chunk, is_big_endian := head.startswith(b"RIFX")):
+            return PcmSound(file, extent, coding)
+        if not is_big_endian and not extent.format_chunk.startswith(_MISREAD_BY_FFMPEG):
+            return _open_with_ffmpeg(blob, memo)
+    elif kind == "sphere":
+        header, stated = sphere_header(file, size, head)
+        coding = sphere_coding(header)
+        sound = PcmSound(file, Extent(len(header), size), coding) if coding else _open_with_ffmpeg(blob, memo)
+        # Some headers count the values of all channels.
+        return sound if stated == sound.length * sound.channels else _of_length(sound, stated)
+    elif kind == "chunked":
+        chunked_extent(file, size, head)
+    elif kind == "au":
+        check_au_length(size, head)
+    elif not (stated := flac_samples(head)):
+        return _open_with_ffmpeg(blob, memo)  # libsndfile needs the length.
+    with contextlib.suppress(SndfileFailed):
+        return SndfileSound(file, blob.path is not None, lambda: _open_with_ffmpeg(blob, memo))
+    return _of_length(_open_with_ffmpeg(blob, memo), stated)
 
 
-def _is_flac_of_known_length(head: bytes) -> bool:
-    """One that was written to a pipe states 0 samples, in 36 bits. libsndfile cannot read that."""
-    return head.startswith(b"fLaC") and int.from_bytes(head[21:26], "big") % (1 << 36) > 0
+def _of_length(sound: Sound, stated: int | None) -> Sound:
+    if stated is not None:
+        if sound.length < stated:
+            sound.close()
+            raise Unreadable(f"it is cut off or damaged: it has {sound.length:,} of {stated:,} samples")
+        sound.length = stated  # The rest is padding.
+    return sound
 
 
 def _open_with_ffmpeg(blob: Blob, memo: Memo | None) -> Sound:

@@ -22,7 +22,8 @@ class ResampledSound(Sound):
         self._original, self._resample = original, soxr.resample
         self.rate, self.channels = rate, original.channels
         self.open_bytes, self.stores_floats = original.open_bytes, original.stores_floats
-        self.length = (2 * original.length * rate + original.rate) // (2 * original.rate)  # A half is rounded up.
+        # A half is rounded up, and no sound shrinks to nothing.
+        self.length = max(1, (2 * original.length * rate + original.rate) // (2 * original.rate))
         # An old and a new sample fall on the same instant once in each period. A cut anywhere else would shift the
         # result by a fraction of a sample.
         periods_a_second = math.gcd(rate, original.rate)

@@ -30,7 +30,7 @@ def count_by_decoding(blob: Blob) -> Counted:
     for frame in _all_frames(blob):
         length, sample_format = length + frame.samples, sample_format or SampleFormat.of(frame)
     if sample_format is None:
-        raise Unreadable("it is empty: it has no samples")
+        raise Unreadable("it has no samples: it is empty, damaged or cut off")
     return Counted(length, sample_format)
 
 
