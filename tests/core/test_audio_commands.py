@@ -68,7 +68,7 @@ def test_check_lists_each_fault_even_where_no_window_falls(ffmpeg, folder):
     write_wav(folder / "f_short.wav", voice(0.1, 8000), 8000)
     ffmpeg("-i", folder / "a1.wav", "-c:a", "pcm_f32le", nan := Path(folder / "g_nan.wav"))
     nan.write_bytes(nan.read_bytes()[:-4] + np.float32("nan").tobytes())
-    output = command("check", *sources(folder, "LoadAudio(seconds=0.3)"), code=1)
+    output = command("check", *sources(folder, "LoadAudio(seconds=0.3, short='skip')"), code=1)
     sections = dict(part.split(" (", 1) for part in output.replace("\n  ", " ").splitlines() if " (" in part)
     expected = {
         "Damaged files": ["c_cut", "g_nan"],

@@ -4,21 +4,23 @@ import os
 import sys
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
 from sounds import LOSSLESS, LOSSY, Pathless, encode_all, load, voice, write_sphere, write_wav
 
-from bob.bio.generator import Balanced, BioGenerator, LoadAudio, LoadError, Shard
+from bob.bio.generator import Balanced, BioGenerator, BioGeneratorError, LoadAudio, LoadError, Shard
 
 CUT_OFF = ("s16.wav", "rf64.wav", "adpcm.wav", "cbr.mp3", "low.mp3", "aac.m4a", "raw.aac", "vorbis.ogg", "silk.opus")
-CUT_OFF += ("aac.mp4", "aac.mkv", "pcm.avi")
+CUT_OFF += ("aac.mp4", "aac.mkv", "pcm.avi", "s16.flac", "s24.flac", "s16.aiff", "s24.w64", "s16.caf", "ulaw.au")
 
 
 @pytest.fixture(scope="module")
 def encoded(ffmpeg, tmp_path_factory):
     formats = {name: (LOSSLESS | LOSSY)[name] for name in CUT_OFF}
-    formats |= {"a.au": "", "video.mp4": "-map 1 -map -0 -c:v mpeg4"}
+    formats |= {"a.voc": "", "live.webm": "-live 1 -cluster_time_limit 300", "aac.ts": "-c:a aac"}
+    formats |= {"video.mp4": "-map 1 -map -0 -c:v mpeg4"}
     return encode_all(ffmpeg, tmp_path_factory.mktemp("sounds"), formats, seconds=2.2)
 
 
@@ -62,13 +64,13 @@ def test_files_that_hold_no_sound(encoded, tmp_path):
         tmp_path / "empty.wav": "it is empty",
         write_wav(tmp_path / "header.wav", voice(0)): "it is empty: it has no samples",
         write_sphere(tmp_path / "header.sph", b"", 0, 1): "it is empty: it has no samples",
-        write_sphere(tmp_path / "short.sph", bytes(100), 90, 1): "cut off: it has 1,124 of at least 1,204 bytes",
+        write_sphere(tmp_path / "short.sph", bytes(100), 90, 1): "cut off or damaged: it has 50 of 90 samples",
         tmp_path / "text.wav": "a text file, not sound",
         tmp_path / "a.png": "a PNG image, not sound. Read it with LoadImage",
         tmp_path / "pipe.wav": "not a regular file",
         tmp_path / "missing.wav": "there is no file",
         encoded["video.mp4"]: "a video with no sound. Leave it out",
-        encoded["a.au"]: "an AU sound file, which LoadAudio does not read. Convert",
+        encoded["a.voc"]: "in a format which LoadAudio does not read. Convert",
     }
     for path, cause in causes.items():
         assert cause in refusal(path)
@@ -82,8 +84,9 @@ def test_a_compressed_sphere_file_is_refused_by_name_and_not_called_damaged(tmp_
 def test_no_change_to_a_header_gives_anything_but_sound_or_a_clear_error(encoded, tmp_path):
     sphere = write_sphere(tmp_path / "a.sph", bytes(400), 100, 2)
     random = np.random.default_rng(0)
-    for path, header_bytes in ((encoded["s16.wav"], 80), (encoded["rf64.wav"], 110), (sphere, 160)):
-        for _ in range(150):
+    headers = {"s16.wav": 80, "rf64.wav": 110, "s24.w64": 130, "s16.aiff": 54, "ulaw.au": 24, "s16.flac": 42}
+    for path, header_bytes in (*((encoded[name], length) for name, length in headers.items()), (sphere, 160)):
+        for _ in range(100):
             content = bytearray(Path(path).read_bytes())
             content[random.integers(header_bytes)] = random.choice([0, 45, 255, random.integers(256)])
             try:
@@ -103,16 +106,56 @@ def test_joined_mp3_files_are_not_called_damaged(encoded, tmp_path):
     assert "it is several files in a row" in refusal(path)
 
 
-def test_a_lost_connection_is_not_called_damage(encoded):
-    for name in ("s16.wav", "adpcm.wav", "aac.m4a", "cbr.mp3", "vorbis.ogg", "aac.mkv", "pcm.avi"):
-        blob = Pathless(encoded[name])
-        whole = load("any", source=lambda _, blob=blob: blob)
-        for after in np.linspace(1, blob.bytes_read, 6):
-            blob.bytes_read, blob.fails_after = 0, after
-            try:
-                assert np.array_equal(load("any", source=lambda _, blob=blob: blob), whole) and after > 1
-            except LoadError as error:
-                assert "the server has gone" in str(error)
+class Outage(BioGeneratorError):
+    pass
+
+
+@pytest.mark.parametrize("name", CUT_OFF)
+@pytest.mark.parametrize(("failure", "raised"), [(ConnectionError, LoadError), (Outage, Outage)])
+def test_a_lost_connection_is_not_called_damage(encoded, name, failure, raised):
+    blob = Pathless(encoded[name])
+    whole = load("any", source=lambda _: blob)
+    for after in np.linspace(1, blob.bytes_read, 6):
+        blob.bytes_read, blob.fails_after, blob.failure = 0, after, failure
+        try:
+            assert np.array_equal(load("any", source=lambda _: blob), whole) and after > 1
+        except raised as error:
+            assert "the server has gone" in str(error)
+
+
+def test_an_outage_does_not_let_another_file_set_the_rate(mixed_rates):
+    blobs = {path: Pathless(path) for path in mixed_rates[2:]}
+    blobs[mixed_rates[2]].fails_after, blobs[mixed_rates[2]].failure = 0, Outage
+    with pytest.raises(Outage):
+        LoadAudio(source=blobs.get)._reader_of_files(False, None, list(blobs))
+
+
+def test_damage_inside_a_flac_file_costs_only_its_windows(encoded, tmp_path):
+    intact, sound = Path(encoded["s16.flac"]).read_bytes(), load(encoded["s16.flac"], seconds=0.25)
+    with av.open(encoded["s16.flac"]) as container:
+        block = [packet.pos for packet in container.demux()][12]
+    for place in (block, block + 100):  # Without its header, FFmpeg would leave the block out.
+        (path := tmp_path / "a.flac").write_bytes(intact[:place] + bytes(2) + intact[place + 2 :])
+        assert "damaged" in refusal(path)
+        gen = BioGenerator(None, [path], LoadAudio(seconds=0.25), None, True, on_error="skip", frame_keys=True)
+        windows = {gen.lookup(key)[1]: data for data, _, key in gen()}
+        assert len(sound) - 2 <= len(windows) < len(sound)
+        assert all(np.array_equal(data, sound[number]) for number, data in windows.items())
+
+
+@pytest.mark.parametrize("name", ["aac.mkv", "live.webm", "aac.ts"])
+def test_damage_that_ffmpeg_passes_over_does_not_shorten_the_sound(encoded, tmp_path, name):
+    content = Path(encoded[name]).read_bytes()
+    for place in (len(content) // 4, len(content) // 2, len(content) - 2500):
+        (path := tmp_path / name).write_bytes(content[:place] + bytes(1200) + content[place + 1200 :])
+        assert "damaged" in refusal(path, seconds=0.01, random_windows=1)
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.ts"])
+def test_a_pause_in_a_recording_is_no_damage(ffmpeg, encoded, tmp_path, name):
+    pause = ["-af", "asetpts='PTS+gt(T,1)/TB'"]
+    ffmpeg("-i", encoded["s16.wav"], "-c:a", "mp2", *pause, path := tmp_path / name)
+    assert len(load(path)) >= len(load(encoded["s16.wav"]))
 
 
 def test_a_channel_that_does_not_exist(encoded):
@@ -133,12 +176,10 @@ def test_no_file_stays_open(encoded, tmp_path):
     assert errors and len(os.listdir("/dev/fd")) == before
 
 
-@pytest.mark.parametrize(("module", "rate"), [("soundfile", None), ("soxr", 8000)])
-def test_a_missing_extra_is_named_and_never_skipped(ffmpeg, encoded, tmp_path, monkeypatch, module, rate):
-    ffmpeg("-i", encoded["s16.wav"], path := str(tmp_path / ("a.wav" if rate else "a.flac")))
-    monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ModuleNotFoundError, match=rf"{module} is not installed.*'audio' extra"):
-        BioGenerator(None, [path], LoadAudio(rate), on_error="skip")
+def test_a_missing_extra_is_named_and_never_skipped(encoded, monkeypatch):
+    monkeypatch.setitem(sys.modules, "soxr", None)
+    with pytest.raises(ModuleNotFoundError, match=r"soxr is not installed.*'audio' extra"):
+        BioGenerator(None, [encoded["s16.wav"]], LoadAudio(8000), on_error="skip")
 
 
 @pytest.fixture
@@ -187,6 +228,10 @@ def test_the_rate_is_that_of_the_first_file_that_opens(mixed_rates, tmp_path):
         ({"rate": 0}, "rate=0"),
         ({"rate": 16000.5}, "whole number"),
         ({"rate": 10**9}, "over the limit"),
+        ({"rate": 16}, "at least 100"),
+        ({"seconds": 32000}, "seconds, not samples"),
+        ({"seconds": 1, "hop": 10**400}, "over the limit"),
+        ({"seconds": 1, "random_windows": 10**9}, "over the limit"),
         ({"seconds": 0}, "above 0"),
         ({"seconds": "2"}, "above 0"),
         ({"seconds": float("nan")}, "above 0"),
@@ -195,7 +240,7 @@ def test_the_rate_is_that_of_the_first_file_that_opens(mixed_rates, tmp_path):
         ({"random_windows": 1}, "need seconds"),
         ({"short": "pad"}, "need seconds"),
         ({"seconds": 1, "hop": 1, "random_windows": 1}, "only one"),
-        ({"seconds": 1, "short": "loop"}, "'skip', 'repeat', 'pad'"),
+        ({"seconds": 1, "short": "loop"}, "'repeat', 'pad', 'skip'"),
         ({"channel": -1}, "at least 0"),
     ],
 )
@@ -204,6 +249,7 @@ def test_bad_options(options, message):
         LoadAudio(**options)
 
 
-def test_windows_beyond_the_limits(encoded):
+def test_windows_beyond_the_limits(encoded, tmp_path):
     assert "less than one of its samples" in refusal(encoded["s16.wav"], seconds=1e-6)
-    assert "over the limit" in refusal(encoded["s16.wav"], seconds=1e9, short="pad")
+    assert "over the limit" in refusal(encoded["s16.wav"], seconds=7000, random_windows=1000)
+    assert "header is damaged" in refusal(write_wav(tmp_path / "a.wav", voice(0.1), 1 << 30), seconds=2)

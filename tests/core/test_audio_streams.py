@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import logging
 
 import numpy as np
 import pytest
@@ -73,16 +72,19 @@ def test_without_multiple_samples_a_files_windows_are_one_record(database):
     assert np.array_equal(stacks[0, 2], load(path_of(database, 0))[starts[0, 2] :][:4000])
 
 
-def test_a_short_file_is_reported_and_left_out_or_filled_up(database, caplog):
-    with caplog.at_level(logging.WARNING):
-        keys = {key.partition(b".")[0] for _, _, key in generator(database, LoadAudio(seconds=1))()}
-    assert keys == {b"0", b"2", b"4", b"5"} and "'1.wav'" in caplog.text and "'3.wav'" in caplog.text
+def test_a_short_file_is_filled_up_or_on_request_left_out(database):
+    def files(**options):
+        return {key[:1] for _, _, key in generator(database, LoadAudio(seconds=1, **options))()}
+
+    assert len(files()) == len(files(random_windows=2)) == len(SECONDS)
+    skipping = generator(database, LoadAudio(seconds=1, short="skip"))
+    assert {key[:1] for _, _, key in skipping()} == {b"0", b"2", b"4", b"5"} and len(skipping.skipped) == 2
     whole = load(path := path_of(database, 1))
     assert np.array_equal(load(path, seconds=1.25, short="pad"), [[*whole, *np.zeros(6000)]])
-    assert np.array_equal(load(path, seconds=1.25, short="repeat"), [[*whole, *whole, *whole[:2000]]])
+    assert np.array_equal(load(path, seconds=1.25), [[*whole, *whole, *whole[:2000]]])
     assert load(path, seconds=1.25, short="repeat", random_windows=2).shape == (2, 10000)
     with pytest.raises(LoadError, match=r"1\.wav.*lasts 0\.500 s.*window of 1 s.*short='repeat'"):
-        load(path, seconds=1)
+        load(path, seconds=1, short="skip")
 
 
 def test_random_windows_follow_the_seed_and_the_epoch_and_reach_every_place(database):

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import dataclasses
-import math
 import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,12 +11,14 @@ from .._base.checks import one_of, optional_callable, optional_number
 from .._base.errors import closed_on_failure
 from .._catalog.origin import Item
 from .audio_blocks import BlockReader, BlockSignal
-from .audio_files import AudioFiles
+from .audio_files import MOST_RATE, AudioFiles
 from .audio_windows import AllWindows, Signal, Windows, random_starts, samples_in
 from .loader import BaseLoader, options_of
 from .protocol import Cursor, Epoch, Reader
 
-_MOST_RATE = 1 << 22
+# A lower rate is one in kHz, and a longer window is a count of samples, which would fill gigabytes with a short file.
+_LEAST_RATE, _MOST_SECONDS = 100, 7200
+_MOST_HOP = 10**12
 _MOST_RANDOM_WINDOWS = 1 << 20
 
 
@@ -34,8 +35,8 @@ class LoadAudio(BaseLoader):
     :param hop: The seconds between the windows' starts. Default: ``seconds``.
     :param random_windows: Take this many windows of each file instead, at new places in each epoch.
     :param channel: The channel to read, counted from 0. Default: the sample's own, else the mean of all.
-    :param short: What becomes of a file that is shorter than a window. ``"skip"`` reports it and leaves it out.
-        ``"repeat"`` fills the window with the sound again and again, and ``"pad"`` with silence.
+    :param short: What becomes of a file that is shorter than a window. ``"repeat"`` fills the window with the sound
+        again and again, and ``"pad"`` with silence. ``"skip"`` reports the file and leaves it out.
     :param source: ``source(biofile)`` gives the path or the encoded bytes to read instead of the file's own.
     """
 
@@ -45,20 +46,20 @@ class LoadAudio(BaseLoader):
     hop: float | None = None
     random_windows: int | None = None
     channel: int | None = None
-    short: str = "skip"
+    short: str = "repeat"
     source: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
-        for name, least in (("rate", 1), ("random_windows", 1), ("channel", 0)):
+        for name, least in (("rate", _LEAST_RATE), ("random_windows", 1), ("channel", 0)):
             object.__setattr__(self, name, optional_number(name, getattr(self, name), least))
-        for name, most in (("rate", _MOST_RATE), ("random_windows", _MOST_RANDOM_WINDOWS)):
+        for name, most in (("rate", MOST_RATE), ("random_windows", _MOST_RANDOM_WINDOWS)):
             if (getattr(self, name) or 0) > most:
                 raise ValueError(f"{name}={getattr(self, name)} is over the limit of {most:,}.")
-        for name in ("seconds", "hop"):
-            object.__setattr__(self, name, _optional_seconds(name, getattr(self, name), self.rate))
-        one_of("short", self.short, ("skip", "repeat", "pad"))
+        for name, most in (("seconds", _MOST_SECONDS), ("hop", _MOST_HOP)):
+            object.__setattr__(self, name, _optional_seconds(name, getattr(self, name), most, self.rate))
+        one_of("short", self.short, ("repeat", "pad", "skip"))
         optional_callable("source", self.source, "biofile")
-        if self.seconds is None and (self.hop or self.random_windows or self.short != "skip"):
+        if self.seconds is None and (self.hop or self.random_windows or self.short == "pad"):
             raise ValueError("hop, random_windows and short need seconds, which is the length of a window.")
         if self.hop and self.random_windows:
             raise ValueError("hop and random_windows both say where the windows begin. Give only one of them.")
@@ -72,11 +73,13 @@ class LoadAudio(BaseLoader):
         return reader
 
 
-def _optional_seconds(name: str, value: Any, rate: int | None) -> float | None:
+def _optional_seconds(name: str, value: Any, most: int, rate: int | None) -> float | None:
     if value is None:
         return None
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not value > 0:  # type: ignore[operator]
         raise ValueError(f"{name}={value!r} is not valid. Use a number of seconds above 0.")
+    if value > most:  # type: ignore[operator]
+        raise ValueError(f"{name}={value!r} is over the limit of {most:,}. It counts seconds, not samples.")
     if rate is not None and round(float(value) * rate) < 1:
         raise ValueError(f"{name}={value!r} is less than one sample at rate={rate}.")
     return float(value)

@@ -1,11 +1,10 @@
 """Opens files of sound as `LoadAudio` wants them: one channel, at one rate."""
 
-import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .._base.errors import Unreadable
+from .._base.errors import LoadError, Unreadable, blame
 from .._base.nested import Array
 from .._catalog.fingerprint import item_stamp
 from .._catalog.origin import Item
@@ -19,6 +18,8 @@ from .loader import BaseLoader, BaseLoaderReader
 
 #: The bytes of one `float32`.
 SAMPLE_BYTES = 4
+#: The most samples a second.
+MOST_RATE = 1 << 22
 #: How the error for mixed rates begins.
 OTHER_RATE = "its sample rate is"
 _FIRST_FILES, _SPREAD_FILES = 100, 1000
@@ -77,10 +78,14 @@ class AudioFiles(BaseLoaderReader):
             return
         self._first = _FirstRate()
         for item in some_files(database, biofiles):
-            # Reading the file will report what is wrong with it.
-            with contextlib.suppress(Exception), self.open_stored(item) as sound:
-                self._first = _FirstRate(self._wanted_rate(item) or sound.rate, str(item))
-                return
+            try:
+                with self.open_stored(item) as sound:
+                    self._first = _FirstRate(self._wanted_rate(item) or sound.rate, str(item))
+                    return
+            except Exception as error:
+                # Reading the file will report what is wrong with it. No other trouble may decide the stream's rate.
+                if not isinstance(blame(error, str(item)), LoadError):
+                    raise
 
     @property
     def stream_rate(self) -> int | None:
@@ -100,6 +105,8 @@ class AudioFiles(BaseLoaderReader):
         sound = self.open_stored(item)
         try:
             channel, rate = self._channel_of(item), self._wanted_rate(item) or sound.rate
+            if sound.rate > MOST_RATE:
+                raise Unreadable(f"its header is damaged: it states {sound.rate:,} samples a second")
             if channel is not None and not 0 <= channel < sound.channels:
                 raise _no_such_channel(channel, sound.channels, is_own=self._channel is None)
             if self._first is not None and rate != self._first.rate:

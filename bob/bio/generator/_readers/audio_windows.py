@@ -66,7 +66,7 @@ class Windows(Cursor):
         if start + self._width <= signal.length:
             return signal.read(start, start + self._width)
         short = signal.read(start, signal.length)
-        return np.resize(short, self._width) if self._repeats else np.pad(short, (0, self._width - len(short)))
+        return np.pad(short, (0, self._width - len(short)), "wrap" if self._repeats else "constant")
 
     def size(self) -> Size:
         return Size(len(self._starts), SAMPLE_BYTES * self._width, _PLANNED_OPEN_BYTES)
