@@ -1,4 +1,4 @@
-"""The bytes of a segment's index file. doc/cache.rst describes the whole format."""
+"""The bytes of a segment's index file. doc/formats.rst describes the whole format."""
 
 import struct
 import zlib

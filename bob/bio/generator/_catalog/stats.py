@@ -32,12 +32,18 @@ class FileStats:
         self._counted = SharedArray((num_files if has_counts else 0,), _COUNTED, shared)
         self._remembered = SharedArray((num_files if has_fingerprints else 0,), _REMEMBERED, shared)
         self._skipped = SharedArray((num_files,), np.bool_, shared)
+        self._newly_skipped = 0
 
     def skipped(self) -> list[int]:
         return np.flatnonzero(self._skipped.values).tolist()
 
-    def note_skipped(self, file: int) -> None:
+    def note_skipped(self, file: int) -> int:
+        """How many files this process has noted with this one, or 0 if it was known."""
+        if self._skipped.values[file]:
+            return 0
         self._skipped.values[file] = True
+        self._newly_skipped += 1
+        return self._newly_skipped
 
     def all_counted(self) -> bool:
         return bool(self._counted.values["fingerprint"].all())

@@ -1,4 +1,4 @@
-"""Keeps the listing of an archive in the index folder. doc/order.rst describes the format.
+"""Keeps the listing of an archive in the index folder. doc/formats.rst describes the format.
 
 As for all that is in that folder, a file that cannot be read or written costs time and nothing else.
 """

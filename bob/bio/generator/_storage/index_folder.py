@@ -1,4 +1,4 @@
-"""Keeps between runs what is costly to learn about files. doc/order.rst describes the format.
+"""Keeps between runs what is costly to learn about files. doc/formats.rst describes the format.
 
 Nothing here is needed for a right result. So every failure to read or write counts as a row that is not there.
 """

@@ -31,6 +31,8 @@ from .places import PlacingReader
 
 logger = logging.getLogger(__name__)
 
+_MOST_SKIPS_LOGGED = 20
+
 
 class Arguments(NamedTuple):
     """The five classic arguments of `BioGenerator`."""
@@ -191,14 +193,32 @@ class Job:
         """Raise `error`, unless the policy is to skip it."""
         if not self.will_skip(error):
             raise error
-        logger.warning("Skipped: %s", error)
-        self.catalog.stats.note_skipped(file)
+        self._skip(file, error)
 
     def report_empty(self, file: int) -> None:
-        logger.warning(
-            "%s yields no record: its length, the selection, the clips or the crop leave none.", self.catalog.item(file)
+        error = LoadError(
+            f"{self.catalog.item(file)} yields no record, so it would be missing from the stream. Check the file and "
+            "its loader, or leave it out with on_error='skip'."
         )
-        self.catalog.stats.note_skipped(file)
+        if getattr(self.load_data, "short", None) == "skip":
+            self._skip(file, f"{self.catalog.item(file)} yields no record, and short='skip' leaves it out.")
+        else:
+            self.report_failure(file, error)
+
+    def report_all_skipped(self, has_records: bool) -> None:
+        """At the end of a pass."""
+        if not (skipped := len(self.catalog.stats.skipped())):
+            return
+        if skipped == len(self.catalog) and not has_records:
+            raise LoadError(f"None of the {skipped:,} files loads any more. Check their disk or mount.")
+        counts = f"{skipped:,} of the {len(self.catalog):,} files"
+        logger.warning("So far, %s were skipped, in whole or in part. The attribute 'skipped' lists them.", counts)
+
+    def _skip(self, file: int, cause: Exception | str) -> None:
+        if self.catalog.stats.note_skipped(file) in range(1, _MOST_SKIPS_LOGGED + 1):
+            logger.warning("Skipped: %s", cause)
+        else:
+            logger.debug("Skipped: %s", cause)
 
 
 def _restore(pickled: bytes, stats: FileStats) -> Job:

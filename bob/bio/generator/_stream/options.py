@@ -1,7 +1,6 @@
 """The keyword options of a stream, checked once."""
 
 import dataclasses
-import logging
 import numbers
 from collections.abc import Callable
 from typing import Any
@@ -13,11 +12,10 @@ from .._cache.options import Cache
 from .._order.choice import order_for
 from .._order.shard import Shard
 
-logger = logging.getLogger(__name__)
 
 DEFAULT_MEMORY = 1 << 30
 _MOST_THREADS = _MOST_PROCESSES = 1024
-_SUSPICIOUSLY_LITTLE_MEMORY = 1 << 14
+_LEAST_MEMORY = 1 << 14
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,8 +55,11 @@ class Options:
             object.__setattr__(self, name, value)
         if (self.threads or 0) > _MOST_THREADS:
             raise ValueError(f"threads={self.threads} is over the limit of {_MOST_THREADS}.")
-        if self.memory < _SUSPICIOUSLY_LITTLE_MEMORY:
-            logger.warning("memory=%d is in bytes, so there is no room to shuffle. 1 GiB is memory=2**30.", self.memory)
+        if self.memory < _LEAST_MEMORY:
+            raise ValueError(
+                f"memory={self.memory} is in bytes, so it leaves no room to shuffle. 1 GiB is memory=2**30, and the "
+                f"least is {_LEAST_MEMORY:,}."
+            )
 
 
 def _checked_processes(processes: Any) -> int | str | None:

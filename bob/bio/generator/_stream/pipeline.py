@@ -83,8 +83,12 @@ class Pipeline:
             )
             self._log_remainder()
             clock = TransformClock(self._suggest_processes)
+            has_records = self._is_resumed
             for records in FailurePolicy(job, self.plan, self._counter, reader).without_failures(read):
+                has_records = True
                 yield finish(records, job, self._epoch, known, clock)
+        if not self._shard.worker:
+            job.report_all_skipped(has_records)
 
     def _on_threads(self, resources: contextlib.ExitStack, batch_size: int | None, may_borrow: bool) -> _Reading:
         job = self._job

@@ -1,4 +1,4 @@
-"""A stream's progress as JSON. doc/order.rst describes the format."""
+"""A stream's progress as JSON. doc/formats.rst describes the format."""
 
 import json
 from typing import Any
