@@ -1,6 +1,5 @@
 """What a table's cell or a folder's name stands for, however it was typed or saved."""
 
-import re
 import unicodedata
 from typing import Any
 
@@ -21,5 +20,8 @@ def as_identity(value: Any) -> str:
 def channel_number(value: Any) -> int | None:
     """The channel that a cell names. Any other word, such as "phone", names none."""
     name = str(value).strip().lower()
-    number = re.fullmatch(r"\+?([0-9]+)(?:[.,]0*)?", name)
-    return int(number[1]) if number else _SIDES.get(name)
+    try:
+        number = float(name.replace(",", "."))
+    except ValueError:
+        return _SIDES.get(name)
+    return int(number) if number.is_integer() and number >= 0 else None
