@@ -79,16 +79,15 @@ def test_an_image_with_a_videos_annotations(tmp_path):
 
 
 @pytest.mark.parametrize("wrong", [box(40, 40, -10, 5), box(0, 0, math.inf, 5), box(0, 0, math.nan, 5)])
-def test_a_frame_with_a_wrong_box_is_left_out_with_one_warning(video, recwarn, wrong):
+def test_a_frame_with_a_wrong_box_is_an_error(video, wrong):
     def frames(annotation, missing="skip"):
         return decode_video(video, crop=AnnotationCrop(missing=missing), annotations=[FACE, annotation, FACE])
 
     without = frames(None)
     assert np.array_equal(frames(box(0, 0, 0, 0)), without)
-    assert not recwarn
-    assert np.array_equal(frames(wrong), without)
+    with pytest.raises(LoadError, match=r"cannot be cropped in 1 frame: in frame 1, topleft.*missing='nearest'"):
+        frames(wrong)
     assert len(frames(wrong, "nearest")) == 3
-    assert ["count as frames without annotations" in str(warning.message) for warning in recwarn] == [True]
     with pytest.raises(LoadError, match="frame 1 cannot be cropped: topleft"):
         frames(wrong, "raise")
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from media import cut_off, picture
 
-from bob.bio.generator import BioGenerator, LoadError, LoadImage, LoadVideo
+from bob.bio.generator import BioGenerator, Box, LoadError, LoadImage, LoadVideo
 
 EVERY_WAY = [(None, False), (None, True), (LoadImage(size=8), False), (LoadVideo(size=8), False), (LoadVideo(), True)]
 
@@ -109,24 +109,92 @@ def test_hdf5_strings_and_scalars(tmp_path):
         assert next(BioGenerator(None, [path])())[0] in (value, str(value).encode())
 
 
-@pytest.mark.filterwarnings("ignore:color= reduces")
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i2", "i8", "u4", ">u2", "u2", "u1"])
-def test_color_gives_eight_bits_from_arrays_of_every_type(tmp_path, dtype):
+def test_only_bits_changes_the_type_of_an_array(tmp_path, dtype):
     pixels = picture(1).transpose(2, 0, 1)
     stored = (pixels.astype(int) * (257 if "u2" in dtype else 1)).astype(dtype)
     np.save(image := tmp_path / "image.npy", stored)
     np.save(video := tmp_path / "video.npy", stored[None])
-    for data in (LoadImage(color="rgb")(None, image), LoadVideo(color="rgb")(None, video)[0]):
+    for data in (LoadImage(bits=8)(None, image), LoadVideo(bits=8)(None, video)[0]):
         assert data.dtype == np.uint8
         assert np.array_equal(data, pixels)
-    assert LoadImage(color="gray")(None, image).dtype == np.uint8
-    assert LoadImage()(None, image).dtype == stored.dtype
+    gray = LoadImage(color="gray")(None, image)
+    assert gray.dtype == LoadImage()(None, image).dtype == stored.dtype
+    assert np.abs(gray - np.tensordot([0.299, 0.587, 0.114], stored, 1)).max() < 0.51
+    assert np.array_equal(LoadVideo(color="rgb")(None, video)[0], stored)
 
 
 @pytest.mark.parametrize(
     ("values", "words"), [([0, 0.5, 1], "black picture"), ([-9, 9, 9], "outside"), ([np.nan], "nan")]
 )
-def test_color_does_not_guess_the_range_of_floats(tmp_path, values, words):
+def test_8_bits_do_not_guess_the_range_of_floats(tmp_path, values, words):
     np.save(path := tmp_path / "a.npy", np.array([values], float))
-    with pytest.raises(LoadError, match=f"{words}.*Leave color unset"):
-        LoadImage(color="gray")(None, path)
+    with pytest.raises(LoadError, match=f"{words}.*Leave bits unset"):
+        LoadImage(bits=8)(None, path)
+
+
+FRAMES = np.random.default_rng(0).integers(256, size=(5, 3, 10, 12), dtype=np.uint8)
+
+
+def write_hdf5(path, datasets):
+    with h5py.File(path, "w") as file:
+        file.update(datasets)
+    return path
+
+
+@pytest.mark.parametrize("options", [{}, {"layout": "HWC"}, {"color": "rgb", "size": 7}, {"crop": Box(1, 2, 5, 6)}])
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("axis", [1, 3])
+def test_channels_may_come_first_or_last(tmp_path, axis, channels, options):
+    def load(frames):
+        np.save(tmp_path / "video.npy", frames)
+        image = write_hdf5(tmp_path / "image.h5", {"array": frames[2]})
+        return LoadVideo(**options)(None, tmp_path / "video.npy"), LoadImage(**options)(None, image)
+
+    expected, _ = load(FRAMES if channels == 3 else FRAMES[:, 0])
+    video, image = load(np.moveaxis(FRAMES[:, :channels], 1, axis))
+    assert np.array_equal(video, expected) and np.array_equal(image, expected[2])
+
+
+@pytest.mark.parametrize(
+    ("load", "shape", "words"),
+    [
+        (LoadImage(), (3, 8, 3), "first axis or the last"),
+        (LoadVideo(), (5, 1, 8, 3), "first axis or the last"),
+        (LoadVideo(), (10, 12, 3), "one picture with its channels last"),
+        (LoadVideo(), (5, 10, 12, 4), "1 or 3 channels"),
+    ],
+)
+def test_axes_are_never_guessed(tmp_path, load, shape, words):
+    np.save(tmp_path / "a.npy", np.zeros(shape, np.uint8))
+    with pytest.raises(LoadError, match=words):
+        load(None, tmp_path / "a.npy")
+
+
+@pytest.mark.parametrize(
+    "datasets",
+    [
+        {"camera/color": FRAMES},
+        {"frames": FRAMES, "timestamps": np.arange(5.0), "fps": 25},
+        {"a/b/frames": FRAMES, "a/times": np.zeros((5, 1)), "serial": "x"},
+        {"array": FRAMES, "depth": FRAMES[:, 0]},
+        {"link": h5py.ExternalLink("other.h5", "frames")},
+    ],
+)
+def test_the_frames_of_an_hdf5_file_are_found(tmp_path, datasets):
+    write_hdf5(tmp_path / "other.h5", {"frames": FRAMES})
+    path = write_hdf5(tmp_path / "a.h5", datasets)
+    assert np.array_equal(LoadVideo()(None, path), FRAMES)
+    assert np.array_equal(next(BioGenerator(None, [path])())[0], FRAMES)
+
+
+@pytest.mark.parametrize(
+    ("datasets", "words"),
+    [
+        ({"camera/color": FRAMES, "camera/depth": FRAMES[:, 0]}, r"'camera/color' of the shape \(5, 3.*'camera/depth'"),
+        ({"signal": np.zeros(100), "calibration": np.eye(3)}, "several arrays"),
+        ({}, "no array"),
+    ],
+)
+def test_an_hdf5_file_with_no_clear_array_says_what_it_holds(tmp_path, datasets, words):
+    refused_in_every_way(write_hdf5(tmp_path / "a.h5", datasets), words)

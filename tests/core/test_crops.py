@@ -143,10 +143,12 @@ def test_clips_follow_or_hold_the_box(tracked):
     assert list(following) == [4]
     assert np.array_equal(following[4][3], video[7, :, 4:24, 14:44])
     held = records(AnnotationCrop(per="clip"), clip_length=4)
-    assert list(held) == [0, 4]
-    assert np.array_equal(held[0], video[:4, :, 4:24, 0:32])
+    assert list(held) == [4]
+    held = records(AnnotationCrop(per="clip", missing="nearest"), clip_length=4)
+    assert list(held) == [0, 4, 8]
+    assert np.array_equal(held[0], video[:4, :, 4:24, 0:38])
     assert np.array_equal(held[4], video[4:8, :, 4:24, 8:44])
-    assert np.array_equal(list(records(AnnotationCrop(per="clip")).values()), video[:, :, 4:24, 0:44])
+    assert np.array_equal(list(records(AnnotationCrop(per="clip")).values()), video[[0, 1, 4, 5, 6, 7], :, 4:24, 0:44])
 
 
 def test_annotations_that_are_not_listed_by_frame_number(tracked):
@@ -155,6 +157,15 @@ def test_annotations_that_are_not_listed_by_frame_number(tracked):
         decode_video(path, crop=AnnotationCrop(), annotations=annotations["0"])
     with pytest.raises(LoadError, match="under names such as '0000'"):
         decode_video(path, crop=AnnotationCrop(), annotations={"0000": annotations["0"]})
+
+
+def test_annotations_of_a_longer_video_are_refused(tracked):
+    _, _, path, annotations = tracked
+    face = annotations["0"]
+    assert len(decode_video(path, crop=AnnotationCrop(), annotations=[face] * 13 + [None] * 9)) == 12
+    with pytest.raises(LoadError, match=r"12 frames, but annotations past its end, up to frame 29.*strict=False"):
+        decode_video(path, crop=AnnotationCrop(), annotations=[face] * 30)
+    assert len(decode_video(path, crop=AnnotationCrop(), annotations=[face] * 30, strict=False)) == 12
 
 
 def test_decode_video_takes_annotations(tracked):
@@ -176,6 +187,10 @@ def test_decode_video_takes_annotations(tracked):
         (lambda: AnnotationCrop(eyes=(1, 2)), "two different places"),
         (lambda: AnnotationCrop(0.1, EYES), "no effect"),
         (lambda: LoadImage(crop=AnnotationCrop(eyes=EYES)), "needs a size"),
+        (lambda: AnnotationCrop(margin=1e300), "up to 100"),
+        (lambda: AnnotationCrop(eyes=((0, 0), (0, 1e300))), "eyes .*over the limit"),
+        (lambda: AnnotationCrop(landmarks={"a": (0, 0), "b": (0, 1e300)}), "landmarks .*over the limit"),
+        (lambda: Box(-(10**30), 0, 5, 5), "top .*over the limit"),
         (lambda: Box(0, 0, 0, 5), "height=0"),
     ],
 )

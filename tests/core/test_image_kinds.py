@@ -7,7 +7,6 @@ import re
 import struct
 import sys
 import tarfile
-import warnings
 import wave
 import zipfile
 
@@ -23,7 +22,7 @@ from bob.bio.generator import BioGenerator, LoadError, LoadImage, LoadVideo
 NOISE = np.random.default_rng(0).integers(0, 65536, (40, 56, 4), dtype=np.uint16)
 NOISE_8 = (NOISE[:, :, :3] >> 8).astype(np.uint8)
 
-pytestmark = pytest.mark.filterwarnings("ignore:color= reduces", "ignore::UserWarning:PIL")
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:PIL")
 
 
 def load(source, **options):
@@ -58,7 +57,7 @@ def test_twelve_bit_netpbm_keeps_its_values(variant):
     file = netpbm(variant, values, 4095)
     assert load(file).dtype == np.uint16
     assert np.array_equal(load(file), values)
-    assert np.array_equal(load(file, color="gray" if values.ndim == 2 else "rgb"), np.rint(values / 4095 * 255))
+    assert np.array_equal(load(file, bits=8), np.rint(values / 4095 * 255))
     with pytest.raises(LoadError, match="cut off"):
         load(file[:-40])
 
@@ -82,7 +81,7 @@ def test_sixteen_bit_tiff_in_every_layout(channels, is_planar, packing, blocks, 
     want = NOISE[:, :, 0] if channels == 2 else NOISE[:, :, :3]
     assert np.array_equal(load(file, upright=False), want)
     assert np.array_equal(load(file), want[::-1, ::-1])
-    assert np.array_equal(load(file, color="gray" if channels == 2 else "rgb"), want[::-1, ::-1] >> 8)
+    assert np.array_equal(load(file, bits=8), want[::-1, ::-1] >> 8)
 
 
 @pytest.mark.parametrize("byte_order", "<>")
@@ -100,37 +99,26 @@ def test_rare_kinds_of_tiff_are_read_or_named():
     assert np.array_equal(load(tiff(NOISE[:, :, :3], bigtiff=True)), NOISE[:, :, :3])
     for photometric, extra in (("separated", []), ("rgb", ["assocalpha"])):
         file = tiff(NOISE | np.uint16([0, 0, 0, 0x8000]), photometric=photometric, extrasamples=extra)
-        assert np.abs(load(file) / 257 - load(file, color="rgb")).max() < 4
+        assert np.abs(load(file) / 257 - load(file, bits=8)).max() < 4
     with pytest.raises(LoadError, match=r"3 channel.* 32-bit floats.*not supported.*tifffile"):
         load(tiff(NOISE[:, :, :3].astype(np.float32), photometric="rgb"))
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.float32])
-def test_color_gives_eight_bits_from_wide_types_or_says_why_not(dtype):
+def test_wide_types_give_eight_bits_or_say_why_not(dtype):
     gray = NOISE_8[:, :, 0]
     file = encode(gray.astype(dtype), "TIFF")
     assert load(file).dtype == dtype
-    assert load(file, color="gray").dtype == np.uint8
-    assert np.array_equal(load(file, color="gray"), gray)
-    with pytest.raises(LoadError, match=r"values run from 0 to 765, outside 0 to 255. Leave color unset"):
-        load(encode(gray.astype(dtype) * 3, "TIFF"), color="rgb")
+    assert load(file, bits=8).dtype == np.uint8
+    assert np.array_equal(load(file, bits=8), gray)
+    with pytest.raises(LoadError, match=r"values run from 0 to 765, outside 0 to 255. Leave bits unset"):
+        load(encode(gray.astype(dtype) * 3, "TIFF"), bits=8)
 
 
 def test_white_stays_white_in_deep_jpeg_2000(ffmpeg, tmp_path):
     (raw := tmp_path / "white.raw").write_bytes(b"\xff" * (32 * 32 * 6))
     ffmpeg("-f", "rawvideo", "-pix_fmt", "rgb48le", "-s", "32x32", "-i", raw, "-c:v", "libopenjpeg", tmp_path / "a.jp2")
-    assert load(tmp_path / "a.jp2", color="rgb").min() == 255
-
-
-def test_depth_dropped_from_grey_warns_once():
-    file = encode(NOISE[:, :, 0], "PNG")
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        load(file)
-        assert not caught
-        load(file, color="gray")
-        load(file, color="rgb")
-    assert ["Leave color unset" in str(warning.message) for warning in caught] == [True]
+    assert load(tmp_path / "a.jp2", bits=8).min() == 255
 
 
 @pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
@@ -148,22 +136,23 @@ def test_a_tiff_turns_by_xmp_only_if_asked():
 
 
 @pytest.mark.parametrize("format", ["TIFF", "GIF", "WEBP", "PNG", "PPM"])
-def test_further_pages_and_frames_warn_once(format):
+def test_further_pages_and_frames_are_not_dropped_unasked(format):
     first, second = picture(1)[:, :, 0], picture(2)[:, :, 0]
     if format == "PPM":
         file = encode(first, format) + encode(second, format)
     else:
         file = encode(first, format, save_all=True, append_images=[Image.fromarray(second)], lossless=True)
-    with pytest.warns(UserWarning, match="several pages or frames. Only the first") as caught:
-        for _ in range(2):
-            assert np.array_equal(load(file, color="gray"), first)
-    assert len(caught) == 1
+    with pytest.raises(LoadError, match=r"several pages or frames.*strict=False"):
+        load(file)
+    assert np.array_equal(load(file, color="gray", strict=False), first)
 
 
-def test_an_animated_avif_warns(ffmpeg, tmp_path):
+def test_an_animated_avif_is_no_image(ffmpeg, tmp_path):
     ffmpeg("-f", "lavfi", "-i", "testsrc2=s=64x48:d=0.12", "-cpu-used", "8", path := tmp_path / "a.avif")
-    with pytest.warns(UserWarning, match="several pages or frames"):
-        assert load(path).shape == (48, 64, 3)
+    with pytest.raises(LoadError, match="several pages or frames"):
+        load(path)
+    assert load(path, strict=False).shape == (48, 64, 3)
+    assert len(LoadVideo()(None, path)) == 3
 
 
 @pytest.mark.filterwarnings("error")
@@ -260,7 +249,7 @@ def test_a_tiled_photo_is_joined_cropped_and_turned(ffmpeg, tmp_path, brand, bit
     photo = tiled_photo(ffmpeg, tmp_path, pixels, brand)
     assert load(photo()).dtype == pixels.dtype
     assert np.array_equal(load(photo()), pixels)
-    assert np.array_equal(load(photo(), color="rgb"), np.rint(pixels / (2**bits - 1) * 255))
+    assert np.array_equal(load(photo(), bits=8), np.rint(pixels / (2**bits - 1) * 255))
 
     crop = box(b"clap", struct.pack(">8i", 80, 1, 50, 1, -4, 1, 12, 2))
     cropped = pixels[16:66, 6:86]

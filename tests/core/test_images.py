@@ -46,7 +46,7 @@ def test_real_images(samples):
         if "sixteen" in path.name:
             assert load(path).dtype == np.uint16
             assert np.array_equal(load(path), image)
-            assert np.abs(load(path, color="gray") - np.array(image) / 257).max() <= 0.5
+            assert np.abs(load(path, bits=8) - np.array(image) / 257).max() <= 0.5
         else:
             assert np.array_equal(load(path, color="rgb"), image.convert("RGBA").convert("RGB")), path.name
         assert load(path, color="rgb", size=(9, 7)).shape == (9, 7, 3)
@@ -59,7 +59,9 @@ def test_sixteen_bits_are_never_clipped(tmp_path, extension):
     assert load(path).dtype == load(path, size=(8, 8)).dtype == np.uint16
     assert np.array_equal(load(path), ramp)
     assert abs(load(path, size=(8, 8)).mean() - ramp.mean()) < 2
-    assert np.array_equal(load(path, color="gray"), np.rint(ramp / 257))
+    assert np.array_equal(load(path, color="gray"), ramp)
+    assert np.array_equal(load(path, color="rgb"), np.dstack([ramp] * 3))
+    assert np.array_equal(load(path, bits=8), np.rint(ramp / 257))
 
 
 @pytest.mark.parametrize("extension", ["jpg", "png", "pgm", "bmp", "webp", "gif"])

@@ -148,7 +148,7 @@ def test_a_clip_is_aligned_by_its_mean_points(video):
     points = TEMPLATE * 0.4
     moving = [named(np.add(points, (0, 10))), None, named(np.add(points, (0, 30))), None]
     steady = aligned(video, [named(np.add(points, (0, 20)))] * 4)
-    assert np.abs(aligned(video, moving, per="clip").astype(int) - steady).max() <= 2
+    assert np.abs(aligned(video, moving, per="clip").astype(int) - steady[::2]).max() <= 2
     assert len(aligned(video, moving)) == 2
 
 
@@ -177,8 +177,8 @@ def test_unusable_landmarks_get_the_key_and_their_cause(cropped, annotation, mes
 @pytest.mark.parametrize("nose", [None, [np.nan] * 2])
 def test_a_frame_that_lacks_one_landmark_is_never_lost_in_silence(video, tmp_path, nose):
     annotations = [FACE, FACE | {"nose": nose}, FACE, FACE]
-    with pytest.warns(UserWarning, match="a missing landmark"):
-        assert len(aligned(video, annotations)) == 3
+    with pytest.raises(LoadError, match=r"in frame 1, .*nose"):
+        aligned(video, annotations)
     assert len(aligned(video, annotations, missing="nearest")) == 4
     with pytest.raises(LoadError, match=r"frame 1 cannot be cropped: .*nose"):
         aligned(video, annotations, missing="raise")

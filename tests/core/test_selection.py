@@ -1,11 +1,9 @@
-import warnings
-
 import numpy as np
 import pytest
 from media import LENGTHS, numbers, shown, write_numbered
 from streams import exact, frames_of, seen, specs_of, unbatched
 
-from bob.bio.generator import BioGenerator, LoadError, LoadVideo, ShapeError, decode_video
+from bob.bio.generator import BioGenerator, LoadError, LoadVideo, ShapeError
 
 
 @pytest.fixture(scope="module")
@@ -26,34 +24,20 @@ def hundred(tmp_path_factory):
         ({"selection_style": "step", "max_number_of_frames": 5}, [5, 15, 25, 35, 45]),
         ({"max_number_of_frames": 2}, [25, 75]),
         ({"step_size": 30}, [15, 45, 75]),
-        ({"step_size": 2}, range(1, 41, 2)),
+        ({"step_size": 2}, range(1, 100, 2)),
+        ({"step_size": 2, "max_number_of_frames": -1}, range(1, 100, 2)),
+        ({"step_size": 2, "max_number_of_frames": 3}, [1, 3, 5]),
+        ({"step_size": 2, "selection_style": "step"}, range(1, 41, 2)),
+        ({"step_size": 300}, [0]),
         ({"step_size": 2, "max_number_of_frames": 500}, range(1, 100, 2)),
     ],
 )
-@pytest.mark.filterwarnings("ignore:The selection style")
+@pytest.mark.filterwarnings("error")
 def test_bobs_styles(hundred, options, expected):
     gen = BioGenerator(None, [hundred], LoadVideo(**options), multiple_samples=True, frame_keys=True)
     records = list(gen())
     assert [number for _, number in seen(records)] == [gen.lookup(key)[1] for *_, key in records] == list(expected)
     assert numbers(LoadVideo(**options)(None, hundred)) == list(expected)
-
-
-@pytest.mark.parametrize(
-    ("options", "warns"),
-    [
-        ({"step_size": 2}, True),
-        ({"selection_style": "step", "step_size": 4}, True),
-        ({"step_size": 5}, False),  # exactly 20 frames
-        ({"step_size": 2, "max_number_of_frames": 20}, False),
-        ({"selection_style": "first"}, False),
-    ],
-)
-def test_steps_that_the_default_limit_ends_warn_once(hundred, options, warns):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        assert len(decode_video(hundred, **options)) == 20
-        assert len(list(BioGenerator(None, [hundred], LoadVideo(**options), multiple_samples=True)())) == 20
-    assert ["max_number_of_frames" in str(warning.message) for warning in caught] == ([True] if warns else [])
 
 
 def test_random_draws_anew_each_epoch(hundred):
@@ -88,12 +72,12 @@ def test_clips(hundred, options, expected, shuffle):
 
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_a_video_with_no_clip_is_reported(videos, caplog, shuffle):
-    gen = frames_of(videos, load_data=LoadVideo(clip_length=8), shuffle=shuffle)
+    gen = frames_of(videos, load_data=LoadVideo(clip_length=8, short="skip"), shuffle=shuffle)
     assert len(list(gen())) == sum(length // 8 for length in LENGTHS)
     assert gen.skipped == [b"id0/v001", b"id1/v003"]
     assert "v001.mp4) yields no record" in caplog.text
     with pytest.raises(LoadError, match=r"None of the 6 files yields a record.*clip length"):
-        frames_of(videos, load_data=LoadVideo(clip_length=80))
+        frames_of(videos, load_data=LoadVideo(clip_length=80, short="skip"))
 
 
 def test_whole_videos_are_padded(videos):
@@ -141,6 +125,12 @@ def test_source_gives_a_path_or_bytes(videos):
         ({"size": (10**5, 10**5)}, "limit"),
         ({"clip_hop": 2}, "need a clip_length"),
         ({"max_number_of_frames": 0}, "at least 1"),
+        ({"max_number_of_frames": -1, "selection_style": "first"}, "at least 1"),
+        ({"max_number_of_frames": 10**30}, "max_number_of_frames=.* over the limit"),
+        ({"step_size": 10**9}, "step_size=.* over the limit"),
+        ({"clip_length": 10**9}, "clip_length=.* over the limit of 65,536"),
+        *(({"clip_length": 2, name: 10**9}, f"{name}=.* limit") for name in ("clip_step", "clip_hop", "random_clips")),
+        ({"short": "drop"}, "'repeat', 'skip'"),
         ({"crop": (0, 0, 4, 4)}, "Box"),
     ],
 )

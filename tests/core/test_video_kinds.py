@@ -2,7 +2,6 @@
 
 import io
 import struct
-import warnings
 
 import av
 import numpy as np
@@ -11,7 +10,6 @@ from media import numbers, picture, reference, write_numbered, write_video
 from PIL import Image
 
 from bob.bio.generator import Box, LoadError, LoadImage, decode_video
-from bob.bio.generator._base.notices import warn_once
 from bob.bio.generator._media import handle
 
 OPEN_GOP = {"x264-params": "open-gop=1:keyint=12:bframes=3:b-adapt=0:scenecut=0:repeat-headers=1"}
@@ -33,19 +31,10 @@ def convert(ffmpeg, tmp_path):
     return run
 
 
-def check_each_frame_alone(path, expected):
-    assert np.array_equal(decode_video(path), expected)
+def check_each_frame_alone(path, expected, **options):
+    assert np.array_equal(decode_video(path, **options), expected)
     for number in range(len(expected)):
-        assert np.array_equal(decode_video(path, [number])[0], expected[number]), number
-
-
-def warnings_of(action):
-    warn_once.cache_clear()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        action()
-        action()
-    return [str(warning.message) for warning in caught]
+        assert np.array_equal(decode_video(path, [number], **options)[0], expected[number]), number
 
 
 def video_packets(path):
@@ -129,22 +118,16 @@ def test_a_tiled_photo_is_not_taken_for_its_first_tile(tmp_path):
     assert np.array_equal(decode_video(photo), [LoadImage(color="rgb", source=lambda _: photo)(None, "photo")])
 
 
-@pytest.mark.parametrize(("pixel_format", "count"), [("gray16le", 1), ("gray10le", 1), ("gray", 0), ("yuv420p10le", 0)])
-def test_depth_dropped_from_grey_video_warns_once(tmp_path, pixel_format, count):
-    path = write_video(tmp_path / "v.mkv", 2, "ffv1", pixel_format=pixel_format)
-    found = warnings_of(lambda: decode_video(path))
-    assert ["scaled to 8 bits" in message for message in found] == [True] * count
-
-
 @pytest.mark.parametrize(("matrix", "read_as"), [(8, 6), (10, 9), (12, 6), (14, 6)])
 def test_a_matrix_that_ffmpeg_cannot_convert(convert, matrix, read_as):
     odd, usual = (
         convert(f"{n}.mp4", f"-c copy -bsf:v h264_metadata=matrix_coefficients={n}") for n in (matrix, read_as)
     )
-    (message,) = warnings_of(lambda: decode_video(odd))
-    assert "colour matrix" in message
+    with pytest.raises(LoadError, match=r"colour matrix.*strict=False"):
+        decode_video(odd)
     for options in ({}, {"color": "gray"}, {"crop": Box(1, 1, 30, 40), "size": (12, 16)}):
-        assert np.abs(decode_video(odd, **options).astype(int) - decode_video(usual, **options)).mean() < 1
+        found = decode_video(odd, strict=False, **options)
+        assert np.abs(found.astype(int) - decode_video(usual, **options)).mean() < 1
 
 
 def test_anamorphic_video_keeps_its_stored_size(convert):
@@ -177,7 +160,6 @@ def test_a_cut_open_gop_still_seeks_and_reports_damage(ffmpeg, tmp_path, monkeyp
             decode_video(content[: position + size // 2] + bytes(size - size // 2) + content[position + size :])
 
 
-@pytest.mark.filterwarnings("ignore:A video consists of joined")
 @pytest.mark.parametrize("second_starts_at", [0, 10.5, 13, 50])
 def test_joined_transport_streams(ffmpeg, tmp_path, second_starts_at):
     parts = []
@@ -185,7 +167,7 @@ def test_joined_transport_streams(ffmpeg, tmp_path, second_starts_at):
         source = write_numbered(tmp_path / "part.mp4", 13, file)
         parts.append(ffmpeg("-i", source, "-c", "copy", "-output_ts_offset", 1 + start, "-f", "mpegts", "-"))
     (path := tmp_path / "v.ts").write_bytes(b"".join(parts))
-    check_each_frame_alone(path, np.concatenate([decode_video(part) for part in parts]))
+    check_each_frame_alone(path, np.concatenate([decode_video(part) for part in parts]), strict=False)
 
 
 def test_packets_lost_from_a_transport_stream_are_no_join(convert):
@@ -196,7 +178,6 @@ def test_packets_lost_from_a_transport_stream_are_no_join(convert):
             decode_video(content[: starts[first]] + content[starts[last] :])
 
 
-@pytest.mark.filterwarnings("ignore:A video starts in the middle")
 @pytest.mark.parametrize("codec", ["libx264", "libx265", "mpeg2video"])
 @pytest.mark.parametrize("offset", [0, 77])
 def test_a_capture_from_mid_stream_starts_at_its_first_key_frame(tmp_path, codec, offset):
@@ -205,7 +186,7 @@ def test_a_capture_from_mid_stream_starts_at_its_first_key_frame(tmp_path, codec
     options = {"g": "250", "bf": "0", **params.get(codec, {"sc_threshold": "1000000000"})}
     path = write_video(tmp_path / "v.ts", [picture(n, shape=(64, 96)) for n in range(260)], codec, options)
     capture = path.read_bytes()[video_packets(path)[5][0] + offset :]
-    assert np.array_equal(decode_video(capture), reference(path)[250:])
+    assert np.array_equal(decode_video(capture, strict=False), reference(path)[250:])
 
 
 @pytest.mark.parametrize(
@@ -220,12 +201,12 @@ def test_a_damaged_first_key_frame_is_no_capture(tmp_path, name, codec, offset):
 
 
 @pytest.mark.parametrize("b_frames", [0, 2])
-def test_frames_that_ffmpeg_makes_up_warn_once(ffmpeg, convert, tmp_path, b_frames):
+def test_frames_that_ffmpeg_makes_up_must_be_asked_for(ffmpeg, convert, tmp_path, b_frames):
     whole, path = convert("whole.mkv", f"-c:v mpeg4 -bf {b_frames}"), tmp_path / "v.mkv"
     ffmpeg("-i", whole, "-ss", 0.2, "-c", "copy", "-copyinkf", path)
-    (message,) = warnings_of(lambda: decode_video(path))
-    assert "makes up" in message
-    assert str(path) in message
+    with pytest.raises(LoadError, match=r"v\.mkv.*makes up.*strict=False"):
+        decode_video(path)
+    assert np.array_equal(decode_video(path, strict=False)[-1], reference(whole)[-1])
 
 
 def test_alpha_beside_uneven_times_is_no_damage(ffmpeg, tmp_path):

@@ -1,4 +1,4 @@
-"""A lost frame shifts every later annotation. So it is an error where the format can tell, and else a warning."""
+"""A lost frame shifts every later annotation. So it is an error, also where it only may be lost."""
 
 import av
 import numpy as np
@@ -54,13 +54,12 @@ def test_a_destroyed_frame_that_the_container_calls_a_key_frame(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["h264.ts", "h264.m2ts", "hevc.ts", "mpeg2.ts", "mpeg4-b.ts"])
-@pytest.mark.filterwarnings("ignore:A video consists of joined")
 @pytest.mark.parametrize("is_joined", [False, True])
 def test_a_broken_transport_packet_at_the_start_is_no_capture(tmp_path, name, is_joined):
     sound = (path := encoded(tmp_path, name)).read_bytes()
     overwrite(path, packets_of(path)[0].pos, 40)
     with pytest.raises(LoadError, match="damaged"):
-        decode_video(path.read_bytes() + sound * is_joined)
+        decode_video(path.read_bytes() + sound * is_joined, strict=False)
 
 
 def test_a_frame_that_is_lost_inside_a_transport_stream(tmp_path):
@@ -89,32 +88,35 @@ def test_matroska_whose_sound_starts_earlier_and_ends_later(ffmpeg, tmp_path, so
 
 
 @pytest.mark.parametrize("name", ["h264.h264", "hevc.hevc", "mpeg2.m2v"])
-def test_a_destroyed_start_that_looks_like_a_capture_warns(tmp_path, name):
+def test_a_destroyed_start_that_looks_like_a_capture(tmp_path, name):
     path = encoded(tmp_path, name)
     whole, first = reference(path), packets_of(path)[0]
     overwrite(path, path.read_bytes().index(bytes(first)), first.size)
-    with pytest.warns(UserWarning, match=rf"{name}\. 1[12] of its leading packets gave no frame"):
-        assert np.array_equal(decode_video(path), whole[12:])
+    with pytest.raises(LoadError, match=r"1[12] of its leading packets gave no frame"):
+        decode_video(path)
+    assert np.array_equal(decode_video(path, strict=False), whole[12:])
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", ["h264.ts", "h264-open.ts", "hevc.ts", "hevc-open.ts", "mpeg2.ts"])
-def test_a_capture_loads_and_says_once_what_it_lacks(tmp_path, name):
+def test_a_capture_says_what_it_lacks_and_loads_if_asked(tmp_path, name):
     path = encoded(tmp_path, name)
     whole = reference(path)
     path.write_bytes(path.read_bytes()[packets_of(path)[5].pos - 77 :])
     lost = len(packets_of(path)) - len(whole[12:])
-    with pytest.warns(UserWarning, match=rf"{name}\. {lost} of its leading packets gave no frame"):
-        assert np.array_equal(decode_video(path), whole[12:])
-    assert np.array_equal(decode_video(path, [0]), whole[12:13])
+    with pytest.raises(LoadError, match=rf" {lost} of its leading packets gave no frame.*strict=False"):
+        decode_video(path)
+    assert np.array_equal(decode_video(path, strict=False), whole[12:])
+    assert np.array_equal(decode_video(path, [0], strict=False), whole[12:13])
 
 
-def test_a_join_that_could_hide_a_loss_warns(tmp_path):
+def test_a_join_that_could_hide_a_loss(tmp_path):
     path = encoded(tmp_path, "h264-baseline.ts")
     content = path.read_bytes()
     path.write_bytes(content[: packets_of(path)[20].pos] + content)
-    with pytest.warns(UserWarning, match=r"after 20 frames: .*h264-baseline\.ts"):
-        assert len(decode_video(path)) == 20 + COUNT
+    with pytest.raises(LoadError, match=r"jumps after 20 frames.*strict=False"):
+        decode_video(path)
+    assert len(decode_video(path, strict=False)) == 20 + COUNT
 
 
 @pytest.mark.filterwarnings("error")

@@ -93,7 +93,7 @@ def test_a_repeated_frame_is_decoded_once_and_is_its_own_array(tmp_path, decodes
 @pytest.mark.parametrize("per", ["frame", "clip"])
 def test_fps_with_clips_and_missing_annotations(gappy, per):
     load = LoadVideo(size=(48, 96), crop=AnnotationCrop(per=per), fps=50, clip_length=6)
-    kept = [start for start in range(0, 30, 3) if per == "clip" or start not in (6, 18)]
+    kept = [0, 3, 9, 12, 15, 21, 24, 27]
     clips = load(gappy, gappy.objects()[0])
     assert [numbers(clip) for clip in clips] == [np.repeat(range(start, start + 3), 2).tolist() for start in kept]
 
@@ -108,12 +108,12 @@ def test_fps_on_frames_with_no_times_is_an_error(tmp_path):
 
 def test_an_absurd_number_of_ticks_is_refused(tmp_path):
     with pytest.raises(LoadError, match="over the limit of 4,194,304 frames"):
-        decode_video(write_numbered(tmp_path / "a.mp4", 3), fps=1e300)
+        decode_video(write_numbered(tmp_path / "a.mp4", 3, times=[0, 1000, 2000]), fps=100_000)
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"fps": value} for value in (0, -1, np.nan, np.inf, "25", True)]
+    [{"fps": value} for value in (0, -1, np.nan, np.inf, 1e300, "25", True)]
     + [{"random_clips": 2}, {"random_clips": 0, "clip_length": 2}, {"bits": 12}],
 )
 def test_bad_options_are_refused(options):
@@ -129,7 +129,8 @@ def test_decode_video_refuses_what_one_call_cannot_do():
 
 
 def test_random_clips_are_contiguous_and_new_in_each_epoch(videos):
-    gen = frames_of(videos, load_data=LoadVideo(clip_length=3, clip_step=2, random_clips=4), frame_keys=True)
+    load = LoadVideo(clip_length=3, clip_step=2, random_clips=4, short="skip")
+    gen = frames_of(videos, load_data=load, frame_keys=True)
     starts = {file: [] for file in range(len(LENGTHS))}
     for _ in range(25):
         clips = [(shown(data[0])[0], numbers(data), gen.lookup(key)[1]) for data, _, key in gen()]

@@ -56,7 +56,6 @@ def frames(tmp_path):
     return paths
 
 
-@pytest.mark.filterwarnings("ignore:color= reduces")
 @pytest.mark.parametrize("options", [{}, {"upright": False}, {"color": "gray", "size": 20, "crop": Box(1, 2, 9, 9)}])
 def test_a_real_still_is_one_frame_with_load_images_pixels(samples, options):
     for path in sorted((samples / "images").iterdir()):
@@ -118,7 +117,7 @@ def test_a_folder_of_frames_follows_annotations_and_resumes(frames):
 
     folder = FrameFolder("v", list(map(Elsewhere, frames)))
     load = LoadVideo(size=(24, 48), crop=AnnotationCrop(), clip_length=3, source=lambda _: folder)
-    assert [numbers(clip) for clip in load(None, Annotated())] == [[0, 1, 2], [6, 7, 8], [9, 10, 11]]
+    assert [numbers(clip) for clip in load(None, Annotated())] == [[0, 1, 2], [5, 6, 7], [8, 9, 10]]
     check_resumes(lambda: records(folder, shuffle=True), step=5)
 
 
@@ -196,11 +195,12 @@ def test_motion_jpeg_with_a_damaged_second_picture_is_no_still(tmp_path):
         decode_video(b"".join(pictures))
 
 
-def test_of_several_pages_the_first_is_read_with_a_warning(tmp_path):
+def test_of_several_pages_the_first_is_read_only_if_asked(tmp_path):
     first, second = (Image.fromarray(picture(number)) for number in (3, 4))
     first.save(tmp_path / "pages.tif", save_all=True, append_images=[second])
-    with pytest.warns(UserWarning, match="Only the first is read"):
-        assert numbers(decode_video(tmp_path / "pages.tif")) == [3]
+    with pytest.raises(LoadError, match="several pages"):
+        decode_video(tmp_path / "pages.tif")
+    assert numbers(decode_video(tmp_path / "pages.tif", strict=False)) == [3]
 
 
 def test_flat_annotations_serve_only_a_video_of_one_frame(tmp_path):

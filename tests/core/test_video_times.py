@@ -20,8 +20,8 @@ def opened(file, loader=None, multiple_samples=True, database=None, epoch=0):
     return (loader or LoadVideo())._reader(multiple_samples).open(Item(database, file), Epoch(0, epoch))
 
 
-def times_of(path):
-    with opened(str(path)) as cursor:
+def times_of(path, **options):
+    with opened(str(path), LoadVideo(**options)) as cursor:
         return [place.times for place in cursor.places(range(cursor.size().records))]
 
 
@@ -79,8 +79,7 @@ def test_uneven_times_come_back_with_and_without_an_index(tmp_path, name, codec)
 def test_time_goes_on_where_joined_segments_restart_it(tmp_path):
     segment = write_numbered(tmp_path / "a.ts", 10).read_bytes()
     (tmp_path / "joined.ts").write_bytes(segment * 2)
-    with pytest.warns(UserWarning, match="joined.ts"):
-        assert times_of(tmp_path / "joined.ts") == pytest.approx(np.arange(20) / 25)
+    assert times_of(tmp_path / "joined.ts", strict=False) == pytest.approx(np.arange(20) / 25)
 
 
 def test_raw_streams_and_arrays_have_no_times(tmp_path):

@@ -8,7 +8,7 @@ from image_sweep import CASES, HEIGHT, OTHER_FORMATS, WIDTH, Case, write
 
 from bob.bio.generator import LoadError, LoadImage
 
-pytestmark = pytest.mark.filterwarnings("ignore:color= reduces", "ignore::UserWarning:PIL")
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:PIL")
 
 
 def is_unsupported(case):
@@ -17,8 +17,8 @@ def is_unsupported(case):
     return case.layout == "rgb444le" or (case.layout.startswith("yuv") and case.options == "-compression_algo raw")
 
 
-def load(path, color=None):
-    return LoadImage(layout="HWC", color=color)(None, path)
+def load(path, **options):
+    return LoadImage(layout="HWC", **options)(None, path)
 
 
 def bits_of(layout):
@@ -82,7 +82,7 @@ def test_pixels_and_cut_off_copies(case, tmp_path, ffmpeg):
     if case.extension == "jp2" and case.layout in ("yuv420p10le", "yuv422p10le"):
         slack = 9  # Pillow gives these 8 bits, and does not interpolate the chroma.
     for color, reduced in (("rgb", rgb), ("gray", rgb @ [0.299, 0.587, 0.114])):
-        got = load(path, color)
+        got = load(path, color=color, bits=8)
         assert got.dtype == np.uint8
         assert distance(got, reduced) <= slack
 

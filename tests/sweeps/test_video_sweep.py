@@ -8,7 +8,7 @@ from video_sweep import PREDICTING, STREAMS, encoders, encoding, muxers, pixel_f
 
 from bob.bio.generator import LoadError, decode_video
 
-pytestmark = [pytest.mark.usefixtures("ffmpeg"), pytest.mark.filterwarnings("ignore::UserWarning")]
+pytestmark = pytest.mark.usefixtures("ffmpeg")
 
 # The program may be of another version than PyAV's FFmpeg, and so round and spread chroma differently.
 # Neighbouring frames differ by about 10.
@@ -21,13 +21,14 @@ def seeded(name):
     return np.random.default_rng(list(name.encode()))
 
 
-def decoded(path):
+def decoded(path, strict=True):
     """All frames, having checked that random access and decoding from bytes give the same."""
-    frames = decode_video(path, layout="HWC")
+    options = {"layout": "HWC", "bits": 8, "strict": strict}
+    frames = decode_video(path, **options)
     random = seeded(path.name)
     for wanted in ([len(frames) - 1], random.integers(len(frames), size=1), random.integers(len(frames), size=4)):
-        assert np.array_equal(decode_video(path, wanted, layout="HWC"), frames[wanted]), f"{path.name}: {wanted}"
-    assert np.array_equal(decode_video(path.read_bytes(), layout="HWC"), frames), path.name
+        assert np.array_equal(decode_video(path, wanted, **options), frames[wanted]), f"{path.name}: {wanted}"
+    assert np.array_equal(decode_video(path.read_bytes(), **options), frames), path.name
     return frames
 
 
@@ -84,7 +85,7 @@ def assert_is_part_of(whole, path):
     theirs = read(path)
     if theirs is None:
         return
-    ours = decoded(path)
+    ours = decoded(path, strict=False)
     number_of = {frame.tobytes(): number for number, frame in enumerate(whole)}
     our_numbers = [number_of.get(frame.tobytes()) for frame in ours]
     right = [number for number in our_numbers if number is not None]
@@ -119,4 +120,4 @@ def test_cuts_joins_and_captures(tmp_path, codec):
             run("-i", path, "-ss", start, "-c", "copy", "-copyinkf", capture)
         assert_is_part_of(whole, capture)
         if (expected := read(joined)) is not None:
-            assert_close(decoded(joined), expected, joined.name)
+            assert_close(decoded(joined, strict=False), expected, joined.name)

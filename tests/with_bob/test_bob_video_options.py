@@ -31,6 +31,7 @@ def test_fps_and_random_clips_replace_a_samples_selection(tmp_path):
     (sample,) = pad_samples([write_numbered(tmp_path / "v.mp4", 50)], max_number_of_frames=4)
     assert numbers(LoadVideo(fps=5)(None, sample)) == list(range(0, 50, 5))
     assert numbers(LoadVideo(fps=5, selection_style="first")(None, sample)) == [0, 5, 10, 15]
+    assert numbers(LoadVideo(step_size=2)(None, sample)) == list(range(1, 50, 2))
     (clip,) = LoadVideo(clip_length=8, random_clips=1)(None, sample)
     assert np.diff(numbers(clip)).tolist() == [1] * 7
 
@@ -47,10 +48,11 @@ def test_a_deep_sample_keeps_its_values_or_is_refused(tmp_path):
                 container.mux(stream.encode(frame))
         return pad_samples([tmp_path / name], flip=True)[0]
 
-    load = LoadVideo(bits=16, color="gray")
+    load = LoadVideo(color="gray")
     assert np.array_equal(load(None, sample("even.mkv", range(4))), values[:, :, ::-1])
     with pytest.raises(LoadError, match="that reader keeps 8 bits"):
-        load(None, sample("uneven.mkv", [0, 1, 5, 6]))
+        load(None, uneven := sample("uneven.mkv", [0, 1, 5, 6]))
+    assert LoadVideo(bits=8)(None, uneven).dtype == np.uint8
 
 
 def test_a_bob_image_is_a_video_of_one_frame(samples, tmp_path):

@@ -75,10 +75,24 @@ def test_a_flipped_sample_is_cropped_after_its_flip(samples, tmp_path):
     annotations = {str(n): box(90, 200 + n, 240, 200) for n in range(83) if n % 3} | {"1": None}
     write_json(tmp_path / "face.json", annotations)
     (sample,) = pad_samples([samples / "videos/face.avi"], tmp_path, flip=True, selection_style="first")
-    expected = {
-        n: frame[:, 90:330, 200 + n : 400 + n] for n, frame in bobs_frames(sample.data).items() if n % 3 and n > 1
-    }
+    (whole,) = pad_samples([samples / "videos/face.avi"], flip=True, selection_style="all")
+    frames, with_face = bobs_frames(whole.data), [n for n in range(2, 83) if n % 3]
+    expected = {n: frames[n][:, 90:330, 200 + n : 400 + n] for n in with_face[:20]}
     assert_same(our_frames(sample, LoadVideo(crop=AnnotationCrop())), expected)
+
+
+@pytest.mark.parametrize("times", [None, np.cumsum([1, 3, 1, 1, 2] * 6).tolist()], ids=["even", "uneven"])
+@pytest.mark.parametrize("selection", [{"max_number_of_frames": 5}, {"selection_style": "step", "step_size": 4}])
+def test_frames_with_a_face_are_bobs_under_bobs_numbers(tmp_path, times, selection):
+    path = write_video(tmp_path / "v.mp4", 30, times=times)
+    frames = bobs_frames(pad_samples([path], selection_style="all")[0].data)
+    selected = list(bobs_frames(pad_samples([path], **selection)[0].data))
+    # Bob's annotators see only the selected frames, and all of those must stay.
+    for with_face in (selected, [7, 8, 9]):
+        write_json(tmp_path / "v.json", dict.fromkeys(map(int, with_face), box(0, 0, 48, 96)))
+        (sample,) = pad_samples([path], tmp_path, **selection)
+        expected = [7] if "step_size" in selection and with_face is not selected else with_face
+        assert_same(our_frames(sample, LoadVideo(crop=AnnotationCrop())), {n: frames[n] for n in expected})
 
 
 def test_the_cache_tells_flipped_from_unflipped(tmp_path):

@@ -175,6 +175,13 @@ def test_decode_video_on_paths_and_bytes(tmp_path, options, shape):
     assert np.array_equal(arrays(dataset), [bob.bio.generator.decode_video(path, **options)] * 2)
 
 
+def test_decode_video_never_drops_depth_unasked(tmp_path):
+    path = write_numbered(tmp_path / "a.mkv", 2, codec="ffv1", pixel_format="gray12le", options={})
+    with pytest.raises(tf.errors.OpError, match="Pass bits=16"):
+        decode_video(tf.constant(str(path)))
+    assert np.array_equal(decode_video(tf.constant(str(path)), bits=16), bob.bio.generator.decode_video(path))
+
+
 def test_interleave_and_frames_from_a_tensor(videos):
     paths = tf.data.Dataset.from_tensor_slices([file.make_path(videos.original_directory) for file in videos.objects()])
     frames = paths.interleave(

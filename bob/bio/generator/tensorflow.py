@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ._base.errors import ShapeError
 from ._base.nested import Array, channels_last, leaves, map_leaves
 from ._base.spec import Spec
 from ._media.geometry import Box
@@ -158,7 +159,8 @@ def decode_video(tensor: Any, frames: Any = None, **options: Any) -> Any:
 
     :param tensor: A scalar string: a path, or an encoded video.
     :param frames: A slice, frame numbers, or a tensor of them.
-    :return: ``uint8``, or ``uint16`` for ``bits=16``, with each axis static that the options decide.
+    :return: ``uint8``, or ``uint16`` for ``bits=16``, with each axis static that the options decide. Grey video
+        of more than 8 bits needs ``bits``.
     """
     loader = decode.video_options(frames is not None, {k: v for k, v in options.items() if k != "annotations"})
     box = loader.crop
@@ -171,7 +173,13 @@ def decode_video(tensor: Any, frames: Any = None, **options: Any) -> Any:
     shape = (length, *([loader.clip_length] if loader.clip_length else []), *frame)
 
     def run(source: Any, numbers: Any = frames) -> Array:
-        return decode.decode_video(source, numbers, **options)
+        video = decode.decode_video(source, numbers, **options)
+        if loader.bits is None and video.dtype != np.uint8:
+            raise ShapeError(
+                f"A video has values of {video.dtype}, but the tensor was declared as uint8 before it was read. "
+                "Pass bits=16 to keep them, or bits=8 to scale them down."
+            )
+        return video
 
     dtype = tf.uint16 if loader.bits == 16 else tf.uint8
     return tf.ensure_shape(tf.numpy_function(run, [tensor, *inputs], dtype, stateful=False), shape)

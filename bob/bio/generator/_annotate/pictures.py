@@ -31,9 +31,9 @@ class Pictures:
     """Reads files as 8-bit RGB. Of `load_data` it follows `source` and `upright`, which decide what a point means."""
 
     def __init__(self, load_data: Any, every: int) -> None:
-        options: dict[str, Any] = {"color": "rgb"}
+        options: dict[str, Any] = {"color": "rgb", "bits": 8}
         if isinstance(load_data, LoadImage | LoadVideo):
-            options |= {"source": load_data.source, "upright": load_data.upright}
+            options |= {"source": load_data.source, "upright": load_data.upright, "strict": load_data.strict}
         self._images = ImageReader(LoadImage(**options), one_record_per_file=True)
         # The size is never applied. Without one, a video whose frames change their size would be refused.
         self._videos = VideoReader(LoadVideo(size=1, **options), one_record_per_file=False)

@@ -1,5 +1,6 @@
 """Arrays in .npy and HDF5 files, Bob's saved video containers among them."""
 
+import itertools
 import math
 import os
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from .._storage.blob import Blob, FileBlob
 from . import formats
 from .limits import check_array_size, check_picture_size
 from .npy import NpyRows
-from .picture import check_picture_shape, is_picture_shape
+from .picture import check_picture_shape, is_picture_shape, picture_size
 
 # HDF5 makes up the parts of an array that were never written, so a tiny file can declare any size. Past the first
 # number, an array may be at most so many times as large as its file. That is twice what gzip achieves on zeros.
@@ -54,7 +55,7 @@ class Stored:
     def __getitem__(self, place: int) -> Any:
         row_shape = self._data[place].shape if isinstance(self._data, list) else self.shape[1:]
         if is_picture_shape(row_shape):
-            check_picture_size(*row_shape[-2:])
+            check_picture_size(*picture_size(row_shape))
         check_array_size(row_shape, self.dtype.itemsize)
         return _loaded(self._data[place])
 
@@ -65,7 +66,7 @@ class Stored:
     def picture(self) -> Any:
         """The whole array, which must be one picture. Its shape is checked before it is read."""
         check_picture_shape(self.shape)
-        check_picture_size(*self.shape[-2:])
+        check_picture_size(*picture_size(self.shape))
         return self.whole()
 
     def close(self) -> None:
@@ -121,8 +122,32 @@ def _contents(file: h5py.File, blob: Blob) -> tuple[Any, Sequence[Any] | None]:
     if frames:
         frames.sort(key=lambda name: (0, int(name), "") if name.isdecimal() else (1, 0, name))
         return _datasets(file, blob, [f"Frame_{name}/array" for name in frames]), frames
-    (dataset,) = _datasets(file, blob, [next(iter(names)) if len(names) == 1 else "array"])
+    name = "array" if isinstance(file.get("array"), h5py.Dataset) else _main_dataset(file)
+    (dataset,) = _datasets(file, blob, [name])
     return dataset, None
+
+
+def _main_dataset(file: h5py.File) -> str:
+    """The name of the only dataset, or of the one beside which there are only smaller lists, such as timestamps."""
+    shapes: dict[str, tuple[int, ...]] = {}
+
+    def note(name: str, node: Any) -> None:
+        if isinstance(node, h5py.Dataset) and node.shape is not None:
+            shapes[name] = node.shape
+
+    file.visititems(note)
+    for name in file:
+        if isinstance(file.get(name, getlink=True), h5py.ExternalLink):  # A visit passes over these.
+            note(name, file.get(name))
+    largest = max(shapes, key=lambda name: math.prod(shapes[name]), default="")
+    tables = [name for name, shape in shapes.items() if sum(length > 1 for length in shape) > 1]
+    if len(shapes) == 1 or tables == [largest]:
+        return largest
+    found = ", ".join(f"{name!r} of the shape {shape}" for name, shape in itertools.islice(shapes.items(), 8))
+    raise Unreadable(
+        f"it holds several arrays, and none is named 'array': {found}" if shapes else "it holds no array",
+        "Read it with a load_data of your own.",
+    )
 
 
 def _datasets(file: h5py.File, blob: Blob, names: list[str]) -> list[h5py.Dataset]:

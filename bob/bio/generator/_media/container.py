@@ -9,7 +9,7 @@ from typing import Any
 import av
 import av.container
 
-from .._base.errors import Unreadable
+from .._base.errors import BioGeneratorError, Unreadable
 from .._storage.blob import Blob
 from .limits import MOST_PIXELS
 
@@ -37,12 +37,31 @@ def packets(container: Container, stream: av.VideoStream | None = None) -> Itera
                 yield packet
 
 
+class _FailsOnce:
+    """A file that ends at its first failed read.
+
+    FFmpeg goes on reading after a failure. PyAV raises the error when FFmpeg returns, but it keeps only one and prints
+    the others, and each further read may wait for a server again.
+    """
+
+    def __init__(self, file: io.BufferedIOBase) -> None:
+        self._file, self._has_failed = file, False
+        self.seek, self.tell, self.seekable = file.seek, file.tell, file.seekable
+
+    def read(self, length: int) -> bytes:
+        try:
+            return b"" if self._has_failed else self._file.read(length)
+        except BioGeneratorError:
+            self._has_failed = True
+            raise
+
+
 def open_container(file: Blob | io.RawIOBase, format: str | None = None, **options: str) -> Container:
     """Open with FFmpeg, which may then read no other file and no URL."""
     target: Any = file
     is_path = isinstance(file, Blob) and file.path is not None
     if isinstance(file, Blob):
-        target = file.open() if file.path is None else "file:" + os.path.abspath(file.path)
+        target = _FailsOnce(file.open()) if file.path is None else "file:" + os.path.abspath(file.path)
     return av.open(
         target,
         "r",

@@ -11,7 +11,6 @@ from .stills.ffmpeg import pixels_of
 
 _WHITE = 65535
 _FROM_8_BITS = 257  # It takes 255 to 65535.
-_LUMA_WEIGHTS = 0.299, 0.587, 0.114  # These are BT.601's, which Pillow uses at 8 bits.
 
 
 def is_deep(pixel_format: av.VideoFormat) -> bool:
@@ -20,6 +19,18 @@ def is_deep(pixel_format: av.VideoFormat) -> bool:
 
 def is_gray(pixel_format: av.VideoFormat) -> bool:
     return pixel_format.name.startswith(("gray", "ya"))
+
+
+def exact_bits(pixel_format: av.VideoFormat) -> int:
+    """What a video has by default. The range of measurements often fills only the lowest bits, unlike a colour's."""
+    if not (is_gray(pixel_format) and is_deep(pixel_format)):
+        return 8
+    if "f" in pixel_format.name or pixel_format.components[0].bits > 16:
+        raise Unreadable(
+            f"its grey values are of the type {pixel_format.name}, which 16 bits do not hold exactly",
+            "To have them scaled, with floats cut to the range from 0 to 1, pass bits=16 or bits=8.",
+        )
+    return 16
 
 
 def deep_pixels(frame: av.VideoFrame, gray: bool) -> Array:
@@ -39,21 +50,15 @@ def deep_pixels(frame: av.VideoFrame, gray: bool) -> Array:
 
 def in_16_bits(pixels: Array, color: str | None) -> Array:
     """8-bit values are stretched to fill 16 bits. Wider ones are kept, and so must fit."""
-    if pixels.dtype == np.uint8 or pixels.dtype.kind == "b":
-        as_it_is = "gray" if pixels.ndim == 2 else "rgb"
-        return np.multiply(in_color(pixels, color or as_it_is), _FROM_8_BITS, dtype=np.uint16)
-    pixels = _as_uint16(pixels)
-    if color == "rgb" and pixels.ndim == 2:
-        return np.repeat(pixels[:, :, None], 3, axis=2)
-    if color == "gray" and pixels.ndim == 3:
-        return np.rint(pixels @ np.array(_LUMA_WEIGHTS)).astype(np.uint16)
-    return pixels
+    if pixels.dtype == np.uint8:
+        return np.multiply(in_color(pixels, color), _FROM_8_BITS, dtype=np.uint16)
+    return in_color(_as_uint16(pixels), color)
 
 
 def _as_uint16(pixels: Array) -> Array:
     if pixels.dtype == np.uint16:
         return pixels
-    remedy = "Read it with a load_data of your own."
+    remedy = "Leave bits unset to keep the values."
     if pixels.dtype.kind not in "uif":
         raise Unreadable(f"bits=16 gives uint16, but its values are of the type {pixels.dtype}", remedy)
     low, high = pixels.min(), pixels.max()

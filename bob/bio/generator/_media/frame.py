@@ -8,8 +8,8 @@ import numpy as np
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
 from .._base.buffers import Recycler, empty
+from .._base.errors import Unreadable
 from .._base.nested import Array
-from .._base.notices import warn_once
 from .._base.supervision import recycler
 from .deep import deep_pixels, in_16_bits, is_deep, is_gray
 from .geometry import Orientation, Rect, Shape
@@ -32,35 +32,15 @@ _frames_outside_pools = Recycler(most_free_blocks=2)
 
 # swscale knows these colour matrices: RGB, BT.709, none, FCC, BT.601 twice, SMPTE 240 and BT.2020.
 _KNOWN_MATRICES = frozenset((0, 1, 2, 4, 5, 6, 7, 9))
-_BT601, _BT2020, _BT2020_CONSTANT_LUMINANCE = 5, 9, 10
+_RESERVED, _BT601, _BT2020, _BT2020_CONSTANT_LUMINANCE = 3, 5, 9, 10
 _MATRIX_NAMES = {8: "YCgCo", 10: "BT.2020 with constant luminance", 14: "ICtCp"}
-
-
-def warn_of_lost_depth(pixel_format: av.VideoFormat) -> None:
-    """Deep grey video holds measurements, such as distance or heat, whose range often fills only the lowest bits."""
-    if is_gray(pixel_format) and is_deep(pixel_format):
-        warn_once(
-            "Grey video of more than 8 bits is scaled to 8 bits, so depth or thermal values lose their precision. "
-            "To keep them, give LoadVideo bits=16."
-        )
-
-
-def _replace_unknown_matrix(frame: av.VideoFrame) -> None:
-    """swscale refuses other matrices. Those tags are mostly mistakes, so take the nearest matrix that it knows."""
-    matrix = frame.colorspace
-    is_bt2020 = matrix == _BT2020_CONSTANT_LUMINANCE
-    frame.colorspace = _BT2020 if is_bt2020 else _BT601
-    warn_once(
-        f"A video is tagged with the colour matrix {_MATRIX_NAMES.get(matrix, matrix)}, which FFmpeg cannot convert. "
-        f"It is read as {'BT.2020' if is_bt2020 else 'BT.601'}, so its colours are off if the tag is right."
-    )
 
 
 class Converter:
     """Converts and crops the frames of one video. It keeps the scaler and the buffers from frame to frame."""
 
-    def __init__(self, orientation: Orientation | None, gray: bool, prefers_planes: bool) -> None:
-        self._gray, self._prefers_planes = gray, prefers_planes
+    def __init__(self, orientation: Orientation | None, gray: bool, prefers_planes: bool, strict: bool) -> None:
+        self._gray, self._prefers_planes, self._strict = gray, prefers_planes, strict
         self._part_kind: tuple[int, int, str] | None = None
         self._orientation = orientation  # If it is `None`, the first frame's orientation is used.
         self._reformatter = VideoReformatter()
@@ -69,6 +49,16 @@ class Converter:
         if self._orientation is None:
             self._orientation = read_orientation(frame)
         return self._orientation
+
+    def replace_unknown_matrix(self, frame: av.VideoFrame) -> None:
+        """Take the nearest matrix that swscale knows. The reserved number names none, and so counts as no tag."""
+        matrix = frame.colorspace
+        if self._strict and matrix != _RESERVED and not is_gray(frame.format):
+            raise Unreadable(
+                f"it is tagged with the colour matrix {_MATRIX_NAMES.get(matrix, matrix)}, which FFmpeg cannot convert",
+                "If the tag is a mistake, or the colours may be off, pass strict=False.",
+            )
+        frame.colorspace = _BT2020 if matrix == _BT2020_CONSTANT_LUMINANCE else _BT601
 
     def convert(self, frame: av.VideoFrame, size: Shape | None = None) -> Array:
         """swscale writes planes twice as fast as it writes pixels, so the result may be a view of planes."""
@@ -168,7 +158,7 @@ class FramePicture:
 
     def __init__(self, frame: av.VideoFrame, converter: Converter) -> None:
         if frame.colorspace not in _KNOWN_MATRICES:
-            _replace_unknown_matrix(frame)
+            converter.replace_unknown_matrix(frame)
         self._frame, self._converter = frame, converter
         self._orientation = converter.orientation(frame)
         self.stored_shape = frame.height, frame.width

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from .._base.checks import whole_number
 from .._base.nested import Array
+from .limits import check_places
 
 Shape = tuple[int, int]
 Point = tuple[float, float]
@@ -27,6 +28,7 @@ class Box:
     def __post_init__(self) -> None:
         for name, least in (("top", None), ("left", None), ("height", 1), ("width", 1)):
             object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
+            check_places(name, [getattr(self, name)])
 
 
 class Rect(NamedTuple):

@@ -71,7 +71,7 @@ def _read_in_groups(arriving: Iterator[av.Packet]) -> Iterator[av.Packet]:
             if len(group) == _GROUP_PACKETS or num_bytes >= _GROUP_BYTES:
                 yield from group
                 group, num_bytes = [], 0
-    except Exception:
+    except av.FFmpegError:
         yield from group  # The packets before a fault are sound.
         raise
     yield from group

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 
 from .._base.errors import Unreadable
-from .._base.nested import Array
-from .._base.notices import warn_once
 from .._storage.blob import Blob
 from . import formats
-from .picture import in_color
+from .picture import ArrayPicture
+from .pixels import Pixels
 from .stills import heif, jpeg, jpeg2000, netpbm, pillow, png, tiff, wsq
 from .stills.common import Decoded, Request
 from .stills.pillow import strict_pillow
@@ -37,18 +36,18 @@ _DECODERS: dict[formats.Format, _Decoder] = {
 _MOTION_JPEG_EXTENSIONS = (".mjpeg", ".mjpg")
 _SHORTEST_HEADER = 32
 
-# For each decoder, the first file that had more than one picture. The one warning names it.
-_first_with_more: dict[_Decoder, str] = {}
 
-
-def decode_image(blob: Blob, color: str | None, upright: bool) -> Array:
-    """``(H, W)`` or ``(H, W, 3)``. Alpha is dropped."""
+def decode_image(blob: Blob, wanted: Pixels, upright: bool, strict: bool = True) -> ArrayPicture:
+    """Alpha is dropped. Without `strict`, a file of several pictures gives its first."""
     encoded = blob.read(check_start=_decoder_for)  # A large archive or video must not fill the memory first.
-    decode = _decoder_for(encoded)
-    pixels, white, has_more = decode(encoded, Request(upright, color is None))
-    if has_more or (blob.path and blob.path.endswith(_MOTION_JPEG_EXTENSIONS)):
-        _warn_of_further_pictures(decode, blob)
-    return in_color(pixels, color, white)
+    pixels, white, has_more = _decoder_for(encoded)(encoded, Request(upright, keep_depth=wanted.bits != 8))
+    if strict and (has_more or (blob.path and blob.path.endswith(_MOTION_JPEG_EXTENSIONS))):
+        raise Unreadable(
+            "it holds several pages or frames, and is read as one image",
+            "Pass strict=False to take only the first, or split the file. "
+            "LoadVideo reads all frames of a GIF, an animated PNG or AVIF, and Motion JPEG.",
+        )
+    return wanted.converted(pixels, white)
 
 
 def check_is_image(blob: Blob) -> None:
@@ -84,12 +83,4 @@ def _decoder_for(encoded: bytes) -> _Decoder:
     raise Unreadable(
         "it is not an image in any supported format",
         "Use LoadVideo for a video and a load_data of your own for other data, or pass on_error='skip'.",
-    )
-
-
-def _warn_of_further_pictures(decode: _Decoder, blob: Blob) -> None:
-    example = _first_with_more.setdefault(decode, str(blob))
-    warn_once(
-        f"Some image files, such as {example}, hold several pages or frames. Only the first is read. "
-        "Split those files, or read them with a load_data of your own. LoadVideo reads GIF and Motion JPEG."
     )

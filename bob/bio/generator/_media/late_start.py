@@ -11,7 +11,6 @@ import av
 from av.video.frame import PictureType
 
 from .._base.errors import Unreadable
-from .._base.notices import warn_once
 from .._storage.blob import Blob
 from . import transport_stream
 from .container import format_name
@@ -30,13 +29,13 @@ class _Start(NamedTuple):
     has_made_up_frames: bool
 
 
-def check_start(blob: Blob, handle: Handle, table: PacketTable) -> None:
-    """Raise `Unreadable` if the container shows that the start is damaged. Otherwise, warn of what is missing."""
+def doubt_about_start(blob: Blob, handle: Handle, table: PacketTable) -> str | None:
+    """Raise `Unreadable` if the container shows that the start is damaged. Otherwise, tell what is missing."""
     if table.is_key[0] and not starts_midway(handle, blob, table.first):
-        return
+        return None
     start = _decode_start(blob)
     if start is None or not (start.lost_packets or start.has_made_up_frames):
-        return
+        return None
     if format_name(handle.container) == "mpegts" and _transport_stream_shows_damage(blob, handle.stream.id, table):
         raise Unreadable("it is damaged at its start")
     effects = []
@@ -44,11 +43,7 @@ def check_start(blob: Blob, handle: Handle, table: PacketTable) -> None:
         effects.append(f"{start.lost_packets} of its leading packets gave no frame")
     if start.has_made_up_frames:
         effects.append("FFmpeg makes up parts of the frames before its first key frame")
-    warn_once(
-        f"A video starts in the middle of a stream, or its start is damaged: {blob}. {', and '.join(effects)}. "
-        "Frame 0 is the first that decodes, so check that its annotations count from there. "
-        "If it is a sound capture, 'ffmpeg -i in -c copy out' makes a copy that starts at a key frame."
-    )
+    return f"it starts in the middle of a stream, or its start is damaged: {', and '.join(effects)}"
 
 
 def _decode_start(blob: Blob) -> _Start | None:

@@ -1,6 +1,7 @@
 """The largest picture that is decoded or produced, and the largest stored array that is read at once."""
 
 import math
+from collections.abc import Iterable
 
 from .._base.errors import Unreadable
 
@@ -14,6 +15,12 @@ def check_picture_size(height: int, width: int) -> None:
             f"a picture of {height} by {width} is over the limit of {MOST_PIXELS:,} pixels",
             "Scale it down first, or check whether the file is damaged.",
         )
+
+
+def check_places(option: str, numbers: Iterable[float]) -> None:
+    """For an option's coordinates and lengths."""
+    if max(map(abs, numbers)) > MOST_PIXELS:
+        raise ValueError(f"{option} has a number over the limit of {MOST_PIXELS:,} pixels.")
 
 
 def check_array_size(shape: tuple[int, ...], item_bytes: int) -> None:

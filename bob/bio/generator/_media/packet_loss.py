@@ -4,7 +4,6 @@ import av
 import numpy as np
 
 from .._base.errors import Unreadable
-from .._base.notices import warn_once
 from .._storage.blob import Blob
 from .container import Container, format_name
 from .declared_size import matroska_clusters
@@ -16,11 +15,12 @@ _LONG_STEP = 1.5  # A time step of this many usual ones has room for a lost fram
 _PARSER_DELAY = 3  # FFmpeg flags a packet up to this many places before the break that it found.
 
 
-def check_none_lost(blob: Blob, container: Container, stream: av.VideoStream, table: PacketTable) -> None:
+def doubt_about_losses(blob: Blob, container: Container, stream: av.VideoStream, table: PacketTable) -> str | None:
+    """Raise `Unreadable` if packets are missing. Where they only may be, tell why."""
     name = format_name(container)
     if name == "mpegts":
-        _check_transport_stream(blob, stream, table)
-    elif table.is_corrupt.any():
+        return _doubt_about_transport_stream(blob, stream, table)
+    if table.is_corrupt.any():
         raise _flagged_as_corrupt(table)
     elif name in ("mov", "avi"):
         listed = sum(entry.size > 0 for entry in stream.index_entries)
@@ -29,6 +29,7 @@ def check_none_lost(blob: Blob, container: Container, stream: av.VideoStream, ta
     elif name == "matroska" and len(table.times) > 2:
         _check_matroska_gaps(table)
         _check_matroska_ends(blob, container, stream, table)
+    return None
 
 
 def _flagged_as_corrupt(table: PacketTable) -> Unreadable:
@@ -64,13 +65,13 @@ def _check_matroska_ends(blob: Blob, container: Container, stream: av.VideoStrea
         raise Unreadable(f"it is damaged: bytes and time are missing after {len(times)} frames")
 
 
-def _check_transport_stream(blob: Blob, stream: av.VideoStream, table: PacketTable) -> None:
+def _doubt_about_transport_stream(blob: Blob, stream: av.VideoStream, table: PacketTable) -> str | None:
     """Read the file a second time, but only if something about its packets is unusual."""
     steps = np.diff(table.decoding_times)
     after_pauses = np.flatnonzero(steps > _LONG_STEP * np.median(steps)) + 1 if len(steps) else steps
     is_flagged = table.is_corrupt.any()
     if table.is_key[0] and not is_flagged and not len(after_pauses):
-        return
+        return None
     found = survey(blob, stream.id, int(table.positions[0]))
     joins = _joins(found, table) if is_flagged else []
     if joins is None:
@@ -81,11 +82,9 @@ def _check_transport_stream(blob: Blob, stream: av.VideoStream, table: PacketTab
         raise Unreadable(f"it is damaged: {count} of its {found.timed_frames} frames are there")
     # Where time runs on across a join, nothing can be missing there.
     uneven_joins = [place for place in joins if steps[place - 1] <= 0 or place in after_pauses]
-    if uneven_joins:
-        warn_once(
-            f"A video consists of joined MPEG-TS segments, and its time jumps after {uneven_joins[0]} frames: {blob}. "
-            "Frames that are missing at such a join cannot be noticed, so check the count against its annotations."
-        )
+    if not uneven_joins:
+        return None
+    return f"it may lack frames: its time jumps after {uneven_joins[0]} frames, where MPEG-TS segments were joined"
 
 
 def _joins(found: Survey, table: PacketTable) -> list[int] | None:

@@ -1,14 +1,16 @@
 """What cropping needs of an image or a frame."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from PIL import Image
 
 from .._base.errors import Unreadable
 from .._base.nested import Array, channels_last
-from .depth import to_8_bits
 from .geometry import Rect, Shape
+
+_CHANNELS = 1, 3
+_LUMA_WEIGHTS = 0.299, 0.587, 0.114  # These are BT.601's, which Pillow uses at 8 bits.
 
 
 class Picture(Protocol):
@@ -29,13 +31,6 @@ class ArrayPicture:
         self._pixels = pixels
         self.shape = pixels.shape[0], pixels.shape[1]
 
-    @classmethod
-    def from_bob(cls, data: Array, color: str | None) -> "ArrayPicture":
-        """From Bob's ``(H, W)`` or ``(3, H, W)``."""
-        data = np.asarray(data)
-        check_picture_shape(data.shape)
-        return cls(in_color(data if data.ndim == 2 else channels_last(data), color))
-
     def pixels(self) -> Array:
         return self._pixels
 
@@ -44,15 +39,35 @@ class ArrayPicture:
 
 
 def is_picture_shape(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 2 or (len(shape) == 3 and shape[0] == 3)
+    return len(shape) == 2 or (len(shape) == 3 and (shape[0] in _CHANNELS or shape[2] in _CHANNELS))
+
+
+def picture_size(shape: tuple[int, ...]) -> Shape:
+    """The height and the width of an array that `is_picture_shape`."""
+    return (shape[-2], shape[-1]) if shape[0] in _CHANNELS else (shape[0], shape[1])
 
 
 def check_picture_shape(shape: tuple[int, ...]) -> None:
     if not is_picture_shape(shape):
         raise Unreadable(
-            f"its data has the shape {shape}, not a picture's (H, W) or (3, H, W)",
+            f"its data has the shape {shape}, not a picture's (H, W), (C, H, W) or (H, W, C) with 1 or 3 channels",
             "Use the loader that fits the file, or a load_data of your own.",
         )
+    if len(shape) == 3 and shape[0] in _CHANNELS and shape[2] in _CHANNELS:
+        raise Unreadable(
+            f"its picture has the shape {shape}, whose channels could be the first axis or the last",
+            "Read it with a load_data of your own.",
+        )
+
+
+def pixels_in(data: Any) -> Array:
+    """A view of a picture's array as ``(H, W)`` or ``(H, W, 3)``."""
+    data = np.asarray(data)
+    check_picture_shape(data.shape)
+    if data.ndim == 2:
+        return data
+    pixels = channels_last(data) if len(data) in _CHANNELS else data
+    return pixels[:, :, 0] if pixels.shape[2] == 1 else pixels
 
 
 def packed(pixels: Array) -> Array:
@@ -76,11 +91,13 @@ def through_pillow(pixels: Array, method: str, *arguments: object) -> Array:
     return (result if pixels.dtype.kind == "f" else np.rint(result)).astype(pixels.dtype)
 
 
-def in_color(pixels: Array, color: str | None, white: float = 65535) -> Array:
-    """With a `color`, all files get one shape and 8 bits. `white` is the top of the range of 16-bit pixels."""
-    if color is None:
+def in_color(pixels: Array, color: str | None) -> Array:
+    """With the channels of `color`, and the same type."""
+    if color == "rgb" and pixels.ndim == 2:
+        return np.repeat(pixels[:, :, None], 3, axis=2)
+    if color != "gray" or pixels.ndim == 2:
         return pixels
-    pixels = to_8_bits(pixels, white)
-    if color == "rgb":
-        return pixels if pixels.ndim == 3 else np.repeat(pixels[:, :, None], 3, axis=2)
-    return pixels if pixels.ndim == 2 else through_pillow(pixels, "convert", "L")
+    if pixels.dtype == np.uint8:
+        return through_pillow(pixels, "convert", "L")
+    luma = pixels @ np.array(_LUMA_WEIGHTS)
+    return (luma if pixels.dtype.kind == "f" else np.rint(luma)).astype(pixels.dtype)

@@ -12,8 +12,8 @@ from .frame import read_orientation
 from .geometry import Orientation
 from .handle import Handle
 from .index import Index, build_index
-from .late_start import check_start
-from .packet_loss import check_none_lost
+from .late_start import doubt_about_start
+from .packet_loss import doubt_about_losses
 from .packet_table import read_packets
 from .sequence import first_frame, hidden_start_is_sound
 from .truncation import check_complete, check_last_packet
@@ -29,6 +29,8 @@ class Scan:
     orientation: Orientation | None = None
     #: Whether a strict decoder would refuse this video, although it is sound.
     needs_lenient_decoder: bool = False
+    #: Why frames may be missing or made up, where a sound file could look the same.
+    doubt: str | None = None
 
 
 def scan(blob: Blob, handle: Handle) -> Scan:
@@ -40,9 +42,8 @@ def scan(blob: Blob, handle: Handle) -> Scan:
     except av.InvalidDataError as error:
         raise Unreadable("it is damaged or cut off between two frames") from error
     check_last_packet(blob, format_name(container), table.end)
-    check_none_lost(blob, container, stream, table)
-    check_start(blob, handle, table)
-    found = Scan(build_index(container, stream, table))
+    about_losses = doubt_about_losses(blob, container, stream, table)
+    found = Scan(build_index(container, stream, table), doubt=doubt_about_start(blob, handle, table) or about_losses)
     if states_orientation(table.first, stream.codec_context) and (frame := first_frame(blob)) is not None:
         found = dataclasses.replace(found, orientation=read_orientation(frame))
     if found.index is not None and starts_without_idr(table.first, stream.codec_context):

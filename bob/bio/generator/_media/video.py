@@ -8,7 +8,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from .._base.errors import Unreadable, closed_on_failure
+from .._base.errors import BioGeneratorError, Unreadable, closed_on_failure
 from .._base.memo import Memo
 from .._base.nested import Array, Ints
 from .._storage.blob import Blob
@@ -40,6 +40,7 @@ class Video:
         gray: bool = False,
         prefers_planes: bool = False,
         scans: Memo | None = None,
+        strict: bool = True,
     ) -> None:
         self._blob = blob
         self._handle = Handle(blob)
@@ -47,6 +48,8 @@ class Video:
         self._sequence: Iterator[av.VideoFrame] | None = None
         self._next_in_sequence = 0
         self._damaged_from: int | None = None
+        # After a read of the blob has failed, the open container would take that place for the video's end.
+        self._failure: BioGeneratorError | None = None
         with closed_on_failure(self):
             codec = self._handle.stream.codec_context
             assert codec.format is not None
@@ -54,11 +57,16 @@ class Video:
             self.pixel_format = codec.format
             self.frame_bytes = codec.height * codec.width * codec.format.padded_bits_per_pixel // 8
             scanned = self._scan(scans)
+            if strict and scanned.doubt:
+                raise Unreadable(
+                    scanned.doubt,
+                    "If it was recorded like that, pass strict=False. The frames that decode are then numbered from 0.",
+                )
             self._index = scanned.index
             if scanned.needs_lenient_decoder:
                 self._handle.close()
                 self._handle = Handle(blob, skips_frames=False)
-        self._converter = Converter(scanned.orientation if upright else Orientation(), gray, prefers_planes)
+        self._converter = Converter(scanned.orientation if upright else Orientation(), gray, prefers_planes, strict)
         #: The number of frames, or `None` while only decoding can tell.
         self.known_count = None if self._index is None else len(self._index)
         if self._index is not None and self._index.can_seek:
@@ -89,7 +97,13 @@ class Video:
     def pictures(self, numbers: Sequence[int]) -> Iterator[FramePicture]:
         """The frames with these ascending numbers. Where the count is unknown, stops at the video's end."""
         for number in numbers:
-            frame = self._frame(int(number), numbers)
+            if self._failure is not None:
+                raise self._failure
+            try:
+                frame = self._frame(int(number), numbers)
+            except BioGeneratorError as error:
+                self._failure = error
+                raise
             if frame is None:
                 return
             yield FramePicture(frame, self._converter)

@@ -2,6 +2,8 @@
 
 import dataclasses
 import math
+import sys
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from .._base.errors import Unreadable
 from .._base.nested import Array, Ints
 
 STYLES = ("all", "first", "spread", "step", "random")
-BOB_FRAMES = 20
+_BOB_FRAMES = 20
 _BOB_STEP = 10
 #: How many frames `fps` may make of a video that has fewer. That is 38 hours at 30 frames a second.
 MOST_TICKS = 1 << 22
@@ -50,32 +52,62 @@ class Selection:
 
     def over(self, sample: "Selection") -> "Selection":
         """Fill what is unset from a sample's own selection. A limit or step given alone implies its style."""
-        style = self.style or sample.style
         if self.style is None and self.step is not None:
-            style = "step"
-        elif self.style is None and style in (None, "all"):
+            return Selection("step", self.limit if self.limit and self.limit > 0 else sys.maxsize, self.step)
+        style = self.style or sample.style
+        if self.style is None and style in (None, "all"):
             style = "all" if self.limit is None else "spread"
         return Selection(style, self.limit or sample.limit, self.step or sample.step)
 
-    def stops_early(self, count: int) -> bool:
-        """Whether Bob's default limit, which nobody chose, ends the steps before a video of `count` ends."""
-        if self.style != "step" or self.limit is not None:
-            return False
-        return len(dataclasses.replace(self, limit=count).frames(count)) > BOB_FRAMES
+    def frames(self, count: int) -> Ints:
+        """Those that Bob selects of a video of `count`, ascending."""
+        steps = self.steps(count)
+        return steps[self.limited(len(steps))]
 
-    def frames(self, count: int, random: np.random.RandomState | None = None) -> Ints:
-        """The selected frames of a video of `count`, ascending."""
-        limit = BOB_FRAMES if self.limit is None else self.limit
-        step = self.step or _BOB_STEP
+    def steps(self, count: int, first: int | None = None) -> Ints:
+        """The frames that the style looks at."""
+        step = (self.step or _BOB_STEP) if self.style == "step" else 1
+        return np.arange(step // 2 if first is None else first, count, step)
+
+    def limited(self, count: int) -> Ints:
+        """Which of `count` steps the limit leaves. For "random", these are the ones that a draw replaces."""
+        limit = _BOB_FRAMES if self.limit is None else self.limit
         if self.style == "first":
             return np.arange(min(count, limit))
         if self.style == "step":
-            return np.arange(step // 2, count, step)[:limit]
+            return np.arange(count)[:limit]
         if self.style == "all" or not 0 <= limit < count:
             return np.arange(count)
-        if random is not None:
-            return np.sort(random.permutation(count)[:limit])
         return ((np.arange(limit) + 0.5) * (count / limit)).astype(np.int64)
+
+
+@dataclasses.dataclass(frozen=True)
+class ClipTable:
+    """Which frames each clip has. A row for each clip would be far too large where long clips overlap."""
+
+    starts: Ints
+    #: How far each of a clip's frames lies from its start. In a filled clip, they go back to 0.
+    offsets: Ints
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def span(self) -> int:
+        return int(self.offsets.max()) + 1
+
+    def members(self, clip: int) -> list[int]:
+        return (self.starts[clip] + self.offsets).tolist()
+
+    def members_of_any(self, clips: Sequence[int]) -> list[int]:
+        """In ascending order, each once."""
+        if len(clips) <= 1:
+            return sorted({member for clip in clips for member in self.members(clip)})
+        starts = self.starts[np.asarray(clips, np.int64)]
+        is_member = np.zeros(starts[-1] + self.span - starts[0], bool)
+        for offset in self.offsets:
+            is_member[starts - starts[0] + offset] = True
+        return (starts[0] + np.flatnonzero(is_member)).tolist()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,14 +118,52 @@ class Clipping:
     step: int
     hop: int
 
-    @property
-    def span(self) -> int:
-        return (self.length - 1) * self.step + 1
+    def within(self, runs: Ints) -> ClipTable:
+        """The clips that fit into each run, from its start on. `runs` ascends, and has the run of each frame."""
+        offsets, frames = np.arange(self.length) * self.step, np.arange(len(runs))
+        firsts, ends = np.searchsorted(runs, runs), np.searchsorted(runs, runs, "right")
+        return ClipTable(frames[((frames - firsts) % self.hop == 0) & (frames + offsets[-1] < ends)], offsets)
 
-    def starts(self, count: int) -> Ints:
-        """Where the clips over `count` frames begin. A tail too short for a clip is left out."""
-        return np.arange(0, count - self.span + 1, self.hop)
+    def filled(self, count: int) -> ClipTable:
+        """The one clip that `count` frames give if they are repeated."""
+        return ClipTable(np.zeros(1, np.int64), np.resize(np.arange(0, count, self.step), self.length))
 
-    def offsets(self) -> Ints:
-        """How far each of a clip's frames lies from its start."""
-        return np.arange(self.length) * self.step
+
+@dataclasses.dataclass(frozen=True)
+class Sampling:
+    """How frames and clips are chosen."""
+
+    selection: Selection
+    clipping: Clipping | None = None
+    #: Whether a video that is too short for a step or a clip gives one all the same.
+    fills: bool = True
+
+    def choose(self, is_usable: Array, random: np.random.RandomState | None = None) -> tuple[Ints, ClipTable | None]:
+        """Some of the usable frames, ascending, and the clips over those. `random` draws the style "random".
+
+        A *run* is a stretch of steps that are all usable. No clip leaves its run.
+        """
+        selection, clipping = self.selection, self.clipping
+        steps = selection.steps(len(is_usable))
+        if not is_usable[steps].any() and is_usable.any() and (len(steps) or self.fills):
+            steps = selection.steps(len(is_usable), first=int(is_usable.argmax()))
+        is_kept = is_usable[steps]
+        frames = steps[is_kept]
+        runs = np.zeros(len(frames), np.int64) if clipping is None else np.cumsum(~is_kept)[is_kept]
+        taken, clips = selection.limited(len(frames)), None
+        if clipping is not None and not (clips := clipping.within(runs[taken])) and len(taken):
+            longest = np.flatnonzero(runs == np.bincount(runs).argmax())
+            taken = longest[selection.limited(len(longest))]
+            clips = clipping.within(runs[taken])
+            if not clips and len(taken) and self.fills:
+                clips = clipping.filled(len(taken))
+        if selection.style == "random" and random is not None and len(taken):
+            taken = _redrawn(taken, runs, random)
+        return frames[taken], clips
+
+
+def _redrawn(taken: Ints, runs: Ints, random: np.random.RandomState) -> Ints:
+    """Each run keeps its number of frames, because a file must have equally many clips in every epoch."""
+    names, counts = np.unique(runs[taken], return_counts=True)
+    parts = zip(np.searchsorted(runs, names), np.searchsorted(runs, names, "right"), counts, strict=True)
+    return np.concatenate([first + np.sort(random.permutation(end - first)[:count]) for first, end, count in parts])

@@ -11,6 +11,7 @@ from .._catalog.biofiles import one_of_each_kind
 from .._catalog.containers import is_container, listed, numbered_samples
 from .._catalog.origin import Item
 from .._media.arrays import Stored
+from .._media.picture import is_picture_shape
 from .._storage.blob import Blob
 from .audio import AudioReader, LoadAudio
 from .audio_files import AudioFiles, some_files
@@ -131,7 +132,7 @@ class DefaultReader(Reader):
 def _load_own_samples(database: Any, biofile: Any) -> Any:
     item = Item(database, biofile)
     data = own_pixels(item)
-    if item.origin.kind == "image" and isinstance(data, np.ndarray) and data.shape[:-2] in ((), (3,)):
+    if item.origin.kind == "image" and isinstance(data, np.ndarray) and is_picture_shape(data.shape):
         raise still_image()
     return data
 

@@ -2,7 +2,6 @@
 
 import bisect
 import dataclasses
-import math
 import numbers
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +11,6 @@ import numpy as np
 
 from .._base.checks import flag, one_of, optional_callable
 from .._base.errors import Unreadable
-from .._base.notices import warn_once
 from .._catalog.containers import Frame
 from .._catalog.faces import (
     BOX,
@@ -28,7 +26,10 @@ from .._catalog.faces import (
     points_of,
 )
 from .._media.geometry import Alignment, FaceRect, Point, Region, Shape, Similarity
+from .._media.limits import check_places
 from .landmarks import checked_landmarks, landmark_names, landmark_places
+
+_MOST_MARGIN = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,10 +39,10 @@ class AnnotationCrop:
     :param margin: Widens the box on each side, by this fraction of its height and width.
     :param eyes: ``((y, x), (y, x))``: turn and scale so that ``reye`` and ``leye`` land at these places of the
         output. ``reye`` is the subject's right eye, at the picture's left. Needs the loader's ``size``.
-    :param missing: For a frame without annotations. ``"skip"`` leaves it out, and any clip that holds it.
+    :param missing: For a frame without annotations. Under ``"skip"``, frames and clips are chosen among the others.
         ``"nearest"`` uses the nearest annotated frame. ``"raise"`` is a :class:`LoadError`.
     :param per: ``"frame"``, or ``"clip"`` for one crop over a clip: the union of its boxes, or its mean points.
-        One annotated frame is then enough. Without clips, and under ``"random"``, that crop holds over the video.
+        Without clips, and under ``"random"``, that crop holds over the video.
     :param landmarks: ``"arcface"``, or a dict from two or more annotation names to ``(y, x)`` places in the output:
         turn, scale and shift so that the points land as near to those as they can. Needs the loader's ``size``.
     :param keep_aspect: Widens the box to the proportions of the loader's ``size``, so that the face is not stretched.
@@ -61,8 +62,10 @@ class AnnotationCrop:
         one_of("missing", self.missing, ("skip", "nearest", "raise"))
         one_of("per", self.per, ("frame", "clip"))
         optional_callable("read_annotations", self.read_annotations, "biofile")
-        if not isinstance(self.margin, numbers.Real) or not -0.5 < float(self.margin) < math.inf:
-            raise ValueError(f"margin={self.margin!r} is not valid. Use a fraction of the box, above -0.5.")
+        if not isinstance(self.margin, numbers.Real) or not -0.5 < float(self.margin) <= _MOST_MARGIN:
+            raise ValueError(
+                f"margin={self.margin!r} is not valid. Use a fraction of the box, above -0.5 and up to {_MOST_MARGIN}."
+            )
         object.__setattr__(self, "margin", float(self.margin))
         object.__setattr__(self, "keep_aspect", flag("keep_aspect", self.keep_aspect))
         if self.eyes is not None and self.landmarks is not None:
@@ -98,6 +101,7 @@ def _two_points(eyes: Any) -> tuple[Point, Point]:
         marks = None
     if marks is None:
         raise ValueError(f"eyes={eyes!r} is not valid. Use two different places: ((y, x), (y, x)).")
+    check_places("eyes", marks)
     right, left = points_of(marks)
     return right, left
 
@@ -162,14 +166,26 @@ def track(crop: AnnotationCrop, annotations: Any, frames: Sequence[Frame]) -> li
         flaw = flaw_in(given.get(lacking[0]), names)
         problem = f"cannot be cropped: {flaw}" if flaw else "has no annotations"
         raise Unreadable(f"its frame {lacking[0]} {problem}", "Pass missing='skip' or missing='nearest'.")
-    if any(is_mistaken(given.get(frame), names) for frame in lacking):
-        warn_once(
-            "Some frames have a reversed box, a missing landmark or a point that is not finite, and count as frames "
-            "without annotations. 'bob-generator check' lists their videos."
-        )
     if lacking and crop.missing == "nearest":
         return _from_nearest(known, frames)
+    if wrong := [frame for frame in dict.fromkeys(lacking) if is_mistaken(given.get(frame), names)]:
+        raise Unreadable(
+            f"it cannot be cropped in {len(wrong)} frame{'s' * (len(wrong) > 1)}: "
+            f"in frame {wrong[0]}, {flaw_in(given[wrong[0]], names)}",
+            "Repair its annotations, with null where there is no face, or pass missing='nearest'.",
+        )
     return [known.get(frame) for frame in frames]
+
+
+def check_fits_length(crop: AnnotationCrop, annotations: Any, count: int) -> None:
+    """Refuse the annotations of a longer video. Programs disagree about a video's last frame, so one more will do."""
+    given = by_frame(annotations)
+    late = [frame for frame in given if isinstance(frame, int) and frame > count]
+    if late := [frame for frame in late if marks_in(given[frame], names_of(crop))]:
+        raise Unreadable(
+            f"it has {count} frames, but annotations past its end, up to frame {max(late)}",
+            "They may belong to another version of the video. If its frames are the first of those, pass strict=False.",
+        )
 
 
 def _check_frame_numbers(known: dict[Frame, Marks], frames: Sequence[Frame]) -> None:

@@ -1,6 +1,5 @@
 """Cursors that regroup another cursor's records: a choice of them, clips of them, or all as one."""
 
-import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -12,6 +11,8 @@ from .._base.errors import Unreadable
 from .._base.nested import Array, Ints, is_interleaved
 from .._base.spec import Size
 from .._base.supervision import reserved
+from .._media.limits import MOST_ARRAY_BYTES
+from .._order.selection import ClipTable
 from .protocol import Cursor, Record, RecordPlace
 
 
@@ -81,51 +82,6 @@ class Picked(_Around):
         return self._inner.size()._replace(records=len(self._picks))
 
 
-@dataclasses.dataclass(frozen=True)
-class ClipTable:
-    """Which frames each clip has. A row for each clip would be far too large where long clips overlap."""
-
-    starts: Ints
-    offsets: Ints
-    #: If set, it maps each frame to its number in the inner cursor.
-    renumbered: Ints | None = None
-
-    def __len__(self) -> int:
-        return len(self.starts)
-
-    def members(self, clip: int) -> list[int]:
-        return self._numbered(self.starts[clip] + self.offsets)
-
-    def members_of_any(self, clips: Sequence[int]) -> list[int]:
-        """In ascending order, each once."""
-        if len(clips) == 1:
-            return self.members(clips[0])
-        starts = self.starts[np.asarray(clips, np.int64)]
-        if not len(starts):
-            return []
-        is_member = np.zeros(starts[-1] + self.offsets[-1] + 1 - starts[0], bool)
-        for offset in self.offsets:
-            is_member[starts - starts[0] + offset] = True
-        return self._numbered(starts[0] + np.flatnonzero(is_member))
-
-    def count_in_each(self, is_marked: Array) -> Ints:
-        """How many marked frames each clip has."""
-        counts = np.zeros(len(self), np.int64)
-        for offset in self.offsets if len(self) else ():
-            counts += is_marked[self.starts + offset]
-        return counts
-
-    def only(self, is_kept: Array) -> "ClipTable":
-        return dataclasses.replace(self, starts=self.starts[is_kept])
-
-    def only_complete(self, is_marked: Array) -> "ClipTable":
-        """The clips in which every frame is marked."""
-        return self.only(self.count_in_each(is_marked) == len(self.offsets))
-
-    def _numbered(self, frames: Ints) -> list[int]:
-        return (frames if self.renumbered is None else self.renumbered[frames]).tolist()
-
-
 class Clips(_Around):
     """Each record is a clip of inner records, and has the frame number of its first."""
 
@@ -141,9 +97,12 @@ class Clips(_Around):
         # Frames that several clips share are kept here, so that they are decoded once.
         self._held: dict[int, Record] = {}
         self._frame_bytes = inner.size().record_bytes
-        first_clip = table.members(0) if len(table) else None
-        span = first_clip[-1] - first_clip[0] + 1 if first_clip else 0
-        self._held_bytes = span * (held_bytes or self._frame_bytes)
+        if table and len(table.offsets) * self._frame_bytes > MOST_ARRAY_BYTES:
+            raise Unreadable(
+                f"a clip of {len(table.offsets):,} of its frames is over the limit of {MOST_ARRAY_BYTES >> 30} GiB",
+                "Lower clip_length or size.",
+            )
+        self._held_bytes = table.span * (held_bytes or self._frame_bytes) if table else 0
         self.open_bytes += self._held_bytes
 
     def read(self, records: Sequence[int]) -> Iterator[Record]:
@@ -168,9 +127,7 @@ class Clips(_Around):
         return [_stacked_places([place_of[member] for member in self._table.members(clip)]) for clip in records]
 
     def cheap_starts(self) -> Ints:
-        table = self._table
-        first_members = table.starts if table.renumbered is None else table.renumbered[table.starts]
-        return np.searchsorted(first_members, self._inner.cheap_starts())
+        return np.searchsorted(self._table.starts, self._inner.cheap_starts())
 
     def _forget_before(self, member: int) -> None:
         self._held = {place: record for place, record in self._held.items() if place >= member}
@@ -202,7 +159,10 @@ class Whole(_Around):
 
     def _inner_count(self) -> int:
         if not (count := self._inner.size().records):
-            raise Unreadable("it has no frame or clip that the selection and the crop leave", "Check those options.")
+            raise Unreadable(
+                "it has no frame or clip that the selection and the crop leave",
+                "Check those options, and leave short unset to fill a short video up.",
+            )
         return count
 
     def size(self) -> Size:

@@ -17,7 +17,7 @@ from .crops import AnnotationCrop
 from .cursors import Whole
 from .footage import Footage
 from .frames import records_of
-from .video import LoadVideo, clipping_of, open_footage, selected_places, selection_of
+from .video import LoadVideo, open_footage, sampling_of, selection_of
 
 Frames = slice | Sequence[int] | Ints | None
 
@@ -41,7 +41,7 @@ def video_options(has_frames: bool, options: dict[str, Any]) -> LoadVideo:
 
 
 def decode_video(source: Any, frames: Frames = None, *, annotations: Any = None, **options: Any) -> Array:
-    """Decode a video into one array: ``(T, 3, H, W)`` of ``uint8`` by default.
+    """Decode a video into one array: ``(T, 3, H, W)`` by default.
 
     :param source: A path (``str``, ``Path`` or ``bytes``), the encoded ``bytes``, or a binary file object, which is
         read whole.
@@ -51,9 +51,8 @@ def decode_video(source: Any, frames: Frames = None, *, annotations: Any = None,
     :param options: Those of :class:`LoadVideo`, except ``source``, ``random_clips`` and the style ``"random"``.
     """
     loader = video_options(frames is not None, options)
-    if frames is not None and isinstance(crop := loader.crop, AnnotationCrop):
-        strict = crop.missing == "skip" and crop.per == "frame"
-        loader = dataclasses.replace(loader, crop=dataclasses.replace(crop, missing="raise")) if strict else loader
+    if frames is not None and isinstance(crop := loader.crop, AnnotationCrop) and crop.missing == "skip":
+        loader = dataclasses.replace(loader, crop=dataclasses.replace(crop, missing="raise"))
     numbers = frames if isinstance(frames, slice | None) else _numbers(frames)
     name = "the video"
     try:
@@ -63,7 +62,7 @@ def decode_video(source: Any, frames: Frames = None, *, annotations: Any = None,
             annotations = read_annotations(source)
         with contextlib.closing(open_footage(blob, loader, loader.upright is not False)) as footage:
             if numbers is None:
-                return _whole(footage, selected_places(selection_of(loader), loader.fps, footage), loader, annotations)
+                return _whole(footage, None, loader, annotations)
             return _chosen(footage, _in_range(numbers, footage.count(), name), loader, annotations)
     except LoadError:
         raise
@@ -87,7 +86,7 @@ def _in_range(frames: slice | Ints, count: int, name: str) -> Ints:
 
 
 def _whole(footage: Footage, places: list[int] | None, loader: LoadVideo, annotations: Any) -> Array:
-    records = records_of(footage, places, loader, lambda: annotations, clipping_of(loader))
+    records = records_of(footage, loader, sampling_of(loader), lambda: annotations, loader.fps, places)
     return next(Whole(records).read([0]))[1]
 
 

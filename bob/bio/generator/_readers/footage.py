@@ -3,20 +3,20 @@
 import abc
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._base.errors import Unreadable, closed_on_failure
 from .._base.memo import Memo
-from .._base.nested import Array, Ints, channels_first, channels_last
+from .._base.nested import Array, Ints, channels_first
 from .._base.supervision import stop_if_cancelled
 from .._catalog.containers import Frame, Listed, listed, samples_in
 from .._media.arrays import Stored
-from .._media.deep import in_16_bits, is_deep
-from .._media.frame import warn_of_lost_depth
+from .._media.deep import exact_bits, is_deep
 from .._media.geometry import Shape
-from .._media.picture import ArrayPicture, Picture, check_picture_shape
+from .._media.picture import ArrayPicture, Picture, pixels_in
+from .._media.pixels import Pixels
 from .._media.timeline import in_seconds
 from .._media.video import Video, nominal_rate
 from .._order.estimates import planned_bob_reader_bytes, planned_decoder_bytes
@@ -25,23 +25,9 @@ from .loader import Loader
 from .protocol import ENDLESS
 
 
-class Pixels(NamedTuple):
-    """The loader's `color` and `bits`."""
-
-    color: str | None = None
-    bits: int = 8
-
-    def from_bob(self, data: Any) -> ArrayPicture:
-        """From Bob's ``(H, W)`` or ``(3, H, W)``."""
-        if self.bits == 8:
-            return ArrayPicture.from_bob(data, self.color)
-        data = np.asarray(data)
-        check_picture_shape(data.shape)
-        return ArrayPicture(in_16_bits(data if data.ndim == 2 else channels_last(data), self.color))
-
-    def transformed(self, picture: Picture, transform: Callable[[Any], Any]) -> ArrayPicture:
-        """Apply a Bob sample's transform, which takes a video, to one RGB picture."""
-        return self.from_bob(transform(channels_first(picture.pixels())[None])[0])
+def transformed(picture: Picture, transform: Callable[[Any], Any], pixels: Pixels) -> ArrayPicture:
+    """Apply a Bob sample's transform, which takes a video, to one RGB picture."""
+    return pixels.of_array(transform(channels_first(picture.pixels())[None])[0])
 
 
 class Footage(abc.ABC):
@@ -92,9 +78,9 @@ class DecodedFootage(Footage):
     ) -> None:
         as_decoded = transform is None
         gray, planes = as_decoded and loader.color == "gray", as_decoded and loader.layout == "CHW"
-        self.video = Video(blob, loader.upright is not False, gray, planes, scans)
-        if pixels.bits == 8:
-            warn_of_lost_depth(self.video.pixel_format)
+        self.video = Video(blob, loader.upright is not False, gray, planes, scans, loader.strict)
+        with closed_on_failure(self.video):
+            pixels = pixels._replace(bits=pixels.bits or exact_bits(self.video.pixel_format))
         self._decoded_color = "gray" if gray else "rgb"
         self.pixels, self._resized, self._transform = pixels, loader.size is not None, transform
         self.known_count, self.shape = self.video.known_count, self.video.stored_shape
@@ -116,7 +102,7 @@ class DecodedFootage(Footage):
                     "Give a size=(height, width) to scale all frames to.",
                 )
             decoded = picture if self.pixels.bits == 8 else picture.in_16_bits(self._decoded_color)
-            yield decoded if self._transform is None else self.pixels.transformed(decoded, self._transform)
+            yield decoded if self._transform is None else transformed(decoded, self._transform, self.pixels)
 
     def key_frames(self) -> Ints:
         return self.video.key_frames()
@@ -173,7 +159,7 @@ class BobFootage(Footage):
                 frame = self._video[self._walked - 1]
                 if self._selected[self._walked - 1] == place:
                     break
-            yield self.pixels.from_bob(frame)
+            yield self.pixels.of_array(frame)
 
     def close(self) -> None:
         self._video.reader.close()
@@ -186,7 +172,7 @@ class ArrayFootage(Footage):
         self._frames, self.pixels, self._file = frames, pixels, file
         self.known_count, self.names = len(frames.places), frames.frames
         first = np.asarray(frames.data[frames.places[0]]) if self.known_count else np.empty((0, 0))
-        self.shape = ArrayPicture.from_bob(first, None).shape
+        self.shape = ArrayPicture(pixels_in(first)).shape
         self.open_bytes = self.planned_bytes = first.nbytes * (self.known_count if file is None else 1)
 
     @classmethod
@@ -199,11 +185,17 @@ class ArrayFootage(Footage):
     @classmethod
     def of_file(cls, blob: Blob, pixels: Pixels) -> "ArrayFootage":
         with closed_on_failure(stored := Stored(blob)):
+            if len(stored.shape) == 3 and stored.shape[2] in (1, 3) and stored.shape[1] > 3:
+                raise Unreadable(
+                    f"its data has the shape {stored.shape}, which is one picture with its channels last, "
+                    "or else a video of very narrow frames",
+                    "Read a picture with LoadImage, or store it with a first axis of one frame.",
+                )
             return cls(listed(stored, stored.indices), pixels, stored)
 
     def pictures(self, places: Sequence[int]) -> Iterator[Picture]:
         frames = self._frames
-        return (self.pixels.from_bob(np.array(frames.data[frames.places[place]])) for place in places)
+        return (self.pixels.of_array(np.array(frames.data[frames.places[place]])) for place in places)
 
     def close(self) -> None:
         if self._file is not None:

@@ -1,6 +1,5 @@
 """From footage to records: the selected frames, cropped, alone or in clips."""
 
-import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.errors import Unreadable
 from .._base.nested import Array, Ints
 from .._base.spec import Size
 from .._catalog.containers import Frame
@@ -16,9 +16,9 @@ from .._media.geometry import Rect, Region
 from .._media.picture import Picture
 from .._media.regions import check_region
 from .._media.render import render
-from .._order.selection import Clipping
-from .crops import AnnotationCrop, region_over, track
-from .cursors import Clips, ClipTable, Picked
+from .._order.selection import ClipTable, Sampling, frames_at_rate
+from .crops import AnnotationCrop, check_fits_length, region_over, track
+from .cursors import Clips, Picked
 from .footage import Footage
 from .loader import Loader, fixed_region
 from .protocol import Cursor, Record, RecordPlace
@@ -67,20 +67,49 @@ class _Frames(Cursor):
 
 def records_of(
     footage: Footage,
-    places: list[int] | None,
     loader: Loader,
+    sampling: Sampling,
     annotations: Callable[[], Any],
-    clipping: Clipping | None,
+    fps: float | None = None,
+    offered: Sequence[int] | None = None,
 ) -> Cursor:
-    """`places` are the selected frames, ascending and perhaps repeated. `None` selects all, without counting them."""
-    if places is not None:
-        footage.select(list(dict.fromkeys(places)))
+    """`sampling` chooses among the ticks of `fps`, or the ascending places `offered`, or else all frames."""
     if isinstance(loader.crop, AnnotationCrop):
-        places = list(range(footage.count())) if places is None else places
-        return _cropped_by_annotations(footage, places, loader, loader.crop, annotations(), clipping)
+        return _cropped_by_annotations(footage, loader, sampling, annotations(), fps, offered)
+    places, clips = None, None
+    # Counting may take a whole decode, which a walk through all frames does not need.
+    if sampling.selection.style != "all" or sampling.clipping or fps or offered is not None:
+        places, clips = _choose(footage, np.ones(footage.count(), bool), sampling, fps, offered)
     region = fixed_region(loader)
     frames = _frames(footage, places, _renderer(loader, lambda _: region), _record_bytes(footage, loader, [region]))
-    return in_clips(frames, clipping)
+    return frames if clips is None else Clips(frames, clips)
+
+
+def _choose(
+    footage: Footage, is_usable: Array, sampling: Sampling, fps: float | None, offered: Sequence[int] | None
+) -> tuple[list[int], ClipTable | None]:
+    places = np.arange(len(is_usable)) if offered is None else np.array(offered, np.int64)
+    if fps is not None:
+        places = at_rate(footage, fps)
+        if not is_usable[places].any():
+            places = at_rate(footage, fps, first=int(is_usable.argmax()))
+    chosen, clips = sampling.choose(is_usable[places])
+    # Bob's reader must also pass the frames that Bob would select, or it may give others for the same numbers.
+    footage.select(np.union1d(places[chosen], places[sampling.selection.frames(len(places))]).tolist())
+    return places[chosen].tolist(), clips
+
+
+def at_rate(footage: Footage, fps: float, first: int = 0) -> Ints:
+    """The place of each tick, from the place `first` on."""
+    if (seconds := footage.seconds()) is None:
+        raise Unreadable(
+            f"its frames have no times, which fps={fps:g} selects by. "
+            "Folders of frames, arrays and raw streams store none",
+            "Leave fps unset, and thin the frames out with step_size or clip_step. Or make a video file of it, "
+            "with the ffmpeg program and its true rate.",
+        )
+    footage.count()  # This raises for a damaged video, whose times end early.
+    return first + frames_at_rate(seconds[first:] - seconds[first], fps)
 
 
 def _frames(
@@ -102,44 +131,45 @@ def marks_of(crop: AnnotationCrop, annotations: Any, frames: Sequence[Frame], is
     return track(crop, annotations, frames)
 
 
-def in_clips(frames: Cursor, clipping: Clipping | None) -> Cursor:
-    if clipping is None:
-        return frames
-    return Clips(frames, ClipTable(clipping.starts(frames.size().records), clipping.offsets()))
-
-
 def _cropped_by_annotations(
     footage: Footage,
-    places: list[int],
     loader: Loader,
-    crop: AnnotationCrop,
+    sampling: Sampling,
     annotations: Any,
-    clipping: Clipping | None,
+    fps: float | None,
+    offered: Sequence[int] | None,
 ) -> Cursor:
-    marks = marks_of(crop, annotations, [footage.names[place] for place in places], footage.count() == 1)
-    annotated = np.array([found is not None for found in marks], bool)
-    clips = None if clipping is None else ClipTable(clipping.starts(len(places)), clipping.offsets())
-    if crop.per == "frame":
-        regions = [region_over(crop, [found], loader.size) for found in marks if found]
-        places = list(itertools.compress(places, annotated))
-    elif clips is None:
-        regions = [region_over(crop, list(filter(None, marks)), loader.size)] * len(places) if annotated.any() else []
-        places = places[: len(regions)]
+    crop, count = loader.crop, footage.count()
+    assert isinstance(crop, AnnotationCrop)
+    if loader.strict and isinstance(footage.names, range):
+        check_fits_length(crop, annotations, count)
+    if crop.missing == "skip":
+        of_all = marks_of(crop, annotations, footage.names[:count], count == 1)
+        places, clips = _choose(footage, have_faces(of_all), sampling, fps, offered)
+        found = [of_all[place] for place in places]
     else:
-        clips = clips.only(clips.count_in_each(annotated) > 0)
-        marks_by_clip = ([marks[member] for member in clips.members(clip)] for clip in range(len(clips)))
-        regions = [region_over(crop, list(filter(None, its_marks)), loader.size) for its_marks in marks_by_clip]
+        places, clips = _choose(footage, np.ones(count, bool), sampling, fps, offered)
+        found = marks_of(crop, annotations, [footage.names[place] for place in places], count == 1)
+    marks = list(filter(None, found))
+    if crop.per == "frame":
+        regions = [region_over(crop, [one], loader.size) for one in marks]
+    elif clips is None:
+        regions = [region_over(crop, marks, loader.size)] * len(marks) if marks else []
+    else:
+        members = map(clips.members, range(len(clips)))
+        regions = [region_over(crop, [marks[member] for member in clip], loader.size) for clip in members]
     draw, record_bytes = _renderer(loader, regions.__getitem__), _record_bytes(footage, loader, regions)
     if clips is not None and crop.per == "clip":
         # Clips that share a frame crop it differently, so the frame is held whole.
         pictures = _frames(footage, places, lambda _, picture: picture, record_bytes)
-        picture_bytes = 3 * footage.shape[0] * footage.shape[1] * footage.pixels.bits // 8
+        picture_bytes = 3 * footage.shape[0] * footage.shape[1] * footage.pixels.planned_bytes
         return Clips(pictures, clips, draw, held_bytes=picture_bytes)
     frames = _frames(footage, places, draw, record_bytes)
-    if clips is None:
-        return frames
-    # `frames` has only the annotated frames, so the clips' members are numbered anew.
-    return Clips(frames, dataclasses.replace(clips.only_complete(annotated), renumbered=np.cumsum(annotated) - 1))
+    return frames if clips is None else Clips(frames, clips)
+
+
+def have_faces(marks: Sequence[Marks | None]) -> Array:
+    return np.array([found is not None for found in marks], bool)
 
 
 def _renderer(loader: Loader, region_of: Callable[[int], Region]) -> Callable[[int, Picture], Array]:
@@ -153,4 +183,4 @@ def _record_bytes(footage: Footage, loader: Loader, regions: Sequence[Region]) -
             check_region(region, footage.shape, loader.size)
     shapes = [loader.size or (region.shape if isinstance(region, Rect) else footage.shape) for region in regions]
     pixels = max((height * width for height, width in shapes), default=0)
-    return pixels * (1 if loader.color == "gray" else 3) * footage.pixels.bits // 8
+    return pixels * (1 if loader.color == "gray" else 3) * footage.pixels.planned_bytes

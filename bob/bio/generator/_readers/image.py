@@ -7,6 +7,7 @@ from .._catalog.origin import Item
 from .._media.arrays import Stored
 from .._media.image import check_is_image, decode_image
 from .._media.picture import ArrayPicture
+from .._media.pixels import Pixels
 from .._media.render import render
 from .crop_annotations import annotations_for
 from .crops import AnnotationCrop, image_region
@@ -21,11 +22,16 @@ class LoadImage(Loader):
     :param size: ``(height, width)`` to scale to after the crop, or one number for a square. The proportions are not
         kept.
     :param crop: A :class:`Box` or an :class:`AnnotationCrop`.
-    :param color: ``"rgb"`` or ``"gray"`` gives every file one shape, and 8 bits. Default: as the file is.
+    :param color: ``"rgb"`` or ``"gray"`` gives every file the same channels. Default: as the file is.
+    :param bits: 8 gives every file ``uint8``, and scales deeper values down. 16 gives ``uint16``. Default: the
+        file's own type and values.
     :param layout: ``"CHW"``, as in Bob, or ``"HWC"``.
     :param upright: Whether to apply the file's orientation. Default: yes, but not to Bob's files, whose annotations
         count in the image as it is stored.
     :param source: ``source(biofile)`` gives the path or the encoded bytes to read instead of the file's own.
+    :param strict: ``False`` also reads the files that may not load as they are meant: an image of several pages, or
+        a video that starts in the middle of a stream, jumps at a join, has a colour matrix that FFmpeg lacks, or ends
+        before its annotations do.
     """
 
     def _reader(self, multiple_samples: bool) -> Reader:
@@ -51,11 +57,11 @@ class ImageReader(LoaderReader):
         return OneRecord(render(self._picture(item), region, loader.size, loader.layout))
 
     def _picture(self, item: Item) -> ArrayPicture:
-        color = self._loader.color
+        pixels = Pixels(self._loader.color, self._loader.bits)
         blob = self.blob_of(item)
         if blob is None:
-            return ArrayPicture.from_bob(own_pixels(item), color)
+            return pixels.of_array(own_pixels(item))
         if blob.kind() == "array":
             with contextlib.closing(Stored(blob)) as stored:
-                return ArrayPicture.from_bob(stored.picture(), color)
-        return ArrayPicture(decode_image(blob, color, self._is_upright(item)))
+                return pixels.of_array(stored.picture())
+        return decode_image(blob, pixels, self._is_upright(item), self._loader.strict)

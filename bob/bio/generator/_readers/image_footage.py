@@ -9,13 +9,13 @@ import numpy as np
 from .._base.errors import Unreadable
 from .._base.nested import Array, Ints
 from .._base.supervision import stop_if_cancelled
-from .._media.deep import in_16_bits
 from .._media.geometry import Shape
 from .._media.image import decode_image
-from .._media.picture import ArrayPicture, Picture
+from .._media.picture import Picture
+from .._media.pixels import Pixels
 from .._storage.blob import Blob, FrameFolder
 from .._storage.fetching import fetching
-from .footage import Footage, Pixels
+from .footage import Footage, transformed
 
 # No decoder stays open between frames. Shuffled orders are planned from this number, so it must not change.
 _OPEN_BYTES = 1 << 20
@@ -33,11 +33,11 @@ class ImageFootage(Footage):
     open_bytes = planned_bytes = _OPEN_BYTES
 
     def __init__(
-        self, blob: Blob, pixels: Pixels, upright: bool, transform: Callable[[Any], Any] | None = None
+        self, blob: Blob, pixels: Pixels, upright: bool, strict: bool, transform: Callable[[Any], Any] | None = None
     ) -> None:
         self._is_folder = isinstance(blob, FrameFolder)
         self._frames = blob.frames if isinstance(blob, FrameFolder) else [blob]
-        self.pixels, self._upright, self._transform = pixels, upright, transform
+        self.pixels, self._upright, self._strict, self._transform = pixels, upright, strict, transform
         self.known_count = len(self._frames)
         self._selected: Sequence[int] = range(len(self._frames))
         self._shape: Shape | None = None
@@ -84,12 +84,9 @@ class ImageFootage(Footage):
         stop_if_cancelled()
         color = "rgb" if self._transform else self.pixels.color or "rgb"
         try:
-            if self.pixels.bits == 16:
-                picture = ArrayPicture(in_16_bits(decode_image(blob, None, self._upright), color))
-            else:
-                picture = ArrayPicture(decode_image(blob, color, self._upright))
+            picture = decode_image(blob, self.pixels._replace(color=color), self._upright, self._strict)
         except Unreadable as error:
             if self._is_folder:
                 error.args = (f"frame {place} is {blob}, and {error}",)
             raise
-        return picture if self._transform is None else self.pixels.transformed(picture, self._transform)
+        return picture if self._transform is None else transformed(picture, self._transform, self.pixels)

@@ -6,6 +6,7 @@ from typing import Any
 from .._base.errors import Unreadable
 from .._catalog.faces import FIVE_POINTS, Names, marks_in, points_of
 from .._media.geometry import Point, Shape
+from .._media.limits import check_places
 
 #: "arcface", or each name with its place, sorted by name.
 Landmarks = str | tuple[tuple[str, Point], ...]
@@ -31,6 +32,7 @@ def checked_landmarks(landmarks: Any) -> Landmarks:
             f"landmarks={landmarks!r} is not valid. Use 'arcface', or a dict from two or more annotation names to "
             "different places in the output, in pixels: {'reye': (y, x), 'leye': (y, x), ...}."
         )
+    check_places("landmarks", marks)
     return tuple(zip(names, points_of(marks), strict=True))
 
 

@@ -60,6 +60,8 @@ class Loader(BaseLoader):
     layout: str = "CHW"
     upright: bool | None = None
     source: Callable[[Any], Any] | None = None
+    bits: int | None = None
+    strict: bool = True
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(_our_class(self)):
@@ -67,6 +69,8 @@ class Loader(BaseLoader):
             if isinstance(value, np.bool_ | np.integer):
                 object.__setattr__(self, field.name, value.item())
         one_of("color", self.color, (None, "rgb", "gray"))
+        one_of("bits", self.bits, (None, 8, 16))
+        one_of("strict", self.strict, (True, False))
         one_of("layout", self.layout, ("CHW", "HWC"))
         one_of("upright", self.upright, (None, True, False))
         optional_callable("source", self.source, "biofile")

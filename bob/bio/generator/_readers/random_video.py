@@ -4,7 +4,7 @@ import contextlib
 import copy
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,53 +12,62 @@ from .._base.errors import closed_on_failure
 from .._base.notices import warn_once
 from .._catalog.origin import Item
 from .._order.seeds import stable_random
-from .._order.selection import Clipping, Selection, draw_clips
+from .._order.selection import Sampling, draw_clips
 from .crop_annotations import annotations_for
 from .crops import AnnotationCrop
-from .cursors import Clips, ClipTable, Picked, Whole
-from .frames import in_clips, marks_of
+from .cursors import Clips, Picked, Whole
+from .frames import have_faces, marks_of
 from .protocol import Cursor, Epoch, Reader
+
+
+class Gaps(NamedTuple):
+    """What it takes to keep clips clear of the frames without a face."""
+
+    crop: AnnotationCrop
+    #: For a video whose faces all lie between the ticks of `fps`, and so are not among the frames to draw from.
+    every_clip: Reader
 
 
 @dataclasses.dataclass
 class RandomReader(Reader):
     """Draws from a reader that is the same in every epoch, so that a cache around that one does not freeze the draw."""
 
-    #: It gives frames, unless `has_clips` says that it gives every possible clip.
+    #: It gives frames, unless `sampling_of` is `None`: then it gives every possible clip.
     inner: Reader
     options: Any
     one_record_per_file: bool
-    #: Set if frames are drawn. It gives a file's selection.
-    selection_of: Callable[[Item], Selection] | None = None
-    clipping: Clipping | None = None
     #: Set if clips are drawn.
-    num_clips: int | None = None
-    #: Set if a clip is left out where this crop lacks the annotations of one of its frames.
-    skipping_crop: AnnotationCrop | None = None
-    has_clips: bool = False
+    num_clips: int | None
+    #: How a file's frames and clips are chosen among the frames of `inner`.
+    sampling_of: Callable[[Item], Sampling] | None = None
+    #: Set if `inner` gives frames without a face too, which only the annotations tell from the others.
+    gaps: Gaps | None = None
     draws_at_random = True
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         with closed_on_failure(cursor := self.inner.open(item, epoch)):
-            if self.selection_of is not None:
-                random = stable_random(*epoch, "frames", item.key)
-                cursor = Picked(cursor, self.selection_of(item).frames(cursor.size().records, random))
-            if not self.has_clips:
-                cursor = self._in_clips(cursor, item)
+            if self.sampling_of is not None:
+                cursor = self._chosen(cursor, self.sampling_of(item), item, epoch)
+        with closed_on_failure(cursor):
             if self.num_clips is not None:
                 random = stable_random(*epoch, "clips", item.key)
                 cursor = Picked(cursor, draw_clips(cursor.size().records, self.num_clips, random))
         return Whole(cursor) if self.one_record_per_file else cursor
 
-    def _in_clips(self, frames: Cursor, item: Item) -> Cursor:
-        crop, clipping = self.skipping_crop, self.clipping
-        if crop is None or clipping is None:
-            return in_clips(frames, clipping)
-        places = frames.places(range(frames.size().records))
-        assert places is not None
-        marks = marks_of(crop, annotations_for(crop, item), [place.frames for place in places], len(places) == 1)
-        clips = ClipTable(clipping.starts(len(marks)), clipping.offsets())
-        return Clips(frames, clips.only_complete(np.array([found is not None for found in marks], bool)))
+    def _chosen(self, frames: Cursor, sampling: Sampling, item: Item, epoch: Epoch) -> Cursor:
+        count = frames.size().records
+        is_usable = np.ones(count, bool)
+        if self.gaps is not None:
+            crop, places = self.gaps.crop, frames.places(range(count))
+            assert places is not None
+            names = [place.frames for place in places]
+            is_usable = have_faces(marks_of(crop, annotations_for(crop, item), names, count == 1))
+            if not is_usable.any():
+                frames.close()
+                return self.gaps.every_clip.open(item, epoch)
+        random = stable_random(*epoch, "frames", item.key) if sampling.selection.style == "random" else None
+        picks, clips = sampling.choose(is_usable, random)
+        return Picked(frames, picks) if clips is None else Clips(Picked(frames, picks), clips)
 
     def recipe(self) -> Any:
         return self.options
@@ -79,7 +88,7 @@ class RandomReader(Reader):
         return self.one_record_per_file
 
     def through(self, wrap: Callable[[Reader], Reader]) -> Reader:
-        if self.has_clips:
+        if self.sampling_of is None:
             warn_once(
                 "The cache is not used: with random_clips and per='clip', each possible clip has a crop of its own, "
                 "and they are too many to store. Use per='frame', or leave the cache out."

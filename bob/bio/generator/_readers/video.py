@@ -3,8 +3,8 @@
 import contextlib
 import dataclasses
 import functools
-import math
 import numbers
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -13,48 +13,58 @@ import numpy as np
 from .._base.checks import one_of, optional_number
 from .._base.errors import Unreadable, closed_on_failure
 from .._base.memo import Memo
-from .._base.nested import Ints
-from .._base.notices import warn_once
 from .._catalog.containers import is_video_as_array
 from .._catalog.origin import Item
 from .._media.picture import is_picture_shape
+from .._media.pixels import Pixels
 from .._media.still_or_video import StillImage, plain_still
-from .._order.selection import BOB_FRAMES, STYLES, Clipping, Selection, frames_at_rate
+from .._order.selection import MOST_TICKS, STYLES, Clipping, Sampling, Selection
 from .._storage.blob import Blob, FrameFolder
 from .crop_annotations import annotations_for
 from .crops import AnnotationCrop
 from .cursors import Whole
-from .footage import ArrayFootage, BobFootage, DecodedFootage, Footage, LoadedStill, Pixels
-from .frames import records_of
+from .footage import ArrayFootage, BobFootage, DecodedFootage, Footage, LoadedStill
+from .frames import at_rate, records_of
 from .image_footage import ImageFootage
 from .loader import Loader, LoaderReader, options_of, own_data, own_pixels
 from .protocol import Cursor, Epoch, Reader
-from .random_video import RandomReader
+from .random_video import Gaps, RandomReader
 
 _SELECTING = ("selection_style", "max_number_of_frames", "step_size")
 _CLIPPING = ("clip_length", "clip_step", "clip_hop", "random_clips")
+_LIMITS = {
+    "max_number_of_frames": sys.maxsize,  # It only caps, so a huge one costs nothing.
+    "step_size": MOST_TICKS,
+    "clip_length": 1 << 16,
+    "clip_step": MOST_TICKS,
+    "clip_hop": MOST_TICKS,
+    "random_clips": 1 << 16,
+}
+_MOST_FPS = 100_000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LoadVideo(Loader):
     """A ``load_data`` for videos. With ``multiple_samples`` each frame or clip is a record; without, all are one.
 
-    It takes :class:`LoadImage`'s ``size``, ``crop``, ``color``, ``layout``, ``upright`` and ``source``. Frames are
-    8-bit RGB and upright by default, as Bob reads them. A selection left unset follows the Bob sample; without one,
-    all frames are taken. A still image is a video of one frame.
+    It takes :class:`LoadImage`'s options. Frames are RGB and upright by default, as Bob reads them. They have 8 bits,
+    except that grey video, images and arrays keep their exact values. A selection left unset follows the Bob sample;
+    without one, all frames are taken. A still image is a video of one frame.
 
     :param fps: Take the frame nearest to each tick of this rate, before any other selection, and in place of a Bob
         sample's. Where the video is slower, a frame repeats.
     :param selection_style: ``"all"``, ``"first"``, ``"spread"`` or ``"step"``, as in Bob; or ``"random"``, which
         draws other frames in each epoch, and keeps them in time order.
     :param max_number_of_frames: How many those styles take. Default: 20. Given alone, it means ``"spread"``.
-    :param step_size: The distance between the frames of ``"step"``. Default: 10. Given alone, it means ``"step"``.
+    :param step_size: The distance between the frames of ``"step"``. Default: 10. Given alone, it steps through the
+        whole video.
     :param clip_length: Cut the selected frames into clips of this many. A tail too short for a clip is left out.
     :param clip_step: The distance between a clip's frames. Default: 1.
     :param clip_hop: The distance between clips' starts. Default: ``clip_length * clip_step``, or 1 with
         ``random_clips``.
     :param random_clips: Draw this many of each video's clips, anew in each epoch.
-    :param bits: 8, or 16 for ``uint16`` frames. Grey video of more than 8 bits then keeps its exact values.
+    :param short: For a video that is too short for one clip. ``"repeat"`` starts it over until the clip is full.
+        ``"skip"`` leaves the video out.
     """
 
     selection_style: str | None = None
@@ -65,20 +75,24 @@ class LoadVideo(Loader):
     clip_hop: int | None = None
     fps: float | None = None
     random_clips: int | None = None
-    bits: int = 8
+    short: str = "repeat"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         one_of("selection_style", self.selection_style, (None, *STYLES))
-        for name in (*_SELECTING[1:], *_CLIPPING):
+        for name, most in _LIMITS.items():
             value = getattr(self, name)
-            no_limit = name == "max_number_of_frames" and isinstance(value, int) and value < 0  # as in Bob
+            # As in Bob, a negative number of frames means all. Bob's "first" would take none.
+            may_be_negative = name == "max_number_of_frames" and self.selection_style != "first"
+            no_limit = may_be_negative and isinstance(value, int) and value < 0
             object.__setattr__(self, name, optional_number(name, value, None if no_limit else 1))
+            if abs(value or 0) > most:
+                raise ValueError(f"{name}={value} is over the limit of {most:,}.")
         if self.clip_length is None and (self.clip_step or self.clip_hop):
             raise ValueError("clip_step and clip_hop need a clip_length.")
         if self.clip_length is None and self.random_clips:
             raise ValueError("random_clips needs a clip_length.")
-        one_of("bits", self.bits, (8, 16))
+        one_of("short", self.short, ("repeat", "skip"))
         object.__setattr__(self, "fps", _checked_rate(self.fps))
 
     def _reader(self, multiple_samples: bool) -> Reader:
@@ -90,39 +104,38 @@ class LoadVideo(Loader):
 def _checked_rate(fps: Any) -> float | None:
     if fps is None:
         return None
-    if isinstance(fps, bool) or not isinstance(fps, numbers.Real) or not 0 < float(fps) < math.inf:
-        raise ValueError(f"fps={fps!r} is not valid. Use a number of frames a second, above 0.")
+    if isinstance(fps, bool) or not isinstance(fps, numbers.Real) or fps <= 0 or not fps <= _MOST_FPS:
+        raise ValueError(f"fps={fps!r} is not valid. Use a number of frames a second, above 0 and up to {_MOST_FPS:,}.")
     return float(fps)
 
 
 def _random_reader(loader: LoadVideo, one_record_per_file: bool) -> Reader:
     """Split `loader` into the part that is the same in every epoch, and the draw."""
-    reader = functools.partial(
-        RandomReader,
-        options=options_of(loader),
-        one_record_per_file=one_record_per_file,
-        clipping=clipping_of(loader),
-        num_clips=loader.random_clips,
-    )
 
     def fixed_part(**changes: Any) -> VideoReader:
         return VideoReader(dataclasses.replace(loader, **changes), one_record_per_file=False)
 
-    no_clips = dict.fromkeys(_CLIPPING)
-    if loader.selection_style == "random":
-        every_frame = fixed_part(**{**dict.fromkeys(_SELECTING), "selection_style": "all"}, **no_clips)
-        return reader(every_frame, selection_of=functools.partial(selection_of, loader))
+    def drawing_from(inner: Reader, **how: Any) -> Reader:
+        return RandomReader(inner, options_of(loader), one_record_per_file, loader.random_clips, **how)
+
+    crop, draws_frames = loader.crop, loader.selection_style == "random"
     # Clips are to be contiguous, so a Bob sample's selection does not apply.
     style = "all" if _own_selection(loader) == Selection() else loader.selection_style
-    crop = loader.crop
-    if isinstance(crop, AnnotationCrop) and crop.per == "clip":
-        every_clip = fixed_part(selection_style=style, random_clips=None, clip_hop=loader.clip_hop or 1)
-        return reader(every_clip, has_clips=True)
-    if isinstance(crop, AnnotationCrop) and crop.missing == "skip":
-        # The fixed part keeps the frames without annotations. Otherwise a clip could not tell where it has a gap.
-        no_gaps = dataclasses.replace(crop, missing="nearest")
-        return reader(fixed_part(selection_style=style, crop=no_gaps, **no_clips), skipping_crop=crop)
-    return reader(fixed_part(selection_style=style, **no_clips))
+    hop = loader.clip_hop or (1 if loader.random_clips else None)
+    every_clip = fixed_part(selection_style=style, random_clips=None, clip_hop=hop)
+    if isinstance(crop, AnnotationCrop) and crop.per == "clip" and not draws_frames:
+        return drawing_from(every_clip)
+    no_clips = dict.fromkeys(_CLIPPING)
+    every_frame = {**dict.fromkeys(_SELECTING), "selection_style": "all", **no_clips}
+    choosing = functools.partial(sampling_of, dataclasses.replace(loader, selection_style=style))
+    if isinstance(crop, AnnotationCrop) and crop.missing == "skip" and loader.clip_length:
+        # The fixed part keeps the frames without a face. Otherwise a clip could not tell where it has a gap.
+        with_gaps = fixed_part(**every_frame, crop=dataclasses.replace(crop, missing="nearest"))
+        return drawing_from(with_gaps, sampling_of=choosing, gaps=Gaps(crop, every_clip))
+    if draws_frames:
+        return drawing_from(fixed_part(**every_frame), sampling_of=choosing)
+    only_clips = functools.partial(sampling_of, dataclasses.replace(loader, selection_style="all"))
+    return drawing_from(fixed_part(selection_style=style, **no_clips), sampling_of=only_clips)
 
 
 def _own_selection(loader: LoadVideo) -> Selection:
@@ -136,7 +149,7 @@ def selection_of(loader: LoadVideo, item: Item | None = None) -> Selection:
     return own.over(Selection(*sample.selection))
 
 
-def clipping_of(loader: LoadVideo) -> Clipping | None:
+def _clipping_of(loader: LoadVideo) -> Clipping | None:
     if loader.clip_length is None:
         return None
     step = loader.clip_step or 1
@@ -144,29 +157,16 @@ def clipping_of(loader: LoadVideo) -> Clipping | None:
     return Clipping(loader.clip_length, step, loader.clip_hop or usual_hop)
 
 
+def sampling_of(loader: LoadVideo, item: Item | None = None) -> Sampling:
+    return Sampling(selection_of(loader, item), _clipping_of(loader), fills=loader.short == "repeat")
+
+
 def selected_places(selection: Selection, fps: float | None, footage: Footage) -> list[int] | None:
-    """`None` is all frames, which need not be counted first."""
+    """Those that are selected if every frame is usable. `None` is all frames, which need not be counted first."""
     if selection.style == "all" and fps is None:
         return None
-    places = np.arange(footage.count()) if fps is None else _at_rate(footage, fps)
-    if selection.stops_early(len(places)):
-        warn_once(
-            f"The selection style 'step' stops after {BOB_FRAMES} frames, as in Bob, so the rest of a video is left "
-            f"out. Set max_number_of_frames: to a large number for whole videos, or to {BOB_FRAMES} to keep this."
-        )
+    places = np.arange(footage.count()) if fps is None else at_rate(footage, fps)
     return places[selection.frames(len(places))].tolist()
-
-
-def _at_rate(footage: Footage, fps: float) -> Ints:
-    if (seconds := footage.seconds()) is None:
-        raise Unreadable(
-            f"its frames have no times, which fps={fps:g} selects by. "
-            "Folders of frames, arrays and raw streams store none",
-            "Leave fps unset, and thin the frames out with step_size or clip_step. Or make a video file of it, "
-            "with the ffmpeg program and its true rate.",
-        )
-    footage.count()  # This raises for a damaged video, whose times end early.
-    return frames_at_rate(seconds, fps)
 
 
 def open_footage(
@@ -182,7 +182,7 @@ def open_footage(
     if images is None:
         with contextlib.suppress(StillImage):
             return DecodedFootage(blob, loader, pixels, transform, scans)
-    return ImageFootage(images or blob, pixels, upright_images, transform)
+    return ImageFootage(images or blob, pixels, upright_images, loader.strict, transform)
 
 
 class VideoReader(LoaderReader):
@@ -194,12 +194,12 @@ class VideoReader(LoaderReader):
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         loader = self._loader
         with closed_on_failure(footage := self.footage_of(item)):
-            places = selected_places(selection_of(loader, item), loader.fps, footage)
-            if places is None and loader.selection_style is None and isinstance(footage, BobFootage):
-                places = footage.own_places
-            cursor = records_of(
-                footage, places, loader, lambda: annotations_for(loader.crop, item), clipping_of(loader)
-            )
+            sampling, offered = sampling_of(loader, item), None
+            selects_nothing = sampling.selection.style == "all" and not (loader.selection_style or loader.fps)
+            if selects_nothing and isinstance(footage, BobFootage):
+                offered = footage.own_places
+            annotations = functools.partial(annotations_for, loader.crop, item)
+            cursor = records_of(footage, loader, sampling, annotations, loader.fps, offered)
         return Whole(cursor) if self.one_record_per_file else cursor
 
     def varies_in_length(self, item: Item) -> bool:
@@ -221,7 +221,7 @@ class VideoReader(LoaderReader):
             raise Unreadable(
                 "only Bob's own reader gives this video's frames under the numbers that its annotations use, "
                 "and that reader keeps 8 bits",
-                "Leave bits unset, or list the video in a FolderDatabase or a ManifestDatabase.",
+                "Pass bits=8, or list the video in a FolderDatabase or a ManifestDatabase.",
             )
         if loader.source is not None or loader.upright is False:
             raise Unreadable(

@@ -1,4 +1,4 @@
-"""What all the decoders of still images return, raise and warn of."""
+"""What all the decoders of still images return and raise."""
 
 from typing import NamedTuple
 

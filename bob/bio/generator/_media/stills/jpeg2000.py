@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from av.video.reformatter import ColorRange
 
-from ..depth import warn_of_lost_depth
 from ..limits import check_picture_size
 from . import ffmpeg, pillow
 from .common import Decoded, Request, damaged, unsupported
@@ -52,8 +51,6 @@ def decode(encoded: bytes, request: Request) -> Decoded:
     pixels >>= int(white).bit_length() - header.bits  # FFmpeg moves values up to fill its next wider format.
     if request.keep_depth:
         return Decoded(pixels)
-    if pixels.ndim == 2:
-        warn_of_lost_depth()
     # Pillow's 8 bits are right, unless it has rounded the brightest values up to 256, which overflows to black.
     step = 1 << (header.bits - 8)
     rounded = np.minimum((pixels.astype(np.int32) + step // 2) // step, 255)

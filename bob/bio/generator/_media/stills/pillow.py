@@ -100,5 +100,5 @@ def orientation_of(image: Image.Image) -> Orientation:
     try:
         return exif_orientation(image.getexif().get(EXIF_ORIENTATION_TAG))
     except PARSE_ERRORS:
-        warn_once("Some images have malformed EXIF data. They are read as stored, and not turned.")
+        warn_once("Some images have malformed EXIF data, which gives no orientation. They are read as stored.")
         return Orientation()
