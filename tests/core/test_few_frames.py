@@ -37,9 +37,13 @@ def test_any_usable_frame_gives_a_record_and_no_clip_spans_a_gap():
             continue
         assert bool(clips) == is_usable.any()
         assert len(clips) == len(sampling.choose(is_usable, np.random.RandomState(seed + 1))[1])
-        step = (sampling.selection.step or 10) if sampling.selection.style == "step" else 1
+        selection = sampling.selection
+        step = (selection.step or 10) if selection.style == "step" else 1
+        is_spread = selection.style in ("spread", "random")
+        wanted = set(selection.frames(len(is_usable)) if is_spread else range(len(is_usable)))
         for clip in members(frames, clips):
-            assert len(clip) == sampling.clipping.length and is_usable[min(clip) : max(clip) + 1 : step].all()
+            assert len(clip) == sampling.clipping.length
+            assert all(is_usable[frame] for frame in wanted.intersection(range(min(clip), max(clip), step)))
 
 
 def test_with_every_frame_usable_clips_lie_on_a_grid_over_bobs_selection():
@@ -52,6 +56,12 @@ def test_with_every_frame_usable_clips_lie_on_a_grid_over_bobs_selection():
         if clipping:
             grid = (selected[start :: clipping.step][: clipping.length] for start in range(0, count, clipping.hop))
             assert members(frames, clips) == [clip for clip in grid if len(clip) == clipping.length]
+
+
+@pytest.mark.parametrize("selection", [Selection("spread", 8), Selection("step", 8, 5)])
+def test_annotations_of_only_the_selected_frames_cost_no_clip(selection):
+    sampling, is_usable = Sampling(selection, Clipping(4, 1, 4)), np.isin(range(100), selection.frames(100))
+    assert members(*sampling.choose(is_usable)) == selection.frames(100).reshape(2, 4).tolist()
 
 
 @pytest.fixture(scope="module")

@@ -178,7 +178,7 @@ def test_decode_video_on_paths_and_bytes(tmp_path, options, shape):
 def test_decode_video_never_drops_depth_unasked(tmp_path):
     path = write_numbered(tmp_path / "a.mkv", 2, codec="ffv1", pixel_format="gray12le", options={})
     with pytest.raises(tf.errors.OpError, match="Pass bits=16"):
-        decode_video(tf.constant(str(path)))
+        arrays(tf.data.Dataset.from_tensors(str(path)).map(decode_video))
     assert np.array_equal(decode_video(tf.constant(str(path)), bits=16), bob.bio.generator.decode_video(path))
 
 

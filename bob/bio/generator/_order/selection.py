@@ -80,6 +80,12 @@ class Selection:
             return np.arange(count)
         return ((np.arange(limit) + 0.5) * (count / limit)).astype(np.int64)
 
+    def gaps(self, is_usable: Array) -> Array:
+        """Which steps it would miss. Frames that are spread out miss nothing between them, as steps do not."""
+        if self.style not in ("spread", "random"):
+            return ~is_usable
+        return ~is_usable & np.isin(np.arange(len(is_usable)), self.limited(len(is_usable)))
+
 
 @dataclasses.dataclass(frozen=True)
 class ClipTable:
@@ -141,7 +147,7 @@ class Sampling:
     def choose(self, is_usable: Array, random: np.random.RandomState | None = None) -> tuple[Ints, ClipTable | None]:
         """Some of the usable frames, ascending, and the clips over those. `random` draws the style "random".
 
-        A *run* is a stretch of steps that are all usable. No clip leaves its run.
+        No clip leaves its *run*, which ends where the selection would have taken a frame that is not usable.
         """
         selection, clipping = self.selection, self.clipping
         steps = selection.steps(len(is_usable))
@@ -149,7 +155,7 @@ class Sampling:
             steps = selection.steps(len(is_usable), first=int(is_usable.argmax()))
         is_kept = is_usable[steps]
         frames = steps[is_kept]
-        runs = np.zeros(len(frames), np.int64) if clipping is None else np.cumsum(~is_kept)[is_kept]
+        runs = np.zeros(len(frames), np.int64) if clipping is None else np.cumsum(selection.gaps(is_kept))[is_kept]
         taken, clips = selection.limited(len(frames)), None
         if clipping is not None and not (clips := clipping.within(runs[taken])) and len(taken):
             longest = np.flatnonzero(runs == np.bincount(runs).argmax())
@@ -164,6 +170,8 @@ class Sampling:
 
 def _redrawn(taken: Ints, runs: Ints, random: np.random.RandomState) -> Ints:
     """Each run keeps its number of frames, because a file must have equally many clips in every epoch."""
-    names, counts = np.unique(runs[taken], return_counts=True)
-    parts = zip(np.searchsorted(runs, names), np.searchsorted(runs, names, "right"), counts, strict=True)
-    return np.concatenate([first + np.sort(random.permutation(end - first)[:count]) for first, end, count in parts])
+    drawn = []
+    for run, count in zip(*np.unique(runs[taken], return_counts=True), strict=True):
+        first, end = np.searchsorted(runs, [run, run + 1])
+        drawn.append(first + np.sort(random.permutation(end - first)[:count]))
+    return np.concatenate(drawn)
