@@ -18,6 +18,11 @@ def same(one, other):
     return type(one) is np.ndarray and one.dtype == other.dtype and np.array_equal(one, other)
 
 
+#: Shapes of records, with their axes.
+RECORDS = [((8, 6), "HW"), ((3, 8, 6), "CHW"), ((4, 8, 6), "CHW"), ((8, 6, 3), "HWC"), ((3, 8, 6), "THW")]
+RECORDS += [((2, 3, 8, 6), "TCHW"), ((2, 2, 8, 6, 3), "NTHWC")]
+
+
 def memory_layouts(picture):
     """A (C, H, W) picture, stored in each way that a decoder, a cache or a user's loader may give it."""
     read_only = picture.transpose(1, 2, 0).copy()

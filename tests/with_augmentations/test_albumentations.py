@@ -1,3 +1,4 @@
+import functools
 import random
 
 import albumentations as A
@@ -6,7 +7,8 @@ import numpy as np
 import pytest
 import torch
 from albumentations.pytorch import ToTensorV2
-from augmenting import check_seeding, memory_layouts, noise, rng, same
+from augmenting import RECORDS, check_seeding, memory_layouts, noise, rng, same
+from streams import python_command, run
 
 from bob.bio.generator import Augment
 
@@ -33,12 +35,10 @@ def test_a_pickled_copy_and_every_memory_layout_give_the_same_pixels():
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
-@pytest.mark.parametrize(
-    ("shape", "width_axis"), [((8, 6), 1), ((3, 8, 6), 2), ((8, 6, 3), 1), ((2, 8, 6), 2), ((2, 3, 8, 6), 3)]
-)
-def test_the_result_has_the_records_layout_and_type(shape, width_axis, dtype):
+@pytest.mark.parametrize(("shape", "axes"), RECORDS)
+def test_the_result_has_the_records_layout_and_type(shape, axes, dtype):
     data = noise(*shape, dtype=dtype)
-    assert same(Augment(A.Compose([A.HorizontalFlip(p=1)]))(data, rng()), np.flip(data, width_axis))
+    assert same(Augment(A.Compose([A.HorizontalFlip(p=1)]), axes=axes)(data, rng()), np.flip(data, axes.index("W")))
 
 
 def test_to_tensor_chooses_the_layout():
@@ -57,3 +57,71 @@ def test_what_is_no_picture_is_refused():
 
 def test_a_function_may_draw_from_torch_and_return_a_tensor():
     check_seeding(Augment(lambda picture: torch.from_numpy(picture) + torch.rand(1)), noise(3, 8, 6))
+
+
+KEPT = usual()
+
+
+def through(pipeline, picture):
+    return pipeline(image=picture)["image"]
+
+
+class Holder(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.pipelines = {"train": [usual()]}
+
+    def forward(self, picture):
+        return through(self.pipelines["train"][0], picture)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda picture: through(KEPT, picture),
+        lambda picture: through(A.Compose([A.RandomCrop(8, 8)]), picture),
+        functools.partial(through, A.RandomCrop(8, 8)),
+        Holder(),
+        Holder().forward,
+        A.Compose([A.Lambda(image=lambda image, **_: through(KEPT, image))]),
+    ],
+)
+def test_a_pipeline_inside_other_code_is_seeded(transform):
+    check_seeding(Augment(transform), noise(24, 20, 3))
+
+
+def test_a_pipeline_keeps_its_own_numbers_outside_augment():
+    pipeline, picture = usual(), noise(24, 20, 3)
+    Augment(functools.partial(through, pipeline))(picture, rng())
+    Augment(pipeline)(picture, rng())
+    assert same(through(pipeline, picture), through(usual(), picture))
+
+
+def test_a_function_may_seed_its_pipeline_itself():
+    def alike(picture):
+        seed = random.randrange(1 << 30)
+        return np.stack([KEPT.set_random_seed(seed) or through(KEPT, picture) for _ in range(2)])
+
+    check_seeding(Augment(alike), noise(24, 20, 3))
+    assert same(*Augment(alike)(noise(24, 20, 3), rng()))
+
+
+def test_a_function_that_passes_planes_on_is_refused():
+    with pytest.raises(ValueError, match=r"takes \(H, W, C\).*HorizontalFlip.*layout='HWC'"):
+        Augment(functools.partial(through, A.Compose([A.HorizontalFlip(p=1)])))(noise(3, 24, 20), rng())
+
+
+@pytest.mark.parametrize(
+    ("library", "use", "is_refused"),
+    [("torch", "rand(1)", True), ("torch", "ones(1)", False), ("albumentations", "NoOp()(image=picture)", True)],
+)
+def test_a_library_that_is_imported_too_late_to_be_seeded_is_refused(library, use, is_refused):
+    code = f"""
+        import numpy as np
+        from bob.bio.generator import Augment
+        try:
+            Augment(lambda picture: __import__("{library}").{use})(np.zeros((8, 6), np.uint8), np.random.default_rng())
+        except TypeError as error:
+            print(error)
+    """
+    assert (f"imported {library} while it ran" in run(python_command(code))) == is_refused

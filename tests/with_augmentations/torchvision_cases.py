@@ -1,14 +1,16 @@
 """The tests that need torchvision. test_torchvision.py runs them."""
 
+import functools
 import random
 
 import cloudpickle
 import numpy as np
 import pytest
 import torch
-from augmenting import check_seeding, memory_layouts, noise, rng, same
+from augmenting import RECORDS, check_seeding, memory_layouts, noise, rng, same
 from PIL import Image
 from torchvision import transforms as v1
+from torchvision.models import ResNet18_Weights
 from torchvision.transforms import v2
 
 from bob.bio.generator import Augment
@@ -47,12 +49,10 @@ def test_a_pickled_copy_and_every_memory_layout_give_the_same_pixels(T):
 
 @pytest.mark.parametrize("flip", [v1.RandomHorizontalFlip(1), v2.RandomHorizontalFlip(1), v1.functional.hflip])
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
-@pytest.mark.parametrize(
-    ("shape", "width_axis"), [((8, 6), 1), ((3, 8, 6), 2), ((8, 6, 3), 1), ((2, 8, 6), 2), ((2, 3, 8, 6), 3)]
-)
-def test_the_result_has_the_records_layout_and_type(flip, shape, width_axis, dtype):
+@pytest.mark.parametrize(("shape", "axes"), RECORDS)
+def test_the_result_has_the_records_layout_and_type(flip, shape, axes, dtype):
     data = noise(*shape, dtype=dtype)
-    assert same(Augment(flip)(data, rng()), np.flip(data, width_axis))
+    assert same(Augment(flip, axes=axes)(data, rng()), np.flip(data, axes.index("W")))
 
 
 @both_versions
@@ -99,6 +99,70 @@ def test_every_16_bit_value_survives_and_scales_rightly():
 def test_steps_that_would_misread_16_bits_are_refused(step, message):
     with pytest.raises(TypeError, match=message):
         Augment(step)(noise(8, 6, dtype=np.uint16), rng())
+
+
+def test_a_models_preset_gives_floats_for_16_bits():
+    preset, picture = ResNet18_Weights.DEFAULT.transforms(crop_size=6, resize_size=6), noise(3, 8, 6, dtype=np.uint16)
+    expected = preset(torch.from_numpy(picture / np.float32(65535))).numpy()
+    for pipeline in (preset, v2.Compose([v2.Identity(), preset])):
+        assert same(Augment(pipeline)(picture, rng()), expected)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        v2.GaussianNoise(sigma=1, clip=False),
+        v1.RandomErasing(1, value="random"),
+        v2.Pad(1, fill=128),
+        v2.Resize((50, 50), v2.InterpolationMode.BICUBIC),
+    ],
+)
+def test_16_bits_are_never_clipped(step):
+    picture = noise(3, 24, 20, dtype=np.uint16)
+    with pytest.raises(ValueError, match=r"uint16 cannot hold.*ToDtype"):
+        Augment(step)(picture, rng())
+    floats = Augment(v2.Compose([step, v2.ToDtype(torch.float32, scale=True)]))(picture, rng())
+    assert floats.dtype == np.float32 and not 0 <= floats.min() <= floats.max() <= 1
+
+
+KEPT = v2.Compose([v2.RandomHorizontalFlip(), v2.RandomRotation(30)])
+
+
+class Holder:
+    def __init__(self):
+        self.steps = {"train": [v2.RandomVerticalFlip()]}
+
+    def __call__(self, picture):
+        return self.steps["train"][0](picture)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda picture: KEPT(picture),
+        lambda picture: KEPT({"pictures": [picture]})["pictures"][0],
+        lambda picture: v2.RandomHorizontalFlip()(picture),
+        functools.partial(lambda pipeline, picture: pipeline(picture), KEPT),
+        Holder(),
+        KEPT.forward,
+    ],
+)
+def test_a_pipeline_inside_other_code_does_its_work_or_is_refused(function):
+    picture = noise(3, 24, 20)
+    with pytest.raises(TypeError, match="does nothing to a NumPy array"):
+        Augment(function)(picture, rng())
+    with pytest.raises(TypeError, match="does nothing to a NumPy array"):
+        Augment(v2.Lambda(lambda image: function(image.numpy())))(picture, rng())
+    check_seeding(Augment(lambda data: function(torch.tensor(data))), picture)
+    assert same(function(picture), picture), "outside Augment, torchvision is as it was"
+
+
+@pytest.mark.parametrize("convert", [v1.ToTensor(), v2.ToTensor(), v2.ToImage()])
+def test_a_function_may_let_torchvision_convert_an_array_whose_channels_come_last(convert):
+    augment = Augment(lambda picture: v2.Compose([convert, v2.RandomHorizontalFlip()])(picture))
+    check_seeding(augment, noise(24, 20, 3))
+    with pytest.raises(ValueError, match=r"takes an array for \(H, W, C\)"):
+        augment(noise(3, 24, 20), rng())
 
 
 def test_several_crops_come_as_a_tuple_of_arrays():

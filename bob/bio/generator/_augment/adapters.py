@@ -1,6 +1,5 @@
 """One adapter for each kind of transform. It seeds the transform, and converts one picture there and back."""
 
-import random
 import sys
 from typing import Any, Protocol
 
@@ -8,9 +7,10 @@ import numpy as np
 from PIL import Image
 
 from .._base.nested import Array, map_leaves
-from .layouts import in_layout, interleaved, layout_of, require_picture
+from .hidden import Draw, call_seeded, call_watched, channels_first_error
+from .layouts import WHOLE, in_layout, interleaved, require_picture
 from .seeding import ALL_GENERATORS, GlobalGenerators
-from .steps import all_steps, is_builtin, names_in
+from .steps import all_steps, is_builtin, is_plain_transform, names_in
 
 _FROM_PILLOW = {"ToTensor", "PILToTensor", "to_tensor", "pil_to_tensor"}
 _TO_PILLOW = {"ToPILImage", "to_pil_image"}
@@ -26,7 +26,7 @@ class Adapter(Protocol):
     transforms: Any
     global_generators: GlobalGenerators
 
-    def apply(self, picture: Any, rng: np.random.Generator) -> Any: ...
+    def apply(self, picture: Any, layout: str, rng: np.random.Generator) -> Any: ...
 
 
 def adapter_for(transforms: Any) -> Adapter:
@@ -59,13 +59,19 @@ class FunctionAdapter:
         self.transforms = transforms
         self.global_generators = ALL_GENERATORS
 
-    def apply(self, picture: Any, rng: np.random.Generator) -> Any:
+    def apply(self, picture: Any, layout: str, rng: np.random.Generator) -> Any:
         self.global_generators.seed(rng)
-        result = self.transforms(picture)
+        result = call_watched(Draw(rng), self.transforms, picture)
         if type(result) is np.ndarray:
             return result
-        layout = layout_of(picture.shape) if isinstance(picture, np.ndarray) else None
-        return map_leaves(lambda leaf: _to_numpy(leaf, layout or "HWC"), result)
+        if layout == "CHW" and _is_tensor(result) and _was_read_as_interleaved(tuple(result.shape), *picture.shape):
+            raise channels_first_error("ToTensor", picture.shape)
+        return map_leaves(lambda leaf: _to_numpy(leaf, "HWC" if layout == WHOLE else layout), result)
+
+
+def _was_read_as_interleaved(result: tuple[int, ...], channels: int, height: int, width: int) -> bool:
+    """The ToTensor of torchvision's v1 is no module of torch, so only its result shows that it got planes."""
+    return result == (width, channels, height) and channels < min(height, width)
 
 
 class AlbumentationsAdapter:
@@ -77,14 +83,14 @@ class AlbumentationsAdapter:
         self.transforms = transforms
         only_builtins = all(is_builtin("albumentations", step) for step in all_steps(transforms))
         self.global_generators = GlobalGenerators() if only_builtins else ALL_GENERATORS
-        self._python_random = random.Random()
+        self._call = call_seeded if only_builtins else call_watched
 
-    def apply(self, picture: Any, rng: np.random.Generator) -> Any:
-        layout = require_picture(picture, "Albumentations")
+    def apply(self, picture: Any, layout: str, rng: np.random.Generator) -> Any:
+        require_picture(picture, layout, "Albumentations")
         self.global_generators.seed(rng)
-        self._python_random.seed(rng.bit_generator.random_raw())
-        self.transforms.set_random_state(rng, self._python_random)
-        result = self.transforms(image=interleaved(picture, layout))["image"]
+        draw = Draw(rng)
+        draw.generators  # noqa: B018 (a pipeline that draws nothing must move `rng` as one that does)
+        result = self._call(draw, lambda image: self.transforms(image=image)["image"], interleaved(picture, layout))
         return in_layout(result, layout) if isinstance(result, np.ndarray) else _to_numpy(result, layout)
 
 
@@ -102,7 +108,8 @@ class TorchvisionAdapter:
         conversions = [found for found in step_names if found & (_FROM_PILLOW | _TO_PILLOW)]
         self._takes_pillow = bool(conversions and conversions[0] & _FROM_PILLOW)
         self._keeps_layout = not names & _CHOOSES_LAYOUT
-        self._keeps_type = only_builtins and not names & _CHOOSES_TYPE
+        self._keeps_type = only_builtins and not names & _CHOOSES_TYPE and all(map(is_plain_transform, steps))
+        self._call = call_seeded if only_builtins else call_watched
         self._casts_unscaled = any(
             "ToDtype" in found and not step.scale for step, found in zip(steps, step_names, strict=True)
         )
@@ -111,12 +118,12 @@ class TorchvisionAdapter:
         uses_python = bool(names & {"RandomTransforms", "RandomHorizontalFlipVideo"})
         self.global_generators = GlobalGenerators(python=uses_python, torch=True) if only_builtins else ALL_GENERATORS
 
-    def apply(self, picture: Any, rng: np.random.Generator) -> Any:
-        layout = require_picture(picture, "torchvision")
+    def apply(self, picture: Any, layout: str, rng: np.random.Generator) -> Any:
+        require_picture(picture, layout, "torchvision")
         pixels = interleaved(picture, layout)
         image = self._as_pillow(pixels) if self._takes_pillow else self._as_tensor(pixels)
         self.global_generators.seed(rng)
-        result = self.transforms(image)
+        result = self._call(Draw(rng), self.transforms, image)
         if _is_tensor(result):
             return self._as_record(result, layout, picture.dtype)
         # FiveCrop, for one, gives a tuple.
@@ -143,7 +150,18 @@ class TorchvisionAdapter:
             return _to_numpy(result, layout)
         array = result.numpy(force=True)
         if self._keeps_type and record_type == np.uint16 and array.dtype == np.float32:
-            array = np.rint(array.clip(0, 1) * _WHITE_16_BITS).astype(np.uint16)
+            array = _in_16_bits(array)
         if self._keeps_layout and layout != "CHW" and array.ndim == 3:
             return in_layout(array.transpose(1, 2, 0), layout)
         return array
+
+
+def _in_16_bits(fractions: Array) -> Array:
+    values = np.rint(fractions * _WHITE_16_BITS)
+    if not (values.min() >= 0 and values.max() <= _WHITE_16_BITS):
+        raise ValueError(
+            f"torchvision gets uint16 records as floats from 0 to 1, and this pipeline gave {fractions.min():.3g} to "
+            f"{fractions.max():.3g}, which uint16 cannot hold. Give a fill or a value as such a fraction. To keep the "
+            "floats, as after bicubic scaling or noise, end the pipeline with v2.ToDtype(torch.float32, scale=True)."
+        )
+    return values.astype(np.uint16)

@@ -10,7 +10,7 @@ from .._base.locks import ProcessLock
 from .._base.nested import map_leaves
 from .._base.workers import is_our_worker
 from .adapters import adapter_for
-from .layouts import is_clip
+from .layouts import Readings, axes_of, check_axes
 from .seeding import imported_torch
 
 # All threads share the generators that we seed, so only one record is augmented at a time.
@@ -21,21 +21,28 @@ class Augment:
     """Makes a ``transform`` from a torchvision, Albumentations or one-argument transform.
 
     Each picture is converted to what the library wants, and the result back to a NumPy array in the record's layout.
-    The library is seeded for each record, so a resumed run gets the same pixels. A clip's frames share one draw. The
-    global random generators of your process are left as they were. See :doc:`augmenting`.
+    The library is seeded for each record, so a resumed run gets the same pixels. A record's frames share one draw.
+    The global random generators of your process are left as they were. See :doc:`augmenting`.
 
     :param transforms: One transform, such as a ``Compose``, or a function that takes a picture and returns one.
+    :param axes: The record's axes: ``"HW"``, ``"CHW"`` or ``"HWC"``, with ``T`` in front for a clip and ``NT`` for
+        several. ``"whole"`` gives a function the record as it is. Default: what the loader says. Where it does not
+        know, only the usual shapes of pictures and of colour clips are accepted.
     """
 
-    def __init__(self, transforms: Any) -> None:
+    def __init__(self, transforms: Any, *, axes: str | None = None) -> None:
         _check(transforms)
+        check_axes(axes)
         self._adapter = adapter_for(transforms)
-        self._records_are_gray = False
+        self._axes = axes
+        self._readings: Readings = () if axes is None else (axes,)
 
     def __repr__(self) -> str:
-        return f"Augment({self._adapter.transforms!r})"
+        axes = "" if self._axes is None else f", axes={self._axes!r}"
+        return f"Augment({self._adapter.transforms!r}{axes})"
 
     def __call__(self, data: Any, rng: np.random.Generator) -> Any:
+        axes = axes_of(data, self._readings)
         generators = self._adapter.global_generators
         with _LOCK:
             # No training loop runs in our own workers, so nothing there depends on the generators' states.
@@ -46,29 +53,30 @@ class Augment:
             try:
                 if torch and threads > 1:
                     torch.set_num_threads(1)
-                return self._apply(data, rng)
+                return self._apply(data, axes, rng)
             finally:
                 if torch and threads > 1:
                     torch.set_num_threads(threads)
                 if states is not None:
                     generators.set_states(states)
 
-    def _apply(self, data: Any, rng: np.random.Generator) -> Any:
-        if not is_clip(data, self._records_are_gray):
-            return self._adapter.apply(data, rng)
+    def _apply(self, data: Any, axes: str, rng: np.random.Generator) -> Any:
+        if axes[0] not in "NT":
+            return self._adapter.apply(data, axes, rng)
         start = rng.bit_generator.state
-        frames = []
-        for frame in data:
+        parts = []
+        for part in data:
             # Every frame starts from the same state, and so gets the same crop, flip and colours.
             rng.bit_generator.state = start
-            frames.append(self._adapter.apply(frame, rng))
-        return map_leaves(lambda *same_place: np.stack(same_place), *frames) if frames else data
+            parts.append(self._apply(part, axes[1:], rng))
+        return map_leaves(lambda *same_place: np.stack(same_place), *parts) if parts else data
 
 
-def for_gray_records(augment: Augment) -> Augment:
-    """A copy that takes every array of three axes for a clip: three grey frames have a colour picture's shape."""
+def for_records(augment: Augment, readings: Readings) -> Augment:
+    """A copy for the records of one loader, since the user's own may serve several. Its option `axes` comes first."""
     duplicate = copy.copy(augment)
-    duplicate._records_are_gray = True
+    if augment._axes is None:
+        duplicate._readings = readings
     return duplicate
 
 

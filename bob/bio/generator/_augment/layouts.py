@@ -1,45 +1,66 @@
-"""Tells from an array's shape what it holds, and moves its channel axis."""
+"""Names a record's axes, and moves a picture's channel axis."""
 
+import re
 from typing import Any
 
 import numpy as np
 
 from .._base.nested import Array
 
-
-def layout_of(shape: tuple[int, ...]) -> str | None:
-    """The axes of a picture: "HW", "CHW" or "HWC". It is None if no picture has this shape."""
-    if len(shape) == 2:
-        return "HW"
-    if len(shape) == 3 and shape[0] in (1, 3):
-        return "CHW"
-    if len(shape) == 3 and shape[2] in (1, 3, 4):
-        return "HWC"
-    return None
+#: The axes of a record that is not taken apart into pictures, such as sound.
+WHOLE = "whole"
+#: The axes that a record may have, such as "THW" and "TCHW". N counts clips, and T frames.
+Readings = tuple[str, ...]
 
 
-def is_clip(data: Any, is_gray: bool) -> bool:
-    if not isinstance(data, np.ndarray):
-        return False
-    if data.ndim == 3:
-        return is_gray or layout_of(data.shape) is None
-    return data.ndim == 4
+def check_axes(axes: Any) -> None:
+    if axes is not None and not (isinstance(axes, str) and re.fullmatch(f"N?T?(HW|CHW|HWC)|{WHOLE}", axes)):
+        raise ValueError(
+            f"axes={axes!r} is not valid. Use 'HW', 'CHW' or 'HWC' for a picture, with T in front for a clip and NT "
+            f"for several; or {WHOLE!r} to give a function the record as it is."
+        )
 
 
-def require_picture(data: Any, library: str) -> str:
-    """Return the layout of `data`, or raise if it is not a picture."""
+def axes_of(record: Any, readings: Readings) -> str:
+    """The one of `readings` that fits the record. Without any, only the usual shapes of pictures are understood."""
+    if not isinstance(record, np.ndarray) or readings == (WHOLE,):
+        return WHOLE
+    shape = record.shape
+    fitting = [axes for axes in readings if len(axes) == len(shape)] if readings else _by_convention(shape)
+    if len(fitting) == 1:
+        return fitting[0]
+    if readings and not fitting:
+        raise ValueError(
+            f"Augment expects the axes {' or '.join(readings)}, but the record has the shape {shape}. "
+            "Load records of one kind, and name their axes with Augment(transforms, axes=...)."
+        )
+    raise ValueError(
+        f"Augment cannot tell which axes of a record of shape {shape} are channels, and which are a clip's frames. "
+        "Name them, as in Augment(transforms, axes='CHW'). A picture is 'HW', 'CHW' or 'HWC', a clip has T in front, "
+        f"and several clips NT. With axes={WHOLE!r}, a function gets the record as it is."
+    )
+
+
+def _by_convention(shape: tuple[int, ...]) -> list[str]:
+    if len(shape) < 3:
+        return ["HW" if len(shape) == 2 else WHOLE]
+    if len(shape) > 4:
+        return []
+    outer = "T" * (len(shape) - 3)
+    return [outer + "CHW"] * (shape[-3] in (1, 3)) + [outer + "HWC"] * (shape[-1] in (1, 3, 4))
+
+
+def require_picture(data: Any, layout: str, library: str) -> None:
     if not isinstance(data, np.ndarray):
         raise TypeError(
             f"{library} takes one picture, but the record is a {type(data).__name__}. Pick the picture in a function: "
             "transform=lambda data, rng: {**data, 'image': augment(data['image'], rng)}."
         )
-    layout = layout_of(data.shape)
-    if layout is None:
+    if layout == WHOLE:
         raise ValueError(
-            f"{library} takes pictures, but got an array of shape {data.shape}. "
-            "Load records of shape (H, W), (3, H, W) or (H, W, 3), or clips of those."
+            f"{library} takes pictures, and this record of shape {data.shape} is none. "
+            "Give Augment a function for sound and other data, or name a picture's axes with axes=."
         )
-    return layout
 
 
 def interleaved(picture: Array, layout: str) -> Array:

@@ -39,3 +39,9 @@ def is_builtin(package: str, step: Any) -> bool:
     if _package(definition) == "torch":
         return definition.__name__ in ("Sequential", "ModuleList")
     return _package(definition) == package and definition.__name__ != "Lambda"
+
+
+def is_plain_transform(step: Any) -> bool:
+    """Whether a builtin step is one whose name tells all that it does. The presets of models also normalise."""
+    module = _definitions(step)[0].__module__
+    return module.startswith(("torch.", "torchvision.transforms.")) and not module.endswith("._presets")

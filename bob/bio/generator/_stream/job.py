@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from .._augment import Augment, for_gray_records
+from .._augment import Augment, axes_of_records, for_records
 from .._base.checks import flag, optional_callable
 from .._base.errors import LoadError, blame
 from .._cache.reader import CachedReader
@@ -117,8 +117,9 @@ class Job:
         if not biofiles:
             raise ValueError("biofiles is empty. Check the database's query: its groups, protocol and folder.")
         key_of(biofiles[0])  # This refuses things that are no files, before anything else stumbles over them.
-        if type(options.transform) is Augment and getattr(load_data, "color", None) == "gray":
-            options = dataclasses.replace(options, transform=for_gray_records(options.transform))
+        if isinstance(options.transform, Augment):
+            readings = axes_of_records(load_data, multiple_samples, database, biofiles)
+            options = dataclasses.replace(options, transform=for_records(options.transform, readings))
         uncached = reader or reader_for(load_data, multiple_samples, database, biofiles)
         needs_places = options.record_to_target is not None
         caches: list[CachedReader] = []

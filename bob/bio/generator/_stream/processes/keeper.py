@@ -114,10 +114,18 @@ def _layouts(setup: PassSetup) -> tuple[Any, Any]:
 
 
 def _compare_augment(tasks: PassTasks, job: Job) -> None:
-    here, there = tasks.setup.rehearsal, tasks.answer(tasks.submit(0, Rehearse()))
-    # One that does not even repeat itself here has random numbers of its own, and cannot be compared.
-    if there != here and rehearse(job) == here:
+    tickets = [tasks.submit(worker, Rehearse()) for worker in range(min(2, len(tasks)))]
+    here, (there, *in_another) = tasks.setup.rehearsal, [tasks.answer(ticket) for ticket in tickets]
+    if there == here:
+        return
+    if rehearse(job) == here:
         raise WorkerFailed(
             "Your Augment gives other pixels in a worker process. Workers import modules anew, so they miss what "
             "was set in one at run time. Pass such settings to the function as arguments, or pass processes=0."
+        )
+    # It does not even repeat itself here, so it has random numbers of its own. Those must differ between workers.
+    if there in in_another:
+        raise WorkerFailed(
+            "Your Augment draws from a generator of its own, and each worker process has a copy that gives the same "
+            "numbers. Draw from the global generators of random, NumPy or torch, or pass processes=0."
         )
