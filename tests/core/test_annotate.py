@@ -1,5 +1,8 @@
 """`annotate` and its command, with an annotator whose answers are known."""
 
+import hashlib
+import json
+import os
 import shutil
 import signal
 import subprocess
@@ -144,6 +147,76 @@ def test_a_users_annotations_are_neither_overwritten_nor_hidden(run_on, tmp_path
     (tmp_path / "notes/id/a.json").write_text("{")
     assert "a.json is there already, but is not JSON" in run_on().failed[0][1]
     assert (tmp_path / "notes/id/a.json").read_text() == "{"
+
+
+def tops(folder):
+    found = written(folder).values()
+    return [(one if "topleft" in one else one["0"])["topleft"][0] for one in found]
+
+
+@pytest.mark.parametrize("container", [None, "zip", "tar"])
+@pytest.mark.parametrize("name", ["{}.bmp", "{}.mp4", "{}/0.bmp"])
+def test_its_own_annotations_are_renewed_for_a_replaced_file_only(tmp_path, name, container):
+    def run(**top_of):
+        for stem, top in top_of.items():
+            path = tmp_path / "data/id" / name.format(stem)
+            save_scenes(path, walking(2, top) if name.endswith("mp4") else walking(1, top)[0])
+            os.utime(path, (1e9, 1e9))
+        root = shutil.make_archive(tmp_path / "all", container, tmp_path / "data") if container else tmp_path / "data"
+        database = FolderDatabase(root, frame_folders="/" in name)
+        report = annotate(database, database.objects(), find_squares, tmp_path / "notes")
+        return report.written, report.kept, report.replaced, tops(tmp_path / "notes")
+
+    save_scenes(tmp_path / "data/other" / name.format("c"), walking(2) if name.endswith("mp4") else walking(1)[0])
+    assert run(a=1, b=2) == (3, 0, 0, [1, 2, 8])
+    assert run(a=30, b=2) == (1, 2, 1, [30, 2, 8])
+    assert run() == (0, 3, 0, [30, 2, 8])
+
+
+def test_a_replaced_file_keeps_annotations_that_are_not_ours(run_on, tmp_path):
+    names = ["edited.png", "later.png", "unknown.png"]
+    run_on(dict.fromkeys(names, walking(1, top=1)[0]))
+    write_json(tmp_path / "notes/id/edited.png.json", box(2, 2, 5, 5))
+    receipt = tmp_path / "notes/id/.later.png.src"
+    receipt.write_text(json.dumps({**json.loads(receipt.read_text()), "version": 2}))
+    (tmp_path / "notes/id/.unknown.png.src").unlink()
+    assert not run_on().failed
+    report = run_on(dict.fromkeys(names, walking(1, top=30)[0]))
+    assert (report.written, report.kept, tops(tmp_path / "notes")) == (0, 2, [2, 1, 1])
+    assert ["edited.png.json has been edited" in why for _, why in report.failed] == [True]
+    (tmp_path / "notes/id/.edited.png.src").unlink()
+    assert run_on().kept == 3
+
+
+def test_a_file_that_was_replaced_by_a_damaged_one_loses_its_annotations(run_on, tmp_path):
+    run_on({"a.png": walking(1)[0]})
+    cut_off(tmp_path / "data/id/a.png")
+    assert len(run_on().failed) == 1 and not written(tmp_path / "notes")
+
+
+def test_a_copy_keeps_the_annotations_and_another_database_does_not_replace_them(run_on, tmp_path):
+    run_on({"a.png": walking(1, top=1)[0]})
+    shutil.copytree(tmp_path / "data", tmp_path / "copy")
+    save_scenes(tmp_path / "other/id/a.png", walking(1, top=30)[0])
+    copy, other = (
+        annotate(None, FolderDatabase(tmp_path / name).objects(), find_squares, tmp_path / "notes")
+        for name in ("copy", "other")
+    )
+    assert (copy.kept, tops(tmp_path / "notes")) == (1, [1])
+    assert "made from another file of the same key" in other.failed[0][1]
+
+
+def test_a_receipt_of_version_1_is_understood(run_on, tmp_path):
+    write_json(path := tmp_path / "notes/id/a.png.json", box(1, 1, 5, 5))
+    receipt = {
+        "version": 1,
+        "annotations": hashlib.sha256(path.read_bytes()).hexdigest(),
+        "content": hashlib.sha256(b"an older picture").hexdigest(),
+        "stamp": None,
+        "location": hashlib.sha256(b'"../data/id/a.png"').hexdigest(),
+    }
+    write_json(path.with_name(".a.png.src"), receipt)
+    assert run_on({"a.png": walking(1)[0]}).replaced == 1
 
 
 def test_files_with_one_key_get_annotations_of_their_own(run_on, tmp_path):

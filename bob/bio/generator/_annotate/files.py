@@ -48,11 +48,19 @@ class AnnotationJob:
         self._database, self.biofiles = database, biofiles
         self.detector = Detector(annotator)
         self.folder = AnnotationFolder(folder, database, biofiles)
-        self._pictures = Pictures(load_data, every)
+        self._pictures = Pictures(load_data, every, self.folder.path)
         #: Files that load by their own code are read one at a time, as in a generator.
         self.reads_in_parallel = all(
             self._pictures.decodes_itself(Item(database, biofile)) for biofile in one_of_each_kind(biofiles)
         )
+
+    def discard_if_stale(self, file: int) -> bool | Outcome:
+        """Whether the file's annotations were out of date and are gone; or the failure, if they are not ours."""
+        item = self._item(file)
+        try:
+            return self.folder.discard_if_stale(item, self._pictures.source_state)
+        except Unreadable as error:
+            return _failure(file, item, error)
 
     def earlier_outcome(self, file: int) -> Outcome | None:
         """`None` if the file is still to be annotated."""
@@ -61,7 +69,7 @@ class AnnotationJob:
             path = self.folder.existing(item)
             return None if path is None else _outcome(file, _read(path), was_written=False)
         except Unreadable as error:
-            return Outcome(file, error=f"Cannot annotate {item}: {error}")
+            return _failure(file, item, error)
 
     def annotate_here(self, files: Iterable[int], threads: int) -> Generator[Outcome, None, None]:
         """Threads decode. They also detect, if the detector allows it. Else that is left to the calling thread."""
@@ -98,13 +106,13 @@ class AnnotationJob:
     def _annotate(self, file: int, parts: Iterator[Any]) -> Outcome:
         item, parts = self._item(file), _raising(parts)
         try:
-            outline = next(parts)
+            source, outline = next(parts), next(parts)
             if outline.names is None:
                 (image,) = parts
                 annotations = largest(self.detector.faces_in(image, str(item)))
             else:
                 annotations = self._of_video(item, outline, parts)
-            return _outcome(file, annotations, self.folder.write(item, annotations))
+            return _outcome(file, annotations, self.folder.write(item, annotations, source))
         except _ReadingFailed as error:
             return Outcome(file, error=str(error))
 
@@ -120,6 +128,10 @@ class AnnotationJob:
             found = tracker.chosen_faces()
         faces = interpolated(found, outline.places)
         return {str(name): faces.get(place) for place, name in enumerate(outline.names)}
+
+
+def _failure(file: int, item: Item, error: Unreadable) -> Outcome:
+    return Outcome(file, error=f"Cannot annotate {item}: {error}")
 
 
 def _raising(parts: Iterator[Any]) -> Iterator[Any]:

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -12,6 +12,7 @@ from .._base.errors import Unreadable
 from .._catalog.annotations import annotation_names
 from .._catalog.fingerprint import own_stamp
 from .._catalog.origin import Item
+from .receipts import Receipt, SourceState, digest_of, receipt_path
 
 #: Of a file, in the usual file systems.
 _LONGEST_NAME = 255
@@ -54,19 +55,48 @@ class AnnotationFolder:
                 return found
         return None
 
-    def write(self, item: Item, annotations: Any) -> bool:
+    def discard_if_stale(self, item: Item, state_of: Callable[[Item, SourceState], SourceState | None]) -> bool:
+        """Delete the annotations that we wrote for a source that has been replaced since. Returns whether it did."""
+        path = self._path_of(annotation_names(item.biofile)[0])
+        receipt = Receipt.beside(path) if os.path.isfile(path) else None
+        if receipt is None or (state := state_of(item, receipt.source)) in (None, receipt.source):
+            return False
+        assert state is not None
+        if state.content == receipt.source.content:
+            with contextlib.suppress(OSError):  # This only saves reading the source in the next run.
+                receipt._replace(source=state).save(path)
+            return False
+        if state.location != receipt.source.location:
+            raise Unreadable(
+                f"{path} was made from another file of the same key, which lay elsewhere",
+                "Annotate each database into a folder of its own. If that file is gone, delete its annotations.",
+            )
+        if digest_of(Path(path).read_bytes()) != receipt.annotations:
+            raise Unreadable(
+                f"it was replaced after it was annotated, and {path} has been edited",
+                f"Delete that to annotate the file again. If it is right, delete {receipt_path(path)} instead.",
+            )
+        os.remove(path)
+        return True
+
+    def write(self, item: Item, annotations: Any, source: SourceState | None) -> bool:
         """Returns whether it was written, which it is not if annotations have appeared there meanwhile."""
         path = Path(self._path_of(annotation_names(item.biofile)[0]))
         path.parent.mkdir(parents=True, exist_ok=True)
         # Only a complete file gets its real name, so a killed run leaves none that would pass for done.
         draft = path.with_name(f".{secrets.token_hex(8)}.draft")
+        content = json.dumps(annotations).encode("ascii")
         try:
-            with open(draft, "x", encoding="ascii") as file:
-                file.write(json.dumps(annotations))
+            with open(draft, "xb") as file:
+                file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
             if self.existing(item):
                 return False
+            if source is None:
+                receipt_path(str(path)).unlink(missing_ok=True)
+            else:
+                Receipt(digest_of(content), source).save(str(path))
             draft.replace(path)
             return True
         finally:

@@ -8,6 +8,7 @@ from .._base.errors import LoadError, Unreadable, blame
 from .._base.nested import Array
 from .._base.supervision import reserved, stop_if_cancelled
 from .._catalog.containers import Frame
+from .._catalog.fingerprint import own_stamp
 from .._catalog.origin import Item
 from .._media.picture import Picture
 from .._media.render import render
@@ -16,6 +17,7 @@ from .._readers.image import ImageReader, LoadImage
 from .._readers.protocol import Epoch
 from .._readers.video import LoadVideo, VideoReader, selected_places, selection_of
 from .interpolation import frames_to_search
+from .receipts import SourceState, content_digest, digest_of, location_digest, stamp_digest
 
 
 class Outline(NamedTuple):
@@ -30,7 +32,7 @@ class Outline(NamedTuple):
 class Pictures:
     """Reads files as 8-bit RGB. Of `load_data` it follows `source` and `upright`, which decide what a point means."""
 
-    def __init__(self, load_data: Any, every: int) -> None:
+    def __init__(self, load_data: Any, every: int, folder: str) -> None:
         options: dict[str, Any] = {"color": "rgb"}
         if isinstance(load_data, LoadImage | LoadVideo):
             options |= {"source": load_data.source, "upright": load_data.upright}
@@ -38,13 +40,30 @@ class Pictures:
         # The size is never applied. Without one, a video whose frames change their size would be refused.
         self._videos = VideoReader(LoadVideo(size=1, **options), one_record_per_file=False)
         self._selecting = load_data if isinstance(load_data, LoadVideo) else LoadVideo()
-        self._every = every
+        self._every, self._folder = every, folder
 
     def decodes_itself(self, item: Item) -> bool:
         return self._videos.decodes_itself(item)
 
-    def of(self, item: Item) -> Generator[Outline | Array | LoadError, None, None]:
-        """The file's `Outline`, and then its pictures. If it cannot be read to the end, the last is a `LoadError`."""
+    def source_state(self, item: Item, earlier: SourceState | None = None) -> SourceState | None:
+        """`None` if the source cannot be had, which whoever loads it will report."""
+        try:
+            blob = self._videos.blob_of(item) or item.origin.blob
+            location = location_digest(item.origin.path, self._folder)
+            if blob is None:
+                return SourceState(digest_of(own_stamp(item)), None, location)
+            stamp = stamp_digest(blob)
+            content = earlier.content if earlier and stamp and stamp == earlier.stamp else content_digest(blob)
+            return SourceState(content, stamp, location)
+        except Exception as error:
+            if not isinstance(blame(error, str(item)), LoadError):
+                raise
+            return None
+
+    def of(self, item: Item) -> Generator[SourceState | Outline | Array | LoadError | None, None, None]:
+        """The file's state, its `Outline`, and its pictures. If it cannot be read to the end, the last is an error."""
+        # The state comes first, so that a file that is replaced while it is read is annotated again in the next run.
+        yield self.source_state(item)
         try:
             image = self._still_image(item)
             if image is None:

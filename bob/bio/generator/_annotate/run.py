@@ -29,6 +29,8 @@ class AnnotationReport:
     gaps: list[tuple[Any, int]] = dataclasses.field(default_factory=list)
     #: Each file that got no annotations, with the cause and the remedy.
     failed: list[tuple[Any, str]] = dataclasses.field(default_factory=list)
+    #: How many files had been replaced since they were annotated. They count in `written` or `failed` too.
+    replaced: int = 0
 
 
 def annotate(
@@ -37,12 +39,13 @@ def annotate(
     """Find the face in each image and video, and write Bob's JSON annotations into ``folder``.
 
     An image gets its largest face. A video starts with the largest face, and stays on that person. A file that has
-    annotations in ``folder`` is left alone, so a stopped run goes on where it was.
+    annotations in ``folder`` is left alone, so a stopped run goes on where it was. Annotations that this function wrote
+    are made again if their file has been replaced. No others are ever overwritten.
 
     :param annotator: A :class:`YuNet`, one of Bob's annotators, or any ``annotator(image)`` that takes ``(3, H, W)``
         RGB of ``uint8``, and returns a dict of ``(y, x)`` points, a list with such a dict for each face, or ``None``.
     :param every: Detect in each n-th frame and in the last, and interpolate between them.
-    :return: A report. ``written`` and ``kept`` count files. ``no_face`` lists the biofiles with no face at all.
+    :return: A report. ``written``, ``kept`` and ``replaced`` count files. ``no_face`` lists the biofiles with no face.
         ``gaps`` has ``(biofile, frames without a face)`` for videos that lack some, and ``failed`` has
         ``(biofile, message)`` for files that could not be annotated.
     """
@@ -82,7 +85,9 @@ def run_job(job: AnnotationJob, run: Callable[[list[int]], Generator[Outcome, No
 
     missing = []
     for file in job.folder.files:
-        if (earlier := job.earlier_outcome(file)) is None:
+        discarded = job.discard_if_stale(file)
+        report.replaced += discarded is True
+        if (earlier := discarded if isinstance(discarded, Outcome) else job.earlier_outcome(file)) is None:
             missing.append(file)
         else:
             note(earlier)

@@ -56,6 +56,8 @@ def _print_report(report: AnnotationReport, database: Any, output: str) -> None:
     for title, lines in findings.items():
         if lines:
             say(f"{title} ({counted(len(lines), 'file')}):", *(f"  {line}" for line in lines))
+    if report.replaced:
+        say(f"Discarded the annotations of {counted(report.replaced, 'file')} whose content has changed.")
     say(
         f"Annotated {counted(report.written, 'file')} in {output}; {report.kept:,} were there already, "
         f"{len(report.no_face):,} show no face, and {len(report.failed):,} failed."
