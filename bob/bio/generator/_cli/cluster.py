@@ -65,7 +65,7 @@ def _run(name: str, work: _Work, groups: Iterable[list[int]], given: Any) -> Gen
 @contextlib.contextmanager
 def _client(given: Any) -> Iterator[Any]:
     if isinstance(given, str) and ":" not in given:
-        variables = load_chain([given], groups=("dask.client",))
+        variables = load_chain([given], groups=("dask.client",), options=["dask_client"])
         if "dask_client" not in variables:
             raise ValueError(f"{given} does not set dask_client.")
         given = variables["dask_client"]
