@@ -1,10 +1,13 @@
 import inspect
 import json
+import os
 import shutil
+import wave
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from archives import write_zip
 from click.testing import CliRunner
 from media import LENGTHS, box, cut_off, damage_frame, make_images, picture, write_json, write_video
 from PIL import Image
@@ -194,6 +197,98 @@ def test_check_finds_leaks(tmp_path):
     assert "'other/copy'" in output
 
 
+def test_check_finds_one_file_under_two_identities(tmp_path):
+    faces = tmp_path / "faces"
+    make_images(faces, 6)
+    first, second, third = sorted(faces.glob("*/*"))[:3]
+    shutil.copy(first, first.with_name("again.png"))
+    assert "no findings" in command("check", faces).stdout
+    (faces / "stranger").mkdir()
+    for share, original in ((os.symlink, first), (os.link, second), (shutil.copy, third)):
+        share(original, faces / "stranger" / f"{share.__name__}.png")
+    for root in (faces, shutil.make_archive(faces, "zip", faces)):
+        title, *lines, _ = command("check", root, code=1).stdout.splitlines()
+        assert title == "Files under several identities (3):"
+        assert all(line.endswith("of identity stranger") for line in lines)
+
+
+def test_two_channels_and_two_faces_of_one_file_may_be_two_people(tmp_path):
+    with wave.open(str(tmp_path / "call.wav"), "wb") as sound:
+        sound.setparams((2, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(np.arange(800, dtype=np.int16).tobytes())
+    Image.fromarray(picture(0)).save(tmp_path / "pair.png")
+
+    def findings(name, column, values, load_data):
+        shutil.copy(tmp_path / name, tmp_path / f"same {name}")
+        (tmp_path / "m.csv").write_text(f"path,subject_id,{column}\n{name},a,{values[0]}\nsame {name},b,{values[1]}\n")
+        return (
+            CliRunner().invoke(generator, ["check", str(tmp_path / "m.csv"), str(config(tmp_path, load_data))]).output
+        )
+
+    by_left = "lambda file: {'topleft': (0, int(file.left)), 'bottomright': (9, 30)}"
+    faces = f"load_data = LoadImage(8, crop=AnnotationCrop(read_annotations={by_left}))"
+    for name, column, load_data in (("call.wav", "channel", ""), ("pair.png", "left", faces)):
+        assert "no findings" in findings(name, column, "01", load_data)
+        assert "several identities (1)" in findings(name, column, "11", load_data)
+
+
+FACE = {"reye": (-14, -19), "leye": (-14, 19), "nose": (6, 0), "mouthright": (26, -15), "mouthleft": (26, 15)}
+
+
+def face(names=FACE, degrees=0, width=1, **others):
+    """A negative `width` mirrors it, and a small one shows it in profile."""
+    turn = np.exp(1j * np.radians(degrees)) / 2
+    points = {name: complex(width * FACE[name][1], FACE[name][0]) * turn + 48 + 24j for name in names}
+    return {name: [point.imag, point.real] for name, point in points.items()} | others
+
+
+def test_check_finds_swapped_and_mirrored_points_but_not_tilted_faces(tmp_path):
+    eyes = ["reye", "leye"]
+    right = {f"five_{angle}": face(degrees=angle) for angle in range(0, 360, 45)}
+    right |= {f"eyes_{angle}": face(eyes, angle) for angle in (0, 60, 100, -120)}
+    right |= {"profile": face(width=-0.1), "eyes_in_profile": face(eyes, width=-0.3, **box(4, 28, 40, 40))}
+    right["nose_upside_down"] = face([*eyes, "nose"], 180)
+    wrong = {f"mirrored_{angle}": face(degrees=angle, width=-1) for angle in (0, 90, 180)}
+    wrong |= {"mirrored_eyes": face(eyes, 20, -1), "mirrored_with_nose": face([*eyes, "nose"], width=-1)}
+    wrong |= {"swapped_eyes": face() | face(eyes, width=-1), "swapped_mouth": face(width=-1) | face(eyes)}
+    (tmp_path / "data/id").mkdir(parents=True)
+    for name, points in (right | wrong).items():
+        Image.fromarray(picture(0)).save(tmp_path / f"data/id/{name}.png")
+        write_json(tmp_path / f"notes/id/{name}.json", points)
+    output = command("check", tmp_path / "data", "--annotations", tmp_path / "notes", code=1).stdout
+    assert {line.split("'")[1] for line in output.splitlines()[1:-1]} == {f"id/{name}" for name in wrong}
+    for name, widths in {"turning": (1, 0.5, -0.3), "wrong": (1, -1, -1)}.items():
+        write_video(tmp_path / f"videos/id/{name}.mp4", 3)
+        write_json(tmp_path / f"notes/id/{name}.json", [face(eyes, width=width) for width in widths])
+    output = command("check", tmp_path / "videos", "--annotations", tmp_path / "notes", code=1).stdout
+    assert "(1):" in output and "wrong.mp4) has wrong points in 2 frames: in frame 1, reye and leye are" in output
+
+
+def test_one_file_is_a_source(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    video = write_video(tmp_path / "v.mp4", 7)
+    Image.fromarray(picture(0)).save("i.png")
+    write_zip(tmp_path / "all.zip", {"id/v.mp4": video.read_bytes()})
+    for source, records in {video: 7, "i.png": 1, "all.zip/id/v.mp4": 7}.items():
+        found = report(source)
+        assert (found["files"], found["identities"], found["records"]) == (1, 0, records)
+        assert "no findings" in command("check", source).stdout
+    write_json(tmp_path / "notes/i.json", box(1, 1, 9, 9))
+    assert report("i.png", "--annotations", "notes", "--crop", "face")["shapes"] == [3, 112, 112]
+    cut_off(video)
+    assert "Damaged files (1)" in command("check", video, code=1).stdout
+
+
+def test_inspect_counts_bona_fide_and_attack_files(demo, tmp_path):
+    printing = config(tmp_path, "print('This is no JSON.')")
+    assert report(demo / "config.py", printing)["presentations"] == {"bona_fide": 12, "attack": 12, "unknown": 0}
+    assert "presentations" not in report(demo / "videos")
+    (tmp_path / "m.csv").write_text("path,is_bonafide\ns1/live1.mp4,Real\ns2/live1.mp4,spoof\ns3/live1.mp4,?\n")
+    for root in (demo / "videos", shutil.make_archive(tmp_path / "all", "zip", demo / "videos")):
+        output = command("inspect", tmp_path / "m.csv", "--root", root).stdout
+        assert "bona fide   1 file\nattack      1 file\nunknown     1 file" in output
+
+
 def test_check_finds_nothing_in_orl(samples):
     assert command("check", samples / "orl").stdout == "Read 400 files and 400 records: no findings.\n"
 
@@ -228,17 +323,41 @@ def test_cache_refuses_clips_that_are_cropped_anew_in_each_epoch(demo, tmp_path)
     assert "nothing to cache" in command("cache", *data, "--cache", tmp_path / "cache", code=2).output
 
 
-def test_a_chain_of_configs(videos, tmp_path, monkeypatch, caplog):
-    first = config(tmp_path, f"database = FolderDatabase({videos.original_directory!r})\nseed = 1\nshufle = True")
+def test_a_chain_of_configs(videos, tmp_path, monkeypatch):
+    first = config(tmp_path, f"database = FolderDatabase({videos.original_directory!r})\nseed = 1")
     config(tmp_path, "biofiles = database.objects()[:2]\nmultiple_samples = True\nseed += 1", "as_module.py")
     monkeypatch.syspath_prepend(tmp_path)
     gen = BioGenerator.from_config(first, "as_module", shuffle=True)
     direct = BioGenerator(videos, videos.objects()[:2], multiple_samples=True, seed=2, shuffle=True)
     assert exact(gen()) == exact(direct())
-    assert "sets shufle, which is not used. Did you mean shuffle?" in caplog.text
     assert len(BioGenerator.from_config(first)) == 6
     with pytest.raises(TypeError, match="no option 'sede'"):
         BioGenerator.from_config(first, sede=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("shufle = True", "shuffle"),
+        ("shuffle = False\nShuffle = True", "shuffle"),
+        ("sede = 1", "seed"),
+        ("group = 'dev'", "groups"),
+        ("multi_samples = True", "multiple_samples"),
+        ("def transforms(data, rng): return data", "transform"),
+        ("from numpy import roll as transfrom", "transform"),
+    ],
+)
+def test_a_misspelt_option_is_refused(videos, tmp_path, text, meant):
+    with pytest.raises(ValueError, match=rf"config\.py sets (\w+), which is no option.*mean {meant}\?") as raised:
+        BioGenerator.from_config(chain := config(tmp_path, text), database=videos)
+    way_out = str(raised.value).split("'")[1]
+    assert len(BioGenerator.from_config(chain, config(tmp_path, way_out, "last.py"), database=videos)) == 6
+
+
+def test_other_variables_of_a_config_are_no_mistakes(videos, tmp_path):
+    bobs = "transformer = pipeline = protocol = memory_demanding = database_licit = preprocessor = samples = SEED = 0"
+    first = config(tmp_path, f"{bobs}\nfrom multiprocessing import process\nseeds = [4]\n_shards = phase = 2")
+    assert BioGenerator.from_config(first, config(tmp_path, "seed = seeds[0]", "last.py"), database=videos)
 
 
 def test_the_template_has_every_variable_and_runs(videos, tmp_path):
@@ -267,7 +386,8 @@ def test_the_template_has_every_variable_and_runs(videos, tmp_path):
         (["inspect", "DATA", "--root", "."], "", "--root is for a manifest"),
         (["inspect", "DATA", "--add-extension", "png"], "", "--add-extension is for a manifest"),
         (["inspect", "DATA", "--preview", "no/folder.png"], "", "no/folder.png"),
-        (["inspect", "VIDEO"], "", "is one file"),
+        (["inspect", "VIDEO", "VIDEO"], "", "Only configs may follow"),
+        (["inspect", "VIDEO", "--root", "."], "", "is one file"),
         (["inspect"], "", "Missing argument"),
         (["cache", "DATA"], "", "pass --cache"),
     ],

@@ -14,6 +14,7 @@ from .._readers.crops import AnnotationCrop, names_of
 from .._readers.loader import Loader
 from .._readers.protocol import Epoch
 from .._readers.video import LoadVideo, VideoReader
+from .mirrored import eye_distance, mixed_up_sides
 from .plumbing import counted
 
 
@@ -40,7 +41,7 @@ def annotation_mistakes(item: Item, annotations: Any, load_data: Any) -> list[st
     if isinstance(crop, AnnotationCrop) and crop.landmarks is not None:
         groups = [BOX, names_of(crop)]
     mistakes = [_wrong_points(annotations, frames, names) for names in groups]
-    mistakes.append(_past_the_end(item, frames, load_data))
+    mistakes += [_wrong_sides(annotations, frames), _past_the_end(item, frames, load_data)]
     return [f"{item} {mistake}" for mistake in mistakes if mistake]
 
 
@@ -55,6 +56,21 @@ def _wrong_points(annotations: Any, frames: dict[Frame, Any], names: Names) -> s
         return None
     flaw = flaw_in(frames[wrong[0]], names)
     return f"cannot be cropped in {counted(len(wrong), 'frame')}: in frame {wrong[0]}, {flaw}"
+
+
+def _wrong_sides(annotations: Any, frames: dict[Frame, Any]) -> str | None:
+    convention = "Points are (y, x), and reye is the subject's right eye, at the picture's left."
+    try:
+        if flaw := mixed_up_sides(annotations, 0):
+            return f"has points in which {flaw}. {convention}"
+        widest = max(map(eye_distance, frames.values()), default=0)
+        flaws = {frame: flaw for frame, part in frames.items() if (flaw := mixed_up_sides(part, widest))}
+    except Unreadable:  # These are no points at all, which `_wrong_points` reports for those that are used.
+        return None
+    if not flaws:
+        return None
+    frame, flaw = next(iter(flaws.items()))
+    return f"has wrong points in {counted(len(flaws), 'frame')}: in frame {frame}, {flaw}. {convention}"
 
 
 def _past_the_end(item: Item, frames: dict[Frame, Any], load_data: Any) -> str | None:

@@ -10,7 +10,7 @@ from .._config import arguments_from, load_chain
 from .._readers.image import LoadImage
 from .._readers.video import LoadVideo
 from .cropping import with_size_and_crop
-from .databases import OPTIONS, database_at
+from .databases import OPTIONS, check_only_configs, database_at
 
 
 class Arguments(NamedTuple):
@@ -30,6 +30,7 @@ def arguments_of(
     **overrides: Any,
 ) -> Arguments:
     """With `strict`, an option that the sources have no use for is an error."""
+    check_only_configs(sources[1:])
     database = database_at(sources[0], {name: overrides.pop(name, None) for name in OPTIONS}, strict)
     variables = load_chain(sources) if database is None else load_chain(sources[1:], {"database": database})
     given = {name: value for name, value in {**overrides, "groups": groups or None}.items() if value is not None}

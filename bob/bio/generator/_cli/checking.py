@@ -39,6 +39,7 @@ from .jobs import whole_data
 from .leaks import find_leaks
 from .plumbing import counted, say
 from .recordings import is_silent
+from .twins import under_several_identities
 
 
 @dataclasses.dataclass
@@ -108,6 +109,9 @@ def _findings(job: Job, verdicts: list[_Verdict]) -> dict[str, list[str]]:
             if (odd := one.shapes - {usual})
         ],
         "Clashing keys": [" and ".join(str(verdicts[file].item) for file in files) for files in clashes],
+        "Files under several identities": under_several_identities(
+            job, (one.item.number for one in verdicts if one.records)
+        ),
         "Files with no identity": _without_identity([one.item for one in verdicts]),
         "Files that yield no record": [str(one.item) for one in verdicts if not (one.records or one.error)],
         "Missing annotations": [one.annotation_fault for one in verdicts if one.annotation_fault and expected],

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from .._base.kinds import kind_of
@@ -13,7 +14,7 @@ from .._storage.server import is_url
 
 #: The options that describe a database, and the kinds of source that each is for.
 OPTIONS = {
-    "annotations": ("a folder", "a manifest", "shards", "RecordIO"),
+    "annotations": ("a folder", "a manifest", "shards", "RecordIO", "one file"),
     "root": ("a manifest",),
     "add_extension": ("a manifest",),
     "columns": ("a manifest",),
@@ -48,8 +49,25 @@ def database_at(source: str, options: dict[str, Any], strict: bool) -> Any:
         "a manifest": ManifestDatabase,
         "shards": TarDatabase,
         "RecordIO": RecordIODatabase,
+        "one file": _database_of_one,
     }
     return None if kind == _CONFIG else makers[kind](source, **given)
+
+
+def check_only_configs(sources: Sequence[str]) -> None:
+    """For the sources after the first. A shell turns a pattern into several."""
+    for source in sources:
+        if os.path.isfile(source) and (kind_of(source) or _ARCHIVE.search(os.path.basename(source))):
+            raise ValueError(
+                f"Only configs may follow the first source, and {source} is none. Give the folder, or put a pattern "
+                "of shards in quotes: 'train-*.tar'."
+            )
+
+
+def _database_of_one(source: str, annotations: str | None = None) -> ManifestDatabase:
+    """The file may lie in an archive or on a server. It has no identity."""
+    folder, name = os.path.split(source)
+    return ManifestDatabase.from_rows([{"path": name}], folder or ".", annotations)
 
 
 def _is_folder_without_tars(source: str) -> bool:
@@ -63,15 +81,12 @@ def _kind_of_source(source: str, has_identity: bool) -> str:
     is_pattern = re.search(r"[*{]", source) and not os.path.exists(source)
     if is_pattern or (has_identity and (name.endswith(".tar") or os.path.isdir(source))):
         return "shards"
+    is_stored = is_url(source) or _ARCHIVE.search(source)
+    if kind_of(source) and not os.path.isdir(source) and (is_stored or os.path.isfile(source)):
+        return "one file"
     if os.path.isfile(source) and not _ARCHIVE.search(os.path.basename(source)):
-        return _kind_of_file(source)
-    return "a folder" if os.path.isdir(source) or is_url(source) or _ARCHIVE.search(source) else _CONFIG
-
-
-def _kind_of_file(source: str) -> str:
-    if kind_of(source):
-        raise ValueError(f"{source} is one file. Give a folder laid out as <identity>/<file>, or a manifest.")
-    return _CONFIG if source.endswith(".py") else "a manifest"
+        return _CONFIG if source.endswith(".py") else "a manifest"
+    return "a folder" if os.path.isdir(source) or is_stored else _CONFIG
 
 
 def _columns(text: str) -> list[str] | dict[str, str]:

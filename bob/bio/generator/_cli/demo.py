@@ -32,7 +32,7 @@ def run_demo(folder: Path | None, preview: Path | None) -> None:
         draw_database(Path(place))
         config = Path(place, "config.py")
         config.write_text(_CONFIG.format(folder=str(config.parent.resolve())), encoding="utf-8")
-        run_inspection(arguments_of([str(config)]).generator, as_json=False, preview=preview)
+        say(*run_inspection(arguments_of([str(config)]).generator, as_json=False, preview=preview))
     if folder is None:
         say("", "'bob-generator demo FOLDER' keeps the database. 'bob-generator inspect FOLDER' reports on your own.")
     else:

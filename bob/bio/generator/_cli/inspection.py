@@ -9,15 +9,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import click
 import numpy as np
 
 from .._base.nested import map_leaves
 from .._base.spec import Spec, describe
-from .._catalog.biofiles import identity_of, key_of, key_text
+from .._catalog.biofiles import attributes, identity_of, is_attack_sample, key_of, key_text
+from .._catalog.bonafide import truth_of
 from .._catalog.folder import passed_over
 from .._catalog.labels import LabelMap, classes_in_column
 from .._catalog.listing import counts_text
+from .._catalog.tables import LazyFiles
 from .._order.balanced import Balanced
 from .._order.progress import Progress
 from .._readers.choice import sound_files_of
@@ -27,7 +28,7 @@ from .._stream.pipeline import Pipeline
 from .._stream.probe import probed
 from .._stream.stream import Stream
 from .jobs import whole_data
-from .plumbing import counted, say
+from .plumbing import counted
 from .recordings import survey, survey_lines
 from .sheet import draw_sheet
 
@@ -36,10 +37,13 @@ _SHEET_RECORDS = 24
 _LISTED_LABELS = 12
 
 
-def run_inspection(arguments: dict[str, Any], as_json: bool, preview: Path | None) -> None:
+def run_inspection(arguments: dict[str, Any], as_json: bool, preview: Path | None) -> list[str]:
+    """The lines of the report."""
     stream = Stream(probed(whole_data(arguments)))
     sound_files = sound_files_of(stream.job.uncached_reader, stream.job.catalog.item(0))
     report = _report(stream)
+    if presentations := _count_presentations(stream.job.catalog.biofiles):
+        report["presentations"] = presentations
     if sound_files is not None and (sound := survey(stream.job, sound_files)):
         report["sound"] = sound
     if preview is not None:
@@ -51,9 +55,8 @@ def run_inspection(arguments: dict[str, Any], as_json: bool, preview: Path | Non
             records = list(itertools.islice(arriving, count))
         draw_sheet(records, preview, is_sound=sound_files is not None)
     if as_json:
-        click.echo(json.dumps(report, indent=2))
-        return
-    say(*_lines(report, stream.job), *([f"preview     {preview}"] if preview else []))
+        return json.dumps(report, indent=2).splitlines()
+    return _lines(report, stream.job) + ([f"preview     {preview}"] if preview else [])
 
 
 def _report(stream: Stream) -> dict[str, Any]:
@@ -85,6 +88,29 @@ def _count_identities(biofiles: Sequence[Any]) -> int:
     return len({identity_of(biofile) for biofile in biofiles} - {None})
 
 
+def _count_presentations(biofiles: Sequence[Any]) -> dict[str, int] | None:
+    """`None` if no file says whether it is bona fide."""
+    if (column := classes_in_column(biofiles, "is_bonafide")) is not None:
+        tally: collections.Counter[bool | None] = collections.Counter()
+        for value, count in zip(column.values, np.bincount(column.codes).tolist(), strict=False):
+            tally[truth_of(value)] += count
+    elif isinstance(biofiles, LazyFiles) and "is_bonafide" not in attributes(biofiles[0]):
+        return None
+    else:
+        tally = collections.Counter(map(_is_bona_fide, biofiles))
+    if not (tally[True] or tally[False]):
+        return None
+    return {"bona_fide": tally[True], "attack": tally[False], "unknown": tally[None]}
+
+
+def _is_bona_fide(biofile: Any) -> bool | None:
+    if (value := getattr(biofile, "is_bonafide", None)) is not None:
+        return truth_of(value)
+    known = attributes(biofile)
+    # bob.pad.base calls a file bona fide if it has no type of attack.
+    return known["attack_type"] is None if is_attack_sample(biofile) and "attack_type" in known else None
+
+
 def _stream_a_while(stream: Stream) -> tuple[int, float, collections.Counter[str]]:
     shapes: collections.Counter[str] = collections.Counter()
     start = time.perf_counter()
@@ -98,6 +124,8 @@ def _stream_a_while(stream: Stream) -> tuple[int, float, collections.Counter[str
 
 def _lines(report: dict[str, Any], job: Job) -> list[str]:
     lines = [f"{name:<12}{report[name]:,}" for name in ("files", "identities", "records")]
+    if counts := report.get("presentations"):
+        lines += [f"{name.replace('_', ' '):<12}{counted(count, 'file')}" for name, count in counts.items() if count]
     lines += [f"types       {report['types']}", f"shapes      {map_leaves(lambda spec: spec.shape, job.probe.specs)}"]
     if len(report["shapes_read"]) > 1:
         commonest = collections.Counter(report["shapes_read"]).most_common(3)

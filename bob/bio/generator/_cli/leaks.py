@@ -2,15 +2,14 @@
 
 import collections
 import contextlib
-import hashlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from .._annotate.receipts import content_digest
 from .._base.errors import Unreadable
 from .._catalog.biofiles import flatten, identity_of
 from .._catalog.labels import natural_order
 from .._catalog.origin import Item
-from .._storage.blob import FrameFolder
 
 
 def find_leaks(first: dict[str, Any], second: dict[str, Any]) -> dict[str, list[str]]:
@@ -43,10 +42,11 @@ class _Files:
                     by_size[blob.size()].append(file)
         return by_size
 
-    def by_content(self, files: list[int]) -> Iterator[tuple[bytes, int]]:
+    def by_content(self, files: list[int]) -> Iterator[tuple[str, int]]:
         for file in files:
             with contextlib.suppress(OSError, Unreadable):
-                yield _digest(self.item(file).origin.blob), file
+                if (blob := self.item(file).origin.blob) is not None:
+                    yield content_digest(blob), file
 
 
 def _identical_files(ours: _Files, theirs: _Files) -> list[str]:
@@ -59,10 +59,3 @@ def _identical_files(ours: _Files, theirs: _Files) -> list[str]:
             if digest in twins:
                 pairs.append(f"{ours.item(file)} and {theirs.item(twins[digest])}")
     return pairs
-
-
-def _digest(blob: Any) -> bytes:
-    if isinstance(blob, FrameFolder):
-        return hashlib.sha256(b"".join(map(_digest, blob.frames))).digest()
-    with blob.open() as file:
-        return hashlib.file_digest(file, "sha256").digest()

@@ -1,19 +1,21 @@
 """The commands and their options. The work is imported when a command runs, so that `--help` answers at once."""
 
+import contextlib
 import functools
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from .plumbing import Command, SizeType, verbose_option, write_template
+from .plumbing import Command, SizeType, say, verbose_option, write_template
 
 _SOURCES_HELP = """
 
 SOURCES is a folder, zip, tar or URL laid out as <identity>/<file>; a manifest; a .rec file; WebDataset shards, such as
-'train-*.tar'; or a chain of Bob config files and entry points. Configs may also follow the others. Options override
-them."""
+'train-*.tar'; one image, video or recording; or a chain of Bob config files and entry points. Configs may also follow
+the others. Options override them."""
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -89,7 +91,10 @@ def inspect(as_json: bool, preview: Path | None, **data: Any) -> None:
     from .arguments import arguments_of
     from .inspection import run_inspection
 
-    run_inspection(arguments_of(**data).generator, as_json, preview)
+    # What a config or a loader prints must not get into the JSON.
+    with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+        lines = run_inspection(arguments_of(**data).generator, as_json, preview)
+    say(*lines)
 
 
 @_data_command
