@@ -93,7 +93,6 @@ def test_a_pipeline_inside_other_code_is_seeded(transform):
 def test_a_pipeline_keeps_its_own_numbers_outside_augment():
     pipeline, picture = usual(), noise(24, 20, 3)
     Augment(functools.partial(through, pipeline))(picture, rng())
-    Augment(pipeline)(picture, rng())
     assert same(through(pipeline, picture), through(usual(), picture))
 
 

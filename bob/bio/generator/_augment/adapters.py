@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from .._base.nested import Array, map_leaves
-from .hidden import Draw, call_seeded, call_watched, channels_first_error
+from .hidden import Draw, call_watched, channels_first_error
 from .layouts import WHOLE, in_layout, interleaved, require_picture
 from .seeding import ALL_GENERATORS, GlobalGenerators
 from .steps import all_steps, is_builtin, is_plain_transform, names_in
@@ -83,15 +83,18 @@ class AlbumentationsAdapter:
         self.transforms = transforms
         only_builtins = all(is_builtin("albumentations", step) for step in all_steps(transforms))
         self.global_generators = GlobalGenerators() if only_builtins else ALL_GENERATORS
-        self._call = call_seeded if only_builtins else call_watched
+        self._runs_users_code = not only_builtins
 
     def apply(self, picture: Any, layout: str, rng: np.random.Generator) -> Any:
         require_picture(picture, layout, "Albumentations")
         self.global_generators.seed(rng)
-        draw = Draw(rng)
-        draw.generators  # noqa: B018 (a pipeline that draws nothing must move `rng` as one that does)
-        result = self._call(draw, lambda image: self.transforms(image=image)["image"], interleaved(picture, layout))
+        draw, pixels = Draw(rng), interleaved(picture, layout)
+        self.transforms.set_random_state(**draw.generators())
+        result = call_watched(draw, self._run, pixels) if self._runs_users_code else self._run(pixels)
         return in_layout(result, layout) if isinstance(result, np.ndarray) else _to_numpy(result, layout)
+
+    def _run(self, pixels: Array) -> Any:
+        return self.transforms(image=pixels)["image"]
 
 
 class TorchvisionAdapter:
@@ -109,7 +112,7 @@ class TorchvisionAdapter:
         self._takes_pillow = bool(conversions and conversions[0] & _FROM_PILLOW)
         self._keeps_layout = not names & _CHOOSES_LAYOUT
         self._keeps_type = only_builtins and not names & _CHOOSES_TYPE and all(map(is_plain_transform, steps))
-        self._call = call_seeded if only_builtins else call_watched
+        self._runs_users_code = not only_builtins
         self._casts_unscaled = any(
             "ToDtype" in found and not step.scale for step, found in zip(steps, step_names, strict=True)
         )
@@ -123,7 +126,7 @@ class TorchvisionAdapter:
         pixels = interleaved(picture, layout)
         image = self._as_pillow(pixels) if self._takes_pillow else self._as_tensor(pixels)
         self.global_generators.seed(rng)
-        result = self._call(Draw(rng), self.transforms, image)
+        result = call_watched(Draw(rng), self.transforms, image) if self._runs_users_code else self.transforms(image)
         if _is_tensor(result):
             return self._as_record(result, layout, picture.dtype)
         # FiveCrop, for one, gives a tuple.

@@ -26,13 +26,16 @@ class Draw:
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
+        self._generators: dict[str, Any] | None = None
         #: Those that the user's code has seeded while it ran, as for the same crop of two pictures.
         self.seeded_by_user: list[Any] = []
 
-    @functools.cached_property
     def generators(self) -> dict[str, Any]:
-        """By the names that Albumentations has for them. They take from `rng` only if they are used."""
-        return {"py_random": random.Random(self._rng.bit_generator.random_raw()), "random_generator": self._rng}
+        """By the names that Albumentations has for them. They take from `rng` only once they are asked for."""
+        if self._generators is None:
+            python = random.Random(self._rng.bit_generator.random_raw())
+            self._generators = {"py_random": python, "random_generator": self._rng}
+        return self._generators
 
 
 class _Running(threading.local):
@@ -44,26 +47,20 @@ class _Running(threading.local):
 _running = _Running()
 
 
-def call_seeded(draw: Draw, function: Callable[[Any], Any], picture: Any) -> Any:
-    """Call `function`, so that all of Albumentations takes its random numbers from `draw`."""
-    if _ALBUMENTATIONS in sys.modules:
-        _take_over_albumentations()
-    outer, _running.draw = _running.draw, draw
-    try:
-        return function(picture)
-    finally:
-        _running.draw = outer
-
-
 def call_watched(draw: Draw, function: Callable[[Any], Any], picture: Any) -> Any:
-    """As `call_seeded`, for code of the user's. A pipeline in it that cannot do its work is an error."""
+    """Call a user's code. Albumentations then draws from `draw`, and a pipeline that cannot do its work is an error."""
     modules = sys.modules
     before = _ALBUMENTATIONS in modules, _TORCHVISION in modules, "torch" in modules
-    if before[1]:
-        with modules["torch"].nn.modules.module.register_module_forward_pre_hook(_check_torchvision_step):
-            result = call_seeded(draw, function, picture)
-    else:
-        result = call_seeded(draw, function, picture)
+    if before[0]:
+        _take_over_albumentations()
+    hook = modules["torch"].nn.modules.module.register_module_forward_pre_hook(_check_step) if before[1] else None
+    _running.draw = draw
+    try:
+        result = function(picture)
+    finally:
+        _running.draw = None
+        if hook is not None:
+            hook.remove()
     if before != (_ALBUMENTATIONS in modules, _TORCHVISION in modules, "torch" in modules):
         _refuse_late_imports(*before)
     return result
@@ -100,10 +97,10 @@ class _Generator:
         self._name = name
 
     def __get__(self, transform: Any, owner: type | None = None) -> Any:
-        if transform is None or self._name not in vars(transform):
+        if (own := getattr(transform, "__dict__", {}).get(self._name)) is None:
             raise AttributeError(self._name)
-        own, draw = vars(transform)[self._name], _running.draw
-        return own if draw is None or own in draw.seeded_by_user else draw.generators[self._name]
+        draw = _running.draw
+        return own if draw is None or own in draw.seeded_by_user else draw.generators()[self._name]
 
     def __set__(self, transform: Any, generator: Any) -> None:
         vars(transform)[self._name] = generator
@@ -131,8 +128,8 @@ def _take_over_albumentations() -> None:
     library.BasicTransform.__call__ = checked_call
 
 
-def _check_torchvision_step(step: Any, inputs: tuple[Any, ...]) -> None:
-    """The transforms of v2 hand back unchanged what they do not take, and those of v1 raise by themselves."""
+def _check_step(step: Any, inputs: tuple[Any, ...]) -> None:
+    """torchvision's v2 hands back unchanged what it does not take. Its v1 raises by itself."""
     if _running.draw is None or hasattr(step, "transforms"):
         return
     given, name = list(_flat(inputs)), type(step).__name__
