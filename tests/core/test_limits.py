@@ -79,14 +79,15 @@ def test_a_long_video_is_indexed_once_in_a_pass(tmp_path, monkeypatch, shuffle):
     assert len(scans) == 1
 
 
-def test_a_memory_of_a_few_bytes_gets_a_warning_and_every_record(caplog):
+def test_a_memory_of_a_few_bytes_is_refused_and_the_least_gives_every_record():
     def load(database, name):
         return [np.full(1_000_000, number, np.uint8) for number in range(40)]
 
-    gen = BioGenerator(None, ["a", "b"], load, None, True, shuffle=True, memory=8)
+    with pytest.raises(ValueError, match="memory=8 is in bytes"):
+        BioGenerator(None, ["a", "b"], load, None, True, shuffle=True, memory=8)
+    gen = BioGenerator(None, ["a", "b"], load, None, True, shuffle=True, memory=1 << 14)
     assert sorted(data[0] for data, _, _ in gen()) == sorted([*range(40)] * 2)
-    assert "memory=8 is in bytes" in caplog.text
-    assert sorted(pairs(counting([9, 3], shuffle=True, memory=1)())) == everything([9, 3])
+    assert sorted(pairs(counting([9, 3], shuffle=True, memory=1 << 14)())) == everything([9, 3])
 
 
 def test_two_shuffled_passes_and_a_cache_of_many_segments_fit_in_256_descriptors(tmp_path):

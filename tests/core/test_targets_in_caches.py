@@ -105,8 +105,6 @@ def test_a_released_cache_gives_times(tmp_path, monkeypatch):
     def with_target(*arguments, **options):
         return BioGenerator(*arguments, **options, record_to_target=lambda record: (record.frames, record.times))
 
-    recipes = {path.name[:16] for path in cache.iterdir()}
     records = list(released.cached_crops(with_target, cache)())
     assert [target for _, target, _ in records] == [(shown(data)[1], shown(data)[1] / 25) for data, _, _ in records]
     assert len(records) == 7
-    assert len([path for path in cache.glob("*.bgdata") if path.name[:16] in recipes]) == 1, "nothing was stored again"

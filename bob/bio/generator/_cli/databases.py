@@ -19,7 +19,9 @@ OPTIONS = {
     "add_extension": ("a manifest",),
     "columns": ("a manifest",),
     "pattern": ("a folder",),
-    "extensions": ("a folder",),
+    "extensions": ("a folder", "shards"),
+    "ignore": ("a folder",),
+    "allow_repeats": ("a manifest",),
     "frame_folders": ("a folder",),
     "identity": ("shards",),
 }

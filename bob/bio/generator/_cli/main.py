@@ -34,7 +34,11 @@ def _data_command(function: Callable[..., None]) -> click.Command:
         click.option("--add-extension", metavar="EXT", help="Add this to each path of a manifest, such as .png."),
         click.option("--columns", help="A list's columns (path,subject_id), or a header's renaming (image_id=path)."),
         click.option("--pattern", help="Read attributes from a folder's file names: '{subject_id}_{session}.png'."),
-        click.option("--extensions", help="List only a folder's files with these extensions: jpg,png."),
+        click.option("--extensions", help="List only the files with these extensions: jpg,png."),
+        click.option(
+            "--ignore", multiple=True, metavar="NAME", help="Leave out a folder's files or folders of a name."
+        ),
+        click.option("--allow-repeats", is_flag=True, help="A manifest may list one file several times."),
         click.option("--frame-folders", is_flag=True, help="Each folder of images is one video."),
         click.option("--identity", help="The attribute that is the identity in shards, or 'none'. Default: cls."),
         click.option("--annotations", type=click.Path(), help="The annotations' folder, unless a config names it."),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.errors import Unreadable, blame
+from .._base.errors import LoadError, Unreadable, blame
 from .._catalog.origin import Item
 from .._readers.audio_files import AudioFiles
 from .._stream.budget import MemoryBudget
@@ -30,10 +30,14 @@ def survey(job: Job, files: AudioFiles) -> dict[str, Any] | None:
     """The rates, channels and lengths of all files, or in a large database of some from all over it."""
 
     def describe(file: int) -> _Recording | None:
-        # Other lines of the report count the files that fail.
-        with contextlib.suppress(Exception), files.open_stored(job.catalog.item(file)) as sound:
-            return _Recording(sound.rate, sound.channels, sound.length / sound.rate)
-        return None
+        item = job.catalog.item(file)
+        try:
+            with files.open_stored(item) as sound:
+                return _Recording(sound.rate, sound.channels, sound.length / sound.rate)
+        except Exception as error:
+            if not isinstance(blame(error, str(item)), LoadError):
+                raise
+            return None  # Other lines of the report count the files that fail.
 
     chosen = range(0, len(job.catalog), -(-len(job.catalog) // _MOST_SURVEYED))
     recordings = [one for one in run_all(MemoryBudget.for_whole_files(job), describe, chosen) if one is not None]

@@ -162,6 +162,11 @@ class Sampling:
             taken = longest[selection.limited(len(longest))]
             clips = clipping.within(runs[taken])
             if not clips and len(taken) and self.fills:
+                if len(longest) == 1 < len(frames):
+                    raise Unreadable(
+                        f"no two of its {len(frames)} frames with a face are neighbours, so a clip would not move",
+                        "Pass AnnotationCrop(missing='nearest'), or a step_size that meets the annotated frames.",
+                    )
                 clips = clipping.filled(len(taken))
         if selection.style == "random" and random is not None and len(taken):
             taken = _redrawn(taken, runs, random)

@@ -144,7 +144,8 @@ class _Batch(abc.ABC):
         if declared is not None and not fits(declared, data):
             raise ShapeError(
                 f"A record of {item} is {describe(map_leaves(Spec.of, data))}, but the data set is declared as "
-                f"{describe(declared)}. Give the loader a size and a color, or declare the axes that vary with shape=."
+                f"{describe(declared)}. Give the loader a size, a color and bits, or declare the axes that vary with "
+                "shape=."
             )
         if self._first_specs is None:
             self._first_specs, self._first_file = map_leaves(Spec.of, data), file
@@ -154,8 +155,8 @@ class _Batch(abc.ABC):
             raise ShapeError(
                 f"A record of {item} is {describe(map_leaves(Spec.of, data))}, but its batch began with "
                 f"{self._catalog.item(self._first_file)}, which is {describe(self._first_specs)}. Give the loader a "
-                "size and a color. If only the first axis differs, pass pad=0, or multiple_samples=True for single "
-                "frames."
+                "size, a color and bits. If only the first axis differs, pass pad=0, or multiple_samples=True for "
+                "single frames."
             )
         return data
 

@@ -12,7 +12,6 @@ from .._cache.options import Cache
 from .._order.choice import order_for
 from .._order.shard import Shard
 
-
 DEFAULT_MEMORY = 1 << 30
 _MOST_THREADS = _MOST_PROCESSES = 1024
 _LEAST_MEMORY = 1 << 14

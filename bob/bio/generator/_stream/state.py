@@ -9,9 +9,10 @@ from .._order.shard import Layout, WorkerShard
 from .._order.window import Position
 from .job import Job
 from .pipeline import Pipeline
+from .state_migration import migrated
 
-_VERSION = 2
-_READABLE_VERSIONS = (1, 2)
+_VERSION = 3
+_READABLE_VERSIONS = (1, 2, 3)
 
 
 def describe_stream(job: Job) -> dict[str, Any]:
@@ -75,7 +76,9 @@ def load_state(job: Job, description: dict[str, Any], shard: WorkerShard, state:
         progress = Progress(int(state["epoch"]), tuple(stages))
     except (KeyError, TypeError, ValueError, IndexError) as error:
         raise StateError(f"This is not what state_dict() returns ({type(error).__name__}: {error}).") from error
-    _check_same_stream(job, description, saved, progress.epoch)
+    if state["version"] < _VERSION:
+        saved = migrated(job, saved, description, progress.has_begun)
+    _check_same_stream(description, saved, progress.epoch)
     if progress.epoch < 0 or not all(_is_possible(job, progress, count, shard.rank) for count in range(len(stages))):
         raise StateError(
             f"The state is damaged, or the files have changed: no pass of epoch {progress.epoch} stands at "
@@ -96,7 +99,7 @@ def _stage(fields: dict[str, Any], positions: Any) -> Stage:
     return Stage(layout, tuple(Position(int(section), int(offset)) for section, offset in positions))
 
 
-def _check_same_stream(job: Job, description: dict[str, Any], saved: dict[str, Any], epoch: int) -> None:
+def _check_same_stream(description: dict[str, Any], saved: dict[str, Any], epoch: int) -> None:
     for name, present in description.items():
         if saved.get(name) != present:
             raise StateError(
