@@ -14,7 +14,7 @@ def test_a_file_with_no_record_is_an_error(options):
     def generator(**more):
         return BioGenerator(None, ["2", "0", "1"], lambda _, name: [1] * int(name), None, True, **options, **more)
 
-    with pytest.raises(LoadError, match="'0'.* yields no record"):
+    with pytest.raises(LoadError, match=r"'0'.* yields no record"):
         list(generator()())
     gen = generator(on_error="skip")
     assert (len(list(gen())), gen.skipped) == (3, [b"0"])

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from .._storage.blob import Blob, FrameFolder
 from .._storage.parts import Part
-from .._storage.server import is_url
+from .._storage.urls import is_url
 
 _VERSION = 1
 

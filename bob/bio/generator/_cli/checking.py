@@ -13,6 +13,7 @@ from .._base.nested import map_leaves, nesting
 from .._base.progress import progress_bar
 from .._base.rows import ListedRows
 from .._base.spec import Spec, describe
+from .._catalog.biofiles import identity_of
 from .._catalog.entries import Entry
 from .._catalog.folder import passed_over
 from .._catalog.listing import counts_text
@@ -121,7 +122,7 @@ def _findings(job: Job, verdicts: list[_Verdict]) -> dict[str, list[str]]:
 
 def _without_identity(items: list[Item]) -> list[str]:
     """A set in which no file has an identity is meant so."""
-    lacking = [item for item in items if type(item.biofile) is Entry and item.biofile.client_id is None]
+    lacking = [item for item in items if type(item.biofile) is Entry and identity_of(item.biofile) is None]
     return list(map(str, lacking)) if len(lacking) < len(items) else []
 
 

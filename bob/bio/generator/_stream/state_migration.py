@@ -71,9 +71,9 @@ def _earlier_options(loader: LoadAudio | LoadVideo, recipe: dict[str, Any]) -> d
 
 
 def _check_same_records(job: Job, recipe: dict[str, Any]) -> None:
-    loader: Any = LoadVideo() if job.load_data is load_default else job.load_data
-    if not isinstance(loader, LoadAudio | LoadVideo):
+    if job.load_data is not load_default and not isinstance(job.load_data, LoadAudio | LoadVideo):
         return
+    loader: Any = LoadVideo() if job.load_data is load_default else job.load_data
     options = _earlier_options(loader, recipe)
     earlier, crop = dataclasses.replace(loader, **options), getattr(loader, "crop", None)
     left_out_frames = isinstance(crop, AnnotationCrop) and recipe["crop"].get("missing", "skip") == "skip"
