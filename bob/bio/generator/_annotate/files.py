@@ -13,16 +13,13 @@ from .._base.nested import Array
 from .._catalog.biofiles import one_of_each_kind
 from .._catalog.faces import by_frame
 from .._catalog.origin import Item
-from .._stream.budget import MemoryBudget
-from .._stream.pool import Task, make_pool, run_all
+from .._stream.executors.threads import in_parallel
 from .annotators import Detector
 from .folder import AnnotationFolder
 from .interpolation import interpolated
 from .pictures import Outline, Pictures
 from .tracking import Tracker, largest
-
-#: For the open decoders, and the frames that wait for the annotator.
-_MEMORY = 512 << 20
+from .read_ahead import decoded_ahead
 
 
 class Outcome(NamedTuple):
@@ -73,23 +70,13 @@ class AnnotationJob:
 
     def annotate_here(self, files: Iterable[int], threads: int) -> Generator[Outcome, None, None]:
         """Threads decode. They also detect, if the detector allows it. Else that is left to the calling thread."""
-        budget = MemoryBudget(threads if threads > 1 and self.reads_in_parallel else 0, _MEMORY, 0)
-        if self.detector.thread_safe:
-            yield from run_all(budget, self.annotate_file, files)
+        threads = threads if self.reads_in_parallel else 1
+        if self.detector.thread_safe or threads == 1:
+            yield from in_parallel(self.annotate_file, files, threads)
             return
-        pending: deque[tuple[int, Task]] = deque()
-        with contextlib.closing(make_pool(budget)) as pool:
-
-            def finish_oldest() -> Outcome:
-                file, task = pending.popleft()
-                return self._annotate(file, (part for part, _ in pool.results(task)))
-
-            for file in files:
-                pending.append((file, pool.submit(functools.partial(self._pictures_with_sizes, file))))
-                if len(pending) > pool.lookahead:
-                    yield finish_oldest()
-            while pending:
-                yield finish_oldest()
+        with contextlib.closing(decoded_ahead(lambda file: self._pictures.of(self._item(file)), files, threads)) as each:
+            for file, parts in each:
+                yield self._annotate(file, parts)
 
     def annotate_file(self, file: int) -> Outcome:
         with contextlib.closing(self._pictures.of(self._item(file))) as parts:
@@ -98,10 +85,6 @@ class AnnotationJob:
     def _item(self, file: int) -> Item:
         return Item(self._database, self.biofiles[file])
 
-    def _pictures_with_sizes(self, file: int) -> Generator[tuple[Any, int], None, None]:
-        with contextlib.closing(self._pictures.of(self._item(file))) as parts:
-            for part in parts:
-                yield part, getattr(part, "nbytes", 0)
 
     def _annotate(self, file: int, parts: Iterator[Any]) -> Outcome:
         item, parts = self._item(file), _raising(parts)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .._base.errors import LoadError, Unreadable, blame
 from .._base.nested import Array
-from .._base.supervision import reserved, stop_if_cancelled
+from .._base.supervision import stop_if_cancelled
 from .._catalog.containers import Frame
 from .._catalog.fingerprint import own_stamp
 from .._catalog.origin import Item
@@ -93,7 +93,6 @@ class Pictures:
     def _video(self, item: Item) -> Iterator[Outline | Array]:
         with contextlib.ExitStack() as stack:
             footage = stack.enter_context(contextlib.closing(self._videos.footage_of(item)))
-            stack.enter_context(reserved(footage.open_bytes))
             count = footage.count()
             places = frames_to_search(count, self._every)
             own_places = self._selected_places(item, footage) if isinstance(footage, BobFootage) else []

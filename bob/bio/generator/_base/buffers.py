@@ -25,7 +25,7 @@ class Recycler:
 
     def take(self, size: int) -> Array:
         if size < _LEAST_RECYCLED_BYTES:
-            return _aligned(size)
+            return aligned(size)
         free = self._free
         if size != self._size:  # one size at a time, so it never holds more than was once in use
             self._size, free = size, collections.deque(maxlen=self._most_free_blocks)
@@ -35,7 +35,7 @@ class Recycler:
         except IndexError:
             block = None
         if block is None or len(block[0]) != size:
-            block = (memory := _aligned(size)), memory.ctypes.data
+            block = (memory := aligned(size)), memory.ctypes.data
         return np.asarray(_Lease(block, free))
 
 
@@ -52,7 +52,7 @@ class _Lease:
             free.append(self._block)
 
 
-def _aligned(size: int) -> Array:
+def aligned(size: int) -> Array:
     raw = np.empty(size + _ALIGNMENT, np.uint8)
     return raw[-raw.ctypes.data % _ALIGNMENT :][:size]
 
@@ -66,4 +66,4 @@ def empty(
     if dtype.hasobject:
         return np.empty(shape, dtype)
     size = math.prod(shape) * dtype.itemsize
-    return np.ndarray(shape, dtype, recycler.take(size) if recycler else _aligned(size))
+    return np.ndarray(shape, dtype, recycler.take(size) if recycler else aligned(size))

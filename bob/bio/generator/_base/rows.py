@@ -36,14 +36,3 @@ class ListedRows(Rows):
         return self._records[row]
 
 
-class StackedRows(Rows):
-    """Records that a reading thread has stacked into one array."""
-
-    def __init__(self, stack: Array) -> None:
-        self._stack = stack
-
-    def __getitem__(self, row: int) -> Any:
-        return self._stack[row, ...]
-
-    def as_batch(self) -> Array:
-        return self._stack

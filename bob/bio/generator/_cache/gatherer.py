@@ -50,26 +50,35 @@ class StoredFrames(Sequence[Any]):
     """The frame numbers of gathered records. They are looked up when asked for, which most passes never do."""
 
     def __init__(self, entries: Array, numbers: Ints) -> None:
-        self.entries, self._numbers = entries, numbers
+        self.entries, self.numbers = entries, numbers
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return len(self.numbers)
 
     def __getitem__(self, row: Any) -> Any:
-        return self.entries[row].description.frames[self._numbers[row]]
+        return self.entries[row].description.frames[self.numbers[row]]
 
     def __iter__(self) -> Iterator[Any]:
-        pairs = zip(self.entries.tolist(), self._numbers.tolist(), strict=True)
+        pairs = zip(self.entries.tolist(), self.numbers.tolist(), strict=True)
         return (entry.description.frames[number] for entry, number in pairs)
 
-    def place(self, row: int) -> RecordPlace:
-        """Only after `CacheGatherer.knows_places` has said yes."""
-        columns = self.entries[row].places
-        return place_in(columns, self._numbers[row]) if columns else RecordPlace(self[row])
+class StoredTimes(Sequence[RecordPlace]):
+    """The times of gathered records. Each is made when it is asked for, as a window may be large."""
+
+    def __init__(self, frames: StoredFrames) -> None:
+        self._frames = frames
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def __getitem__(self, row: Any) -> Any:
+        columns = self._frames.entries[row].places
+        return place_in(columns, self._frames.numbers[row]) if columns else RecordPlace(self._frames[row])
+
 
 
 class CacheGatherer:
-    """Serves a window without the pool's threads, if all its records are cached and alike."""
+    """Serves a window without any worker, if all its records are cached and alike."""
 
     def __init__(self, table: EntryTable, source: Files, places: PlaceStore) -> None:
         self._table, self._source, self._places = table, source, places
@@ -91,13 +100,12 @@ class CacheGatherer:
         starts = where["start"] + numbers * length(layout)
         return StoredFrames(entries, numbers), MappedRows(layout, memories, starts.tolist())
 
-    def knows_places(self, files: Ints, frames: StoredFrames) -> bool:
-        """Whether gathered records can tell their places without opening a source file."""
+    def times(self, files: Ints, frames: Any) -> StoredTimes | None:
         distinct, rows = np.unique(files, return_index=True)
         for file, entry in zip(distinct.tolist(), frames.entries[rows], strict=True):
             if entry.places is None and self._places.known(entry, self._source.item_of(file)) is None:
-                return False
-        return True
+                return None
+        return StoredTimes(frames)
 
     def _mapped(self, where: Array) -> list[memoryview] | None:
         """The memory map of each record's segment."""

@@ -1,5 +1,6 @@
 """Which files a stream has, with their keys, labels and record counts."""
 
+import collections
 import dataclasses
 import functools
 import hashlib
@@ -18,6 +19,8 @@ from .labels import By, class_of, classes_in_column, labels_in_column
 from .origin import Item, total_bytes_of
 from .stats import FileStats
 from .tables import LazyFiles
+
+_KEYS_AT_ONCE = 1 << 16
 
 
 class KeyClash(BioGeneratorError, LookupError):
@@ -60,7 +63,7 @@ class Catalog:
         return labels_in_column(self.biofiles, self.biofile_to_label) if self.labels is None else None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_label_column"}
+        return {name: value for name, value in vars(self).items() if name not in ("_label_column", "earlier_listings")}
 
     def key(self, file: int) -> bytes:
         return key_of(self.biofiles[file]) if self.keys is None else as_key(self.keys[file])
@@ -100,6 +103,22 @@ class Catalog:
         for piece in pieces:
             digest.update(piece)
         return digest.hexdigest()
+
+    @functools.cached_property
+    def earlier_listings(self) -> Ints | None:
+        """For each file, how many before it have its key. `None` if no key repeats."""
+        # Hashes find the suspects without holding millions of keys.
+        chunks = (range(len(self))[start : start + _KEYS_AT_ONCE] for start in range(0, len(self), _KEYS_AT_ONCE))
+        hashes = np.concatenate([np.fromiter(map(hash, self.keys_of(chunk)), np.int64) for chunk in chunks])
+        ordered = np.sort(hashes)
+        if not len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
+            return None
+        suspects = np.flatnonzero(np.isin(hashes, repeated)).tolist()
+        listings, seen = np.zeros(len(self), np.int64), collections.Counter[bytes]()
+        for file, key in zip(suspects, self.keys_of(suspects), strict=True):
+            listings[file] = seen[key]
+            seen[key] += 1
+        return listings
 
     @functools.cached_property
     def total_bytes(self) -> int:

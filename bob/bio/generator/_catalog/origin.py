@@ -55,7 +55,7 @@ class Origin(NamedTuple):
 class Item:
     """A file as the readers see it."""
 
-    __slots__ = ("_origin", "biofile", "blob", "database", "memo", "number", "stats")
+    __slots__ = ("_origin", "biofile", "blob", "database", "draw", "memo", "number", "stats")
 
     def __init__(self, database: Any, biofile: Any, number: int = 0, stats: FileStats | None = None) -> None:
         self.database, self.biofile = database_of(biofile, database), biofile
@@ -65,11 +65,18 @@ class Item:
         self.blob: Blob | None = None
         #: Set by a pass that will open the file again.
         self.memo: Memo | None = None
+        #: How often the file has come before in its epoch. Each time, it gets other random windows or clips.
+        self.draw = 0
         self._origin: Origin | None = None
 
     @property
     def key(self) -> bytes:
         return key_of(self.biofile)
+
+    @property
+    def draw_key(self) -> bytes:
+        """What the file's random choices depend on, beside the seed and the epoch."""
+        return b"%s\0%d" % (self.key, self.draw) if self.draw else self.key
 
     @property
     def origin(self) -> Origin:

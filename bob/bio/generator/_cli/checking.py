@@ -24,14 +24,13 @@ from .._readers.audio_files import OTHER_RATE
 from .._readers.choice import is_ours, reader_for, sound_files_of
 from .._readers.crop_annotations import annotations_for
 from .._readers.crops import AnnotationCrop
-from .._readers.protocol import Epoch
+from .._readers.protocol import ENDLESS, Epoch
 from .._readers.video import LoadVideo
 from .._stream.batches import as_arrays
-from .._stream.budget import MemoryBudget
 from .._stream.counting import RecordCounter
 from .._stream.finishing import KnownFiles, finish
 from .._stream.job import Job
-from .._stream.pool import run_all
+from .._stream.executors.threads import in_parallel
 from .._stream.probe import probed
 from .._stream.reading import FileReader
 from .._stream.records import NoRecords, Records
@@ -73,7 +72,7 @@ def run_check(arguments: dict[str, Any], other: dict[str, Any] | None) -> bool:
     with contextlib.suppress(LoadError):  # If no file loads, that is a list of findings and no error.
         job = probed(job)
     files = range(len(job.catalog))
-    with contextlib.closing(run_all(MemoryBudget.for_whole_files(job), _Examiner(job).examine, files)) as results:
+    with contextlib.closing(in_parallel(_Examiner(job).examine, files, job.threads_for_whole_files())) as results:
         verdicts = list(progress_bar("Checking", len(files), iterable=results))
     findings = _findings(job, verdicts) | (find_leaks(arguments, other) if other else {})
     for title, lines in findings.items():
@@ -132,7 +131,6 @@ class _Examiner:
     def __init__(self, job: Job) -> None:
         self._job, self._loader = job, job.load_data
         self._epoch = Epoch(job.options.seed)
-        self._reader = FileReader(job, self._epoch, RecordCounter(job, self._epoch, WorkerShard()))
         self._users_code = ProcessLock()
         # A user's own code may well read a file that we cannot.
         self._sound_files = sound_files_of(job.uncached_reader, job.catalog.item(0)) if is_ours(self._loader) else None
@@ -141,12 +139,12 @@ class _Examiner:
         verdict = _Verdict(self._job.catalog.item(file))
         frames = []
         known: KnownFiles = {}
-        with contextlib.closing(self._reader.read_file(file)) as outcomes:
-            for frame, data, error in outcomes:
+        with contextlib.closing(FileReader(self._job, self._epoch).read(verdict.item, range(ENDLESS))) as outcomes:
+            for frame, data, time, _, error, _ in outcomes:
                 if isinstance(error, LoadError):
                     verdict.error = verdict.error or error
                 elif error is None:
-                    records = Records([frame], ListedRows([data]), files=[file], draws=[0])
+                    records = Records([frame], ListedRows([data]), times=[time] if time else (), files=[file], draws=[0])
                     with self._users_code:
                         data = finish(records, self._job, self._epoch, known).data[0]
                     verdict.records += 1

@@ -8,10 +8,9 @@ from typing import Any
 
 from .._base.progress import progress_bar
 from .._cache.options import Cache
-from .._stream.budget import MemoryBudget
 from .._stream.filling import Filled, fill_files, groups_of, missing_files, verify_files
 from .._stream.job import Job
-from .._stream.pool import run_all
+from .._stream.executors.threads import in_parallel
 from .._stream.probe import probed
 from .jobs import whole_data
 from .plumbing import counted, say
@@ -64,4 +63,4 @@ def _damaged_files(job: Job, missing: list[int]) -> list[int]:
 
 def _run_here(job: Job, work: Callable[[Job, list[int]], Filled], files: list[int]) -> Generator[Filled, None, None]:
     with job.reader.in_use():
-        yield from run_all(MemoryBudget.for_whole_files(job), functools.partial(work, job), groups_of(job, files))
+        yield from in_parallel(functools.partial(work, job), groups_of(job, files), job.threads_for_whole_files())

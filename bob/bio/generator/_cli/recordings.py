@@ -9,9 +9,8 @@ import numpy as np
 from .._base.errors import LoadError, Unreadable, blame
 from .._catalog.origin import Item
 from .._readers.audio_files import AudioFiles
-from .._stream.budget import MemoryBudget
 from .._stream.job import Job
-from .._stream.pool import run_all
+from .._stream.executors.threads import in_parallel
 from .plumbing import counted
 
 _MOST_SURVEYED = 2000
@@ -40,7 +39,7 @@ def survey(job: Job, files: AudioFiles) -> dict[str, Any] | None:
             return None  # Other lines of the report count the files that fail.
 
     chosen = range(0, len(job.catalog), -(-len(job.catalog) // _MOST_SURVEYED))
-    recordings = [one for one in run_all(MemoryBudget.for_whole_files(job), describe, chosen) if one is not None]
+    recordings = [one for one in in_parallel(describe, chosen, job.threads_for_whole_files()) if one is not None]
     if not recordings:
         return None
     rates, channels, seconds = zip(*recordings, strict=True)

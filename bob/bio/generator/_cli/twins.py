@@ -21,9 +21,8 @@ from .._readers.crops import AnnotationCrop
 from .._readers.loader import BaseLoader
 from .._storage.blob import Blob
 from .._storage.sources import as_blob
-from .._stream.budget import MemoryBudget
 from .._stream.job import Job
-from .._stream.pool import run_all
+from .._stream.executors.threads import in_parallel
 
 
 def under_several_identities(job: Job, files: Iterable[int]) -> list[str]:
@@ -61,7 +60,7 @@ def _grouped(job: Job, files: list[int], feature: Callable[[Item], Hashable]) ->
         return None, file
 
     groups = collections.defaultdict(list)
-    for value, file in run_all(MemoryBudget.for_whole_files(job), of_file, files):
+    for value, file in in_parallel(of_file, files, job.threads_for_whole_files()):
         if value is not None:
             groups[value].append(file)
     return groups.values()

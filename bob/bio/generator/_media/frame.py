@@ -10,7 +10,7 @@ from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 from .._base.buffers import Recycler, empty
 from .._base.errors import Unreadable
 from .._base.nested import Array
-from .._base.supervision import recycler
+from .._base.supervision import frame_recycler
 from .deep import deep_pixels, in_16_bits, is_deep, is_gray
 from .geometry import Orientation, Rect, Shape
 from .picture import ArrayPicture
@@ -111,7 +111,7 @@ def _joined(frame: av.VideoFrame) -> Array:
     if red.size < _SMALL_PIXELS:
         joined = np.empty(shape, np.uint8)
     else:
-        joined = empty(shape, red.dtype, recycler=recycler("frames") or _frames_outside_pools)
+        joined = empty(shape, red.dtype, recycler=frame_recycler() or _frames_outside_pools)
     joined[0], joined[1], joined[2] = red, green, blue
     return joined.transpose(1, 2, 0)
 

@@ -10,6 +10,7 @@ from .pixels import Pixels
 from .stills import heif, jpeg, jpeg2000, netpbm, pillow, png, tiff, wsq
 from .stills.common import Decoded, Request
 from .stills.pillow import strict_pillow
+from .._base.nested import Array
 
 __all__ = ["check_is_image", "check_jpeg_file", "decode_image", "strict_pillow"]
 
@@ -37,11 +38,19 @@ _MOTION_JPEG_EXTENSIONS = (".mjpeg", ".mjpg")
 _SHORTEST_HEADER = 32
 
 
-def decode_image(blob: Blob, wanted: Pixels, upright: bool, strict: bool = True) -> ArrayPicture:
-    """Alpha is dropped. Without `strict`, a file of several pictures gives its first."""
+def decode_image(
+    blob: Blob, wanted: Pixels, upright: bool, strict: bool = True, out: Array | None = None
+) -> ArrayPicture:
+    """Alpha is dropped. Without `strict`, a file of several pictures gives its first.
+
+    The pixels may be written to `out`, of ``(H, W, 3)`` bytes, if the file has just that shape.
+    """
     encoded = blob.read(check_start=_decoder_for)  # A large archive or video must not fill the memory first.
+    is_motion_jpeg = blob.path is not None and blob.path.endswith(_MOTION_JPEG_EXTENSIONS)
+    if out is not None and not is_motion_jpeg and encoded.startswith(jpeg.SIGNATURE) and jpeg.decode_into(encoded, out):
+        return ArrayPicture(out)
     pixels, white, has_more = _decoder_for(encoded)(encoded, Request(upright, keep_depth=wanted.bits != 8))
-    if strict and (has_more or (blob.path and blob.path.endswith(_MOTION_JPEG_EXTENSIONS))):
+    if strict and (has_more or is_motion_jpeg):
         raise Unreadable(
             "it holds several pages or frames, and is read as one image",
             "Pass strict=False to take only the first, or split the file. "

@@ -61,8 +61,6 @@ class Order(abc.ABC):
     sequential = False
     #: Whether a file is opened anew for each window that has records of it.
     reopens_files = True
-    #: The part of `memory` for reading ahead. The rest is for the window that is being shuffled, and for open files.
-    read_ahead_fraction = 3 / 4
     #: Whether another `memory` gives another order.
     depends_on_memory = False
     #: Whether the record at a place is the same however the epoch is cut into spans.

@@ -27,7 +27,6 @@ class MixedOrder(FileOrder):
     name = "mixed"
     shuffles_files = True
     reopens_files = False
-    read_ahead_fraction = 3 / 8
     depends_on_memory = True
     has_fixed_places = False
     section_files = 512

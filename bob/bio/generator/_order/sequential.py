@@ -17,7 +17,6 @@ class ListedOrder(FileOrder):
     name: str | bool = False
     sequential = True
     reopens_files = False
-    read_ahead_fraction = 1.0
     section_files = 64
 
     def arrange(self, inputs: EpochInputs, stretches: Stretches, random: np.random.RandomState) -> Iterator[Window]:

@@ -136,7 +136,7 @@ class AudioReader(AudioFiles):
         if last_start < 0 and loader.short == "skip":
             starts = []
         elif loader.random_windows is not None:
-            starts = random_starts(loader.random_windows, max(0, last_start), epoch, item.key)
+            starts = random_starts(loader.random_windows, max(0, last_start), epoch, item.draw_key)
         else:
             starts = range(0, max(0, last_start) + 1, samples_in("hop", loader.hop or loader.seconds, signal.rate))
         return Windows(signal, starts, width, repeats=loader.short == "repeat")

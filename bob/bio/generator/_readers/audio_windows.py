@@ -10,7 +10,6 @@ import numpy as np
 from .._base.errors import Unreadable
 from .._base.nested import Array
 from .._base.spec import Size
-from .._base.supervision import reserved
 from .audio_files import SAMPLE_BYTES, check_fits_in_memory
 from .cursors import stack
 from .protocol import Cursor, Epoch, Record, RecordPlace
@@ -104,12 +103,10 @@ class AllWindows(Cursor):
         if not count:
             raise self._windows.too_short()
         check_fits_in_memory(count * record_bytes // SAMPLE_BYTES)
-        with reserved(count * record_bytes):
-            if count > 1:
-                data = stack(map(self._windows.window, range(count)), count)
-            else:
-                data = self._windows.window(0)[np.newaxis] if self._stacks else self._windows.window(0)
-        yield None, data
+        if count > 1:
+            yield None, stack(map(self._windows.window, range(count)), count)
+        else:
+            yield None, self._windows.window(0)[np.newaxis] if self._stacks else self._windows.window(0)
 
     def size(self) -> Size:
         count, record_bytes, open_bytes = self._windows.size()

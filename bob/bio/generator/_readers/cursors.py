@@ -10,7 +10,6 @@ from .._base.buffers import empty
 from .._base.errors import Unreadable
 from .._base.nested import Array, Ints, is_interleaved
 from .._base.spec import Size
-from .._base.supervision import reserved
 from .._media.limits import MOST_ARRAY_BYTES
 from .._order.selection import ClipTable
 from .protocol import Cursor, Record, RecordPlace
@@ -147,9 +146,7 @@ class Whole(_Around):
         if not records:
             return
         count = self._inner_count()
-        with reserved(self.size().record_bytes):
-            whole = stack((data for _, data in self._inner.read(range(count))), count)
-        yield None, whole
+        yield None, stack((data for _, data in self._inner.read(range(count))), count)
 
     def places(self, records: Sequence[int]) -> list[RecordPlace] | None:
         if not records:

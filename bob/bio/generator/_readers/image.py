@@ -2,6 +2,9 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from .._catalog.origin import Item
 from .._media.arrays import Stored
@@ -12,7 +15,9 @@ from .._media.render import render
 from .crop_annotations import annotations_for
 from .crops import AnnotationCrop, image_region
 from .loader import Loader, LoaderReader, fixed_region, own_pixels, still_image
-from .protocol import Cursor, Epoch, OneRecord, Reader
+from .protocol import Cursor, Epoch, Reader, Record
+from .._base.nested import Array
+from .._base.spec import Size
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,14 +54,31 @@ class ImageReader(LoaderReader):
             if blob is not None and item.origin.kind != "array":
                 check_is_image(blob)  # A sound file or an archive must not be called a still image.
             raise still_image()
+        return _ImageCursor(self, item)
+
+    def load(self, item: Item, row: Array | None = None) -> Array:
+        """The record. It is `row` itself where the decoder could write straight into that."""
         loader = self._loader
         if isinstance(loader.crop, AnnotationCrop):
             region = image_region(loader.crop, annotations_for(loader.crop, item), loader.size)
         else:
             region = fixed_region(loader)
-        return OneRecord(render(self._picture(item), region, loader.size, loader.layout))
+        out = None if row is None or region is not None else self._as_decoded(row)
+        picture = self._picture(item, out)
+        if row is not None and picture.pixels() is out:
+            return row
+        return render(picture, region, loader.size, loader.layout)
 
-    def _picture(self, item: Item) -> ArrayPicture:
+    def _as_decoded(self, row: Array) -> Array | None:
+        """`row` as ``(H, W, 3)``, if a colour picture of that shape would be the record without any change."""
+        loader = self._loader
+        if row.ndim != 3 or row.dtype != np.uint8 or loader.color == "gray" or loader.bits == 16:
+            return None
+        pixels = row.transpose(1, 2, 0) if loader.layout == "CHW" else row
+        fits = pixels.flags.c_contiguous and pixels.shape[2] == 3 and loader.size in (None, pixels.shape[:2])
+        return pixels if fits else None
+
+    def _picture(self, item: Item, out: Array | None) -> ArrayPicture:
         pixels = Pixels(self._loader.color, self._loader.bits)
         blob = self.blob_of(item)
         if blob is None:
@@ -64,4 +86,28 @@ class ImageReader(LoaderReader):
         if blob.kind() == "array":
             with contextlib.closing(Stored(blob)) as stored:
                 return pixels.of_array(stored.picture())
-        return decode_image(blob, pixels, self._is_upright(item), self._loader.strict)
+        return decode_image(blob, pixels, self._is_upright(item), self._loader.strict, out)
+
+
+class _ImageCursor(Cursor):
+    """It decodes when it is read, because only then is its row known."""
+
+    count = 1
+
+    def __init__(self, reader: ImageReader, item: Item) -> None:
+        self._reader, self._item = reader, item
+        self._pixels: Array | None = None
+
+    def read(self, records: Sequence[int]) -> Iterator[Record]:
+        return iter([(None, self._loaded())] if records else ())
+
+    def read_into(self, records: Sequence[int], rows: Sequence[Array]) -> Iterator[Record]:
+        return iter([(None, self._reader.load(self._item, rows[0]))])
+
+    def size(self) -> Size:
+        return Size(1, self._loaded().nbytes, 0)
+
+    def _loaded(self) -> Array:
+        if self._pixels is None:
+            self._pixels = self._reader.load(self._item)
+        return self._pixels

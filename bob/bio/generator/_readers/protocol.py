@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .._base.nested import Ints, num_bytes
+from .._base.nested import Array, Ints, num_bytes
 from .._base.rows import Rows
 from .._base.spec import Size
 from .._catalog.containers import Frame
@@ -67,6 +67,10 @@ class Cursor(abc.ABC):
     def read(self, records: Sequence[int]) -> Iterator[Record]:
         """These records, whose numbers ascend. Where `count` is unknown, it stops at the file's end."""
 
+    def read_into(self, records: Sequence[int], rows: Sequence[Array]) -> Iterator[Record]:
+        """As `read`, but a record that fits its one of `rows` may be written there. Its data is then that row."""
+        return self.read(records)
+
     @abc.abstractmethod
     def size(self) -> Size:
         """Counts the records, by reading them if it must."""
@@ -117,6 +121,9 @@ class Gatherer(Protocol):
 
     def gather(self, files: Ints, numbers: Ints) -> tuple[list[Any], Rows] | None:
         """The frame numbers and the data of record `numbers[i]` of `files[i]`, for each i."""
+
+    def times(self, files: Ints, frames: Any) -> Sequence[RecordPlace] | None:
+        """Of the records whose `frames` came from `gather`."""
 
 
 class Reader(abc.ABC):

@@ -50,7 +50,7 @@ class RandomReader(Reader):
                 cursor = self._chosen(cursor, self.sampling_of(item), item, epoch)
         with closed_on_failure(cursor):
             if self.num_clips is not None:
-                random = stable_random(*epoch, "clips", item.key)
+                random = stable_random(*epoch, "clips", item.draw_key)
                 cursor = Picked(cursor, draw_clips(cursor.size().records, self.num_clips, random))
         return Whole(cursor) if self.one_record_per_file else cursor
 
@@ -65,7 +65,7 @@ class RandomReader(Reader):
             if not is_usable.any():
                 frames.close()
                 return self.gaps.every_clip.open(item, epoch)
-        random = stable_random(*epoch, "frames", item.key) if sampling.selection.style == "random" else None
+        random = stable_random(*epoch, "frames", item.draw_key) if sampling.selection.style == "random" else None
         picks, clips = sampling.choose(is_usable, random)
         return Picked(frames, picks) if clips is None else Clips(Picked(frames, picks), clips)
 

@@ -13,16 +13,14 @@ import numpy as np
 from .._base.nested import Ints
 from .._base.progress import progress_bar
 from .._base.spec import Size, Sizes
-from .._base.supervision import reserved
 from .._catalog.origin import Item
 from .._media.versions import DECODER_VERSIONS
 from .._order.shard import WorkerShard
 from .._readers.protocol import Epoch, digest
 from .._storage.index_folder import IndexTable
 from .._storage.parts import Part
-from .budget import MemoryBudget
 from .job import Job
-from .pool import run_all
+from .executors.threads import in_parallel
 
 logger = logging.getLogger(__name__)
 
@@ -51,12 +49,12 @@ class RecordCounter:
     A size comes from the catalog's stats, else from the index folder, and only else from the file.
     """
 
-    def __init__(self, job: Job, epoch: Epoch, shard: WorkerShard) -> None:
-        self._job, self._epoch, self._shard = job, epoch, shard
+    def __init__(self, job: Job, epoch: Epoch, shard: WorkerShard | None = None) -> None:
+        self._job, self._epoch, self._shard = job, epoch, shard or WorkerShard()
         num_files = 0 if job.one_record_per_file else len(job.catalog)
         self._sizes = np.zeros((num_files, len(Size._fields)), np.int64)
         self._is_settled = np.zeros(num_files, bool)
-        #: Set while worker processes do the counting.
+        #: Set while a pass's workers do the counting.
         self.count_elsewhere: Callable[[list[int]], Generator[Counted, None, None]] | None = None
 
     def sizes(self, files: Ints) -> Sizes:
@@ -80,6 +78,10 @@ class RecordCounter:
     def count_of(self, file: int) -> int:
         """Of a file that `sizes` was asked about."""
         return 1 if self._job.one_record_per_file else int(self._sizes[file, 0])
+
+    def record_bytes_of(self, file: int) -> int:
+        """0 for a file that was not counted."""
+        return int(self._sizes[file, 1])
 
     def distrust(self, file: int) -> None:
         """Make the next pass count a file again, because it turned out to have another number of records."""
@@ -108,7 +110,7 @@ class RecordCounter:
     def _counted(self, files: list[int]) -> Generator[Counted, None, None]:
         if self.count_elsewhere is not None:
             return self.count_elsewhere(files)
-        return run_all(MemoryBudget.for_whole_files(self._job, self._shard.layout.workers), self.count_file, files)
+        return in_parallel(self.count_file, files, self._job.threads_for_whole_files())
 
     def _note(self, counted: Counted) -> None:
         job, (file, fingerprint, size, error, is_known) = self._job, counted
@@ -122,7 +124,7 @@ class RecordCounter:
         job.catalog.stats.note_size(file, fingerprint, size, None if error is None else self._epoch.number)
 
     def count_file(self, file: int) -> Counted:
-        """This runs on a thread of the pool, or in a worker process. It reports nothing."""
+        """This runs in a worker, and reports nothing."""
         job = self._job
         item = job.catalog.item(file)
         fingerprint = self._fingerprint(item)
@@ -142,7 +144,7 @@ class RecordCounter:
         key = self._index_key(item, fingerprint)
         if key is not None and (indexed := self._index.find(key)) is not None:
             return Size(*indexed)
-        with self._job.reader.open(item, self._epoch) as cursor, reserved(cursor.open_bytes):
+        with self._job.reader.open(item, self._epoch) as cursor:
             size = cursor.size()
         if key is not None:
             self._index.add(key, size)

@@ -11,7 +11,7 @@ from .._base.rows import ListedRows
 from .._order.plan import Plan
 from .counting import RecordCounter
 from .job import Job
-from .reading import FileReader, Outcome
+from .schedule import Schedule
 from .records import NoRecords, Records
 
 
@@ -21,8 +21,8 @@ class FailurePolicy:
     Where ranks must stay equally long, another record stands in for it.
     """
 
-    def __init__(self, job: Job, plan: Plan, counter: RecordCounter, reader: FileReader) -> None:
-        self._job, self._plan, self._counter, self._reader = job, plan, counter, reader
+    def __init__(self, job: Job, plan: Plan, counter: RecordCounter, schedule: Schedule) -> None:
+        self._job, self._plan, self._counter, self._schedule = job, plan, counter, schedule
         self._reported: set[int] = set()
 
     def without_failures(self, arriving: Iterable[Records]) -> Iterator[Records]:
@@ -54,21 +54,15 @@ class FailurePolicy:
             for file in map(int, np.roll(candidates, random.randint(len(candidates) + 1))):
                 if not (count := self._counter.count_of(file)):
                     continue
-                number = int(random.randint(count))
-                frame, data, error = self._read(file, number)
-                if error is None:
+                stand_in = self._schedule.read_now(file, int(random.randint(count)))
+                if not stand_in.errors:
                     # Planned records have no negative draw, so a stand-in gets random numbers of its own.
-                    return Records([frame], ListedRows([data]), {}, [file], [number], [-1 - offset], failed.start)
-                self._report(file, error)
+                    stand_in.draws, stand_in.start = [-1 - offset], failed.start
+                    return stand_in
+                self._report(file, stand_in.errors[0])
         item = self._job.catalog.item(failed.files[0])
         raise LoadError(f"No record loads that could stand in for {item}. Check the files.")
 
-    def _read(self, file: int, number: int) -> Outcome:
-        if self._job.one_record_per_file:
-            (outcome,) = self._reader.read_one_record_files([file])
-        else:
-            (outcome,) = self._reader.read_records(file, [number])
-        return outcome
 
     @functools.cached_property
     def _groups(self) -> Ints:

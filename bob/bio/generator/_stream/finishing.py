@@ -12,7 +12,6 @@ from .._catalog.biofiles import as_key
 from .._order.seeds import record_random
 from .._readers.protocol import Epoch
 from .job import Job
-from .places import frame_of
 from .records import Records
 from .targets import Targets
 
@@ -28,12 +27,11 @@ def finish(
 ) -> Records:
     attach_labels(records, job, known)
     if job.options.record_to_target is not None:
-        records.labels = Targets(job, records.files, records.labels, records.frames)
+        records.labels = Targets(job, records.files, records.labels, records.times)
     apply_transform(records, job, epoch, clock)
     # This comes last, because a transform's random numbers depend on the file's own key.
     if job.options.frame_keys and not job.one_record_per_file:
-        frames = records.frames if job.options.record_to_target is None else map(frame_of, records.frames)
-        records.keys = [b"%s_%s" % (key, as_key(frame)) for key, frame in zip(records.keys, frames, strict=True)]
+        records.keys = [b"%s_%s" % (key, as_key(frame)) for key, frame in zip(records.keys, records.frames, strict=True)]
     return records
 
 
@@ -57,7 +55,7 @@ def apply_transform(records: Records, job: Job, epoch: Epoch, clock: "TransformC
 
 
 def transformed(job: Job, epoch: Epoch, data: Any, file: int, key: bytes, frame: Any, draw: int) -> Any:
-    return run_transform(job, data, record_random(epoch.seed, epoch.number, key, frame_of(frame), draw), file)
+    return run_transform(job, data, record_random(epoch.seed, epoch.number, key, frame, draw), file)
 
 
 def run_transform(job: Job, data: Any, rng: np.random.Generator, file: int) -> Any:

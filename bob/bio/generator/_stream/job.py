@@ -23,11 +23,10 @@ from .._order.base import Order
 from .._order.choice import order_for
 from .._order.shard import Layout
 from .._readers.choice import is_ours, load_default, reader_for
-from .._readers.protocol import Reader
+from .._readers.protocol import Reader, RecordPlace
 from .._storage.inherited import reopen_archives
 from .machine import auto_threads
 from .options import Options
-from .places import PlacingReader
 
 logger = logging.getLogger(__name__)
 
@@ -72,8 +71,7 @@ class FirstTarget:
     """The record whose target tells the types and shapes of all."""
 
     file: int
-    #: Its entry of the `frames` column.
-    frame: Any
+    time: RecordPlace
     #: Filled in when first needed, because a subclass of `BioGenerator` may not have its labels before.
     specs: Any = None
 
@@ -105,7 +103,7 @@ class Job:
     load_data: Callable[[Any, Any], Any]
     #: Reads the files themselves.
     uncached_reader: Reader
-    #: Reads through `cache`, if there is one, and tells the records' places if a target needs them.
+    #: Reads through `cache`, if there is one.
     reader: Reader
     cache: CachedReader | None
     #: The process that made the job.
@@ -131,8 +129,6 @@ class Job:
             return caches[0]
 
         cached = uncached if options.cache is None else uncached.through(add_cache)
-        if needs_places:
-            cached = PlacingReader(cached)
         stats = FileStats(
             len(biofiles),
             has_counts=multiple_samples,
@@ -155,6 +151,11 @@ class Job:
     def one_record_per_file(self) -> bool:
         return self.reader.one_record_per_file
 
+    @property
+    def reads_in_order(self) -> bool:
+        """Whether records are read in the order in which they leave, so that none is held to be shuffled."""
+        return self.one_record_per_file or self.order.sequential
+
     def with_catalog(self, **changes: Any) -> "Job":
         return dataclasses.replace(self, catalog=dataclasses.replace(self.catalog, **changes))
 
@@ -167,9 +168,13 @@ class Job:
         """Raise now what the order would raise in the first pass, such as for labels that it needs."""
         self.order.description(dataclasses.replace(self.catalog, biofiles=self.catalog.biofiles[:1]).classes)
 
-    def threads(self, workers: int = 1) -> int:
-        """How many threads each of a rank's `workers` may use."""
-        return self.options.threads or (auto_threads(workers) if self.reader.thread_safe else 1)
+    def threads(self) -> int:
+        return self.options.threads or (auto_threads() if self.reader.thread_safe else 1)
+
+    def threads_for_whole_files(self) -> int:
+        """For counting, checking and caching. Fewer run where each could not have a file open and records in hand."""
+        one_thread = self.probe.open_bytes + (1 if self.one_record_per_file else 6) * self.probe.record_bytes
+        return max(1, min(self.threads(), self.options.memory // max(1, one_thread)))
 
     def has_certain_length(self, layout: Layout) -> bool:
         """Skipped records shorten a pass, unless other records stand in for them."""

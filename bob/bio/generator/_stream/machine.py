@@ -35,8 +35,8 @@ def has_several_tensorflow_devices() -> bool:
     return any(len(config.list_logical_devices(kind)) > 1 for kind in ("CPU", "GPU", "TPU"))
 
 
-def auto_threads(workers: int) -> int:
-    return max(1, min(cores_of_rank() // workers, _MOST_AUTO_THREADS))
+def auto_threads() -> int:
+    return max(1, min(cores_of_rank(), _MOST_AUTO_THREADS))
 
 
 def cores_of_rank() -> int:

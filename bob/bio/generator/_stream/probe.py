@@ -13,7 +13,7 @@ from .._readers.protocol import Epoch, Record
 from .batches import as_arrays
 from .finishing import apply_transform
 from .job import FirstTarget, Job, Probe
-from .places import PlacingReader
+from .reading import time_of
 from .records import Records
 
 
@@ -40,10 +40,10 @@ def _probe(job: Job, file: int) -> Probe | None:
     # A cache stores a whole file when it is first read, which is too much work for one record.
     is_cached = job.cache is not None and job.cache.entry(item) is not None
     has_targets = job.options.record_to_target is not None
-    uncached = PlacingReader(job.uncached_reader) if has_targets else job.uncached_reader
     try:
-        with (job.reader if is_cached else uncached).open(item, Epoch(job.options.seed)) as cursor:
+        with (job.reader if is_cached else job.uncached_reader).open(item, Epoch(job.options.seed)) as cursor:
             record = next(cursor.read(cursor.all_records()[:1]), None)
+            first_target = FirstTarget(file, time_of(cursor, 0, record[0])) if has_targets and record else None
             open_bytes, count = cursor.open_bytes, cursor.count or 1
     except Exception as error:
         raise blame(error, str(item))  # noqa: B904 (`blame` sets the cause)
@@ -52,7 +52,6 @@ def _probe(job: Job, file: int) -> Probe | None:
     loaded = record[1]
     is_arrays = all(type(part) is np.ndarray for part in leaves(loaded))
     loaded_specs = map_leaves(Spec.of, loaded) if is_arrays else None
-    first_target = FirstTarget(file, record[0]) if has_targets else None
     return Probe(_specs(job, file, record), num_bytes(loaded), open_bytes, count, loaded_specs, first_target)
 
 

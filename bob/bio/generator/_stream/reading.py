@@ -1,36 +1,34 @@
-"""What the pool's threads do: read files, and put an error in the place of each record that cannot be had."""
+"""One worker's open files. It reads records from them, and gives an error for each record that cannot be had."""
 
 import concurrent.futures
-from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import Any, Protocol
+import contextlib
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from .._base.descriptors import OPEN_FILES
 from .._base.errors import StateError, Unreadable
 from .._base.memo import Memo
-from .._base.nested import copy_arrays
-from .._base.supervision import Promise, reserved, stop_if_cancelled
+from .._base.nested import Array, copy_arrays
 from .._catalog.origin import Item, stored_blob_of
 from .._readers.choice import is_ours
-from .._readers.protocol import Cursor, Epoch, Record
-from .._storage.blob import Blob
+from .._readers.protocol import Cursor, Epoch, Record, RecordPlace
 from .._storage.fetching import fetching, is_remote
 from .._storage.server import in_background
 from .job import Job
 from .records import NoRecords
 
-#: A record's frame number and data, or else the error that took its place.
-Outcome = tuple[Any, Any, Exception | None]
-Outcomes = Generator[Outcome, None, None]
-#: Carries an open file from one window's task to the next window's.
-Handover = Promise[Cursor]
 
+class Outcome(NamedTuple):
+    """A record, or the error that stands for it."""
 
-class Counts(Protocol):
-    """What reading needs of a `RecordCounter`."""
-
-    def count_of(self, file: int) -> int: ...
-
-    def distrust(self, file: int) -> None: ...
+    frame: Any = None
+    data: Any = None
+    time: RecordPlace | None = None
+    #: Whether `data` may be overwritten when the next record is read.
+    is_borrowed: bool = False
+    error: Exception | None = None
+    #: Set where nothing can be read after this error.
+    is_last: bool = False
 
 
 class _Miscounted(Unreadable):
@@ -44,154 +42,131 @@ class _Miscounted(Unreadable):
 
 
 class FileReader:
-    """Reads the files of one pass, and closes those that are still open at its end.
+    """Reads for one worker in one pass. A file that later tasks go on with stays open between them."""
 
-    With `may_borrow`, a user's data is passed on without a copy. That is safe only where each record is used up before
-    the next is read.
-    """
+    def __init__(self, job: Job, epoch: Epoch, memo_bytes: int = 0) -> None:
+        self._job, self._epoch, self._memo = job, epoch, Memo(memo_bytes)
+        self._needs_times = job.options.record_to_target is not None
+        self._kept: dict[int, tuple[Cursor, int]] = {}
+        #: The files that turned out to have another number of records than was counted.
+        self.miscounted: set[int] = set()
 
-    def __init__(self, job: Job, epoch: Epoch, counter: Counts, may_borrow: bool = False, memo_bytes: int = 0) -> None:
-        self._job, self._epoch, self._counter, self._may_borrow = job, epoch, counter, may_borrow
-        self._open_cursors: set[Cursor] = set()
-        self._memo = Memo(memo_bytes)
+    def read(
+        self,
+        item: Item,
+        numbers: Sequence[int],
+        counted: int | None = None,
+        keep_open: bool = False,
+        rows: Sequence[Array] | None = None,
+    ) -> Generator[Outcome, None, None]:
+        """An outcome for each of `numbers`, which ascend. Without `counted`, they stop at the file's end.
 
-    def read_one_record_files(self, files: Iterable[int]) -> Outcomes:
-        items = list(map(self._job.catalog.item, files))
-        with fetching(self._remote_blobs(items)):
-            for item in items:
-                stop_if_cancelled()
-                try:
-                    with self._job.reader.open(item, self._epoch) as cursor:
-                        outcome = self._only_record(cursor)
-                except Exception as error:
-                    outcome = self._failed(error, item)
+        The cursor may write a record straight into its one of `rows`. The outcome's data is then that very array.
+        """
+        try:
+            cursor = self._take(item, counted)
+        except Exception as error:
+            yield from _ending(self._failed(error, item), len(numbers), counted)
+            return
+        try:
+            done = 0
+            for outcome in self._read_past_damage(item, cursor, numbers, counted, rows):
+                done, keep_open = done + 1, keep_open and not outcome.is_last
                 yield outcome
+            if counted is None and done < len(numbers):
+                keep_open = False
+                if not done and not numbers[0]:
+                    yield Outcome(error=NoRecords(), is_last=True)
+                elif cursor.count is not None and numbers[0] > cursor.count:
+                    raise StateError(f"The state stands at record {numbers[0]} of {item}, which has {cursor.count}.")
+        finally:
+            # Where descriptors are scarce a counted file is closed after all, and the next task seeks to its record.
+            if keep_open and (counted is None or OPEN_FILES.grant(cursor)):
+                self._kept[item.number] = cursor, item.draw
+            else:
+                cursor.close()
 
-    def _remote_blobs(self, items: list[Item]) -> list[Blob]:
-        """Those that our own loader is going to read from a server."""
+    def close(self, files: Sequence[int] | None = None) -> None:
+        for file in list(self._kept) if files is None else files:
+            if kept := self._kept.pop(file, None):
+                OPEN_FILES.give_back(kept[0])
+                kept[0].close()
+
+    def fetching_ahead(self, items: list[Item]) -> contextlib.AbstractContextManager[None]:
+        """Requests all those of `items` at once that our own loader is going to read from a server."""
         job = self._job
         remote = [(item, blob) for item in items if (blob := stored_blob_of(item)) and is_remote(blob)]
         if not remote or not is_ours(job.load_data) or getattr(job.load_data, "source", None) is not None:
-            return []
+            return contextlib.nullcontext()
         if job.cache is None:
-            return [blob for _, blob in remote]
+            return fetching([blob for _, blob in remote])
         # To look into the cache, a file's version may have to be asked for.
         concurrent.futures.wait([in_background(blob.stamp) for _, blob in remote])
-        return [blob for item, blob in remote if job.cache.entry(item) is None]
+        return fetching([blob for item, blob in remote if job.cache.entry(item) is None])
 
-    def read_file(self, file: int, start: int = 0, announce: Callable[[int], None] = lambda count: None) -> Outcomes:
-        """From record `start` to the end of a file that was not counted.
-
-        Before the first record, `announce` is told how many will come, or 0 if that is unknown.
-        """
-        item = self._job.catalog.item(file)
-        try:
-            cursor = self._open(item)
-        except Exception as error:
-            announce(0)
-            yield self._failed(error, item)
-            return
-        try:
-            announce(max(0, (cursor.count or 0) - start))
-            is_empty = not start
-            with reserved(cursor.open_bytes):
-                for outcome in self._read_past_damage(item, cursor, cursor.all_records(start), None):
-                    is_empty = False
-                    yield outcome
-            if is_empty:
-                yield None, None, NoRecords()
-            elif cursor.count is not None and start > cursor.count:
-                raise StateError(f"The state stands at record {start} of {item}, which has only {cursor.count}.")
-        finally:
-            self._close(cursor)
-
-    def read_records(
-        self, file: int, numbers: Sequence[int], before: Handover | None = None, after: Handover | None = None
-    ) -> Outcomes:
-        """One outcome for each of `numbers`, of a file that was counted.
-
-        The open file comes from the task `before`, if there is one, and goes on to the task `after`.
-        """
-        item, counted = self._job.catalog.item(file), self._counter.count_of(file)
-        cursor = None
-        try:
-            try:
-                cursor = before.take() if before else None
-                if not numbers:
-                    return
-                cursor = cursor or self._open(item)
-                if cursor.count not in (None, counted):
-                    raise _Miscounted(counted)
-            except Exception as error:
-                yield from [self._failed(error, item)] * len(numbers)
-                return
-            # The order has set memory aside for the files that stay open.
-            with reserved(0 if before or after else cursor.open_bytes):
-                yield from self._read_past_damage(item, cursor, numbers, counted)
-        finally:
-            # Where descriptors are scarce the file is closed after all, and the next task seeks to its place.
-            if cursor is not None and not (after and OPEN_FILES.grant(cursor)):
-                self._close(cursor)
-                cursor = None
-            if after:
-                after.put(cursor)
-
-    def close(self) -> None:
-        for cursor in list(self._open_cursors):
-            self._close(cursor)
-
-    def _open(self, item: Item) -> Cursor:
-        item.memo = self._memo
+    def _take(self, item: Item, counted: int | None) -> Cursor:
+        if (kept := self._kept.get(item.number)) and kept[1] == item.draw:
+            del self._kept[item.number]
+            OPEN_FILES.give_back(kept[0])
+            return kept[0]
+        if kept:
+            self.close([item.number])
+        if not self._job.one_record_per_file:
+            item.memo = self._memo
         cursor = self._job.reader.open(item, self._epoch)
-        self._open_cursors.add(cursor)
+        if counted is not None and cursor.count not in (None, counted):
+            cursor.close()
+            raise _Miscounted(counted)
         return cursor
 
-    def _close(self, cursor: Cursor) -> None:
-        self._open_cursors.discard(cursor)
-        OPEN_FILES.give_back(cursor)
-        cursor.close()
-
-    def _only_record(self, cursor: Cursor) -> Outcome:
-        if cursor.open_bytes:
-            with reserved(cursor.open_bytes):
-                ((frame, data),) = cursor.read((0,))
-        else:  # This is the path of every still image, so it is spared the bookkeeping.
-            ((frame, data),) = cursor.read((0,))
-        return frame, self._owned(data, cursor), None
-
-    def _owned(self, data: Any, cursor: Cursor) -> Any:
-        return copy_arrays(data) if cursor.borrows_buffer and not self._may_borrow else data
-
-    def _failed(self, error: Exception, item: Item) -> Outcome:
-        if isinstance(error, _Miscounted):
-            self._counter.distrust(item.number)
-        return None, None, self._job.failure(error, item)
-
-    def _read_past_damage(self, item: Item, cursor: Cursor, numbers: Sequence[int], counted: int | None) -> Outcomes:
+    def _read_past_damage(
+        self, item: Item, cursor: Cursor, numbers: Sequence[int], counted: int | None, rows: Sequence[Array] | None
+    ) -> Iterator[Outcome]:
         """Goes on after a damaged record, so that which records load does not depend on how they were asked for."""
+        if counted is None and cursor.count is not None:
+            numbers = numbers[: max(0, cursor.count - numbers[0])]
         done = 0
         while done < len(numbers):
             try:
-                for frame, data in _read(cursor, numbers[done:], counted):
+                for frame, data in _read(cursor, numbers[done:], counted, rows and rows[done:]):
+                    # The time is asked for after the record, because only reading may show that the record is there.
+                    time = time_of(cursor, numbers[done], frame) if self._needs_times else None
                     done += 1
-                    yield frame, self._owned(data, cursor), None
+                    yield Outcome(frame, data, time, cursor.borrows_buffer)
                 return
             except Exception as error:
                 failed = self._failed(error, item)
-            if cursor.count is None or not self._job.will_skip(failed[2]):
-                yield from [failed] * (1 if counted is None else len(numbers) - done)
+            if cursor.count is None or not self._job.will_skip(failed.error):
+                yield from _ending(failed, len(numbers) - done, counted)
                 return
             done += 1
             yield failed
 
+    def _failed(self, error: Exception, item: Item) -> Outcome:
+        if isinstance(error, _Miscounted):
+            self.miscounted.add(item.number)
+        return Outcome(error=self._job.failure(error, item))
 
-def _read(cursor: Cursor, numbers: Sequence[int], counted: int | None) -> Iterable[Record]:
-    if counted is None or cursor.count == counted:
-        return cursor.read(numbers)
-    return _read_and_check_count(cursor, numbers, counted)
+
+def _ending(failed: Outcome, records_left: int, counted: int | None) -> list[Outcome]:
+    """Each record that was counted has a row to account for."""
+    return [failed._replace(is_last=True)] * (1 if counted is None else records_left)
 
 
-def _read_and_check_count(cursor: Cursor, numbers: Sequence[int], counted: int) -> Generator[Record, None, None]:
+def time_of(cursor: Cursor, number: int, frame: Any) -> RecordPlace:
+    places = cursor.places([number])
+    return RecordPlace(frame) if places is None else places[0]
+
+
+def _read(
+    cursor: Cursor, numbers: Sequence[int], counted: int | None, rows: Sequence[Array] | None
+) -> Iterator[Record]:
+    if counted is not None and cursor.count is None:
+        return _read_and_check_count(cursor, numbers, counted)
+    return cursor.read_into(numbers, rows) if rows else cursor.read(numbers)
+
+
+def _read_and_check_count(cursor: Cursor, numbers: Sequence[int], counted: int) -> Iterator[Record]:
     """Read from a cursor of unknown length, which must end where it did when it was counted."""
     reaches_end = numbers[-1] == counted - 1
     arriving = cursor.read([*numbers, counted] if reaches_end else numbers)

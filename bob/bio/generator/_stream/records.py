@@ -6,10 +6,11 @@ from typing import Any
 
 from .._base.rows import ListedRows, Rows
 from .._order.window import Position, Window
+from .._readers.protocol import RecordPlace
 
 
 class NoRecords(Exception):
-    """Takes a record's place for a file that is sound, but has no record."""
+    """Stands for a file that is sound, but has no record."""
 
 
 @dataclasses.dataclass(slots=True)
@@ -21,6 +22,10 @@ class Records:
     data: Rows
     #: By row, the error of each record that did not load. Its data is `None`.
     errors: dict[int, Exception] = dataclasses.field(default_factory=dict)
+    #: Each record's times and frame numbers in its file. They are read only for a `record_to_target`.
+    times: Sequence[RecordPlace] = ()
+    #: Whether the task has applied the transform already.
+    is_transformed: bool = False
 
     # The schedule fills in these, from the order's window.
     files: Sequence[int] = ()
@@ -28,17 +33,14 @@ class Records:
     draws: Sequence[int] = ()
     start: Position = dataclasses.field(default_factory=Position)
 
-    #: Whether a worker process has applied the transform already.
-    is_transformed: bool = False
-
     # `attach_labels` fills in these.
-    labels: Sequence[Any] = ()  # With a `record_to_target`, the targets then take their place.
+    labels: Sequence[Any] = ()  # With a `record_to_target`, the targets then stand here.
     keys: Sequence[bytes] = ()
 
     def __len__(self) -> int:
         return len(self.frames)
 
-    def placed(self, window: Window, begin: int) -> "Records":
+    def of_window(self, window: Window, begin: int) -> "Records":
         """Note that these records are those of `window` from `begin` on."""
         rows = slice(begin, begin + len(self))
         self.files, self.draws = window.files[rows].tolist(), window.draws[rows].tolist()
@@ -50,9 +52,10 @@ class Records:
         return Records(
             [self.frames[row]],
             ListedRows([self.data[row]]),
+            times=[self.times[row]] if self.times else (),
+            is_transformed=self.is_transformed,
             files=[self.files[row]],
             numbers=[self.numbers[row]],
             draws=[self.draws[row]],
             start=self.start.after(row),
-            is_transformed=self.is_transformed,
         )

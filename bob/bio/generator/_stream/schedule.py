@@ -1,215 +1,378 @@
-"""Turns an order's windows into tasks for the pool, and their results into `Records` in the windows' order."""
+"""Turns an order's windows into tasks for the workers, and their results into `Records` in the windows' order."""
 
 import collections
+import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from .._base.nested import copy_arrays
-from .._base.rows import ListedRows
-from .._order.window import Position, WholeFiles, Window
-from .budget import MemoryBudget
-from .chunks import PlaceInPass, in_batches, in_chunks
+from .._base.nested import Ints
+from .._order.window import RECORD_OVERHEAD, Position, WholeFiles, Window
+from .budget import SMALL_TASK_RECORDS, Budget
+from .counting import Counted, RecordCounter
+from .dispatch import TASKS_FOR_WORKER, Dispatcher
+from .executors.base import Executor
 from .job import Job
-from .pool import Pool, Task
-from .reading import FileReader, Handover, Outcome, Outcomes
+from .pending import PendingWindow, cut_points, within
 from .records import Records
+from .tasks import Read, Transform
 
-_MOST_FILES_IN_TASK = 32
-_MOST_SHUFFLED_ROWS = 256
-# Any video's decoder takes more than this.
-_CHEAP_OPEN_BYTES = 1 << 20
-
-#: The arguments of `FileReader.read_records`.
-_Request = tuple[int, list[int], Handover | None, Handover | None]
+# Of a file that was not counted, a task reads at most so many records, and so many times a usual task's bytes.
+_UNCOUNTED_RECORDS = 4096
+_UNCOUNTED_FACTOR = 2
+# The draws of a file that is listed again start this much higher, which no order's own draws reach.
+_DRAWS_OF_A_LISTING = 1 << 32
 
 
-class _Submitted(NamedTuple):
-    """Work that is under way. Nothing is waited for until `records` is iterated."""
+class _Step(NamedTuple):
+    """The next records of the pass. `start` submits their tasks, and gives what waits for them when it is iterated."""
 
-    records: Iterable[Records]
-    tasks: int = 1
+    start: Callable[[], Iterable[Records]]
+    #: The memory that it holds until the consumer has its records.
+    num_bytes: int = 0
+    #: How many tasks it adds that a worker can do without waiting for another.
+    independent_tasks: int = 1
+    #: How far it may go past the budget's share, because its decoders need less than theirs.
+    spare_bytes: int = 0
 
 
 class Schedule:
-    """Keeps the pool busy with the windows that follow the one that the consumer is at."""
+    """Keeps the workers busy, as far ahead of the consumer as the budget allows. An inline executor is never ahead.
 
-    def __init__(self, job: Job, reader: FileReader, pool: Pool, budget: MemoryBudget, batch_size: int | None) -> None:
-        self._job, self._reader, self._pool = job, reader, pool
-        self._chunk_bytes = budget.chunk_bytes
-        self._stacked_batch_size = batch_size if budget.stacks_batches else None
-        self._gatherer = job.reader.gatherer(job.catalog.item)
-        self._last_place: PlaceInPass | None = None
-        self._handovers: dict[int, Handover] = {}
+    With `may_shorten`, skipped records are left out with nothing in their stead. `length` is the pass's number of
+    records, if that is known without counting.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        counter: RecordCounter,
+        executor: Executor,
+        budget: Budget,
+        may_shorten: bool = False,
+        length: int | None = None,
+    ) -> None:
+        self._job, self._counter, self._executor, self._budget = job, counter, executor, budget
+        self._may_shorten, self._length = may_shorten, length
+        self._dispatcher = Dispatcher(job, counter, executor, budget)
+        # The cache's records go into a batch faster than any worker could put them there.
+        self._gatherer = None if budget.transforms else job.reader.gatherer(job.catalog.item)
+        self._most_tasks = TASKS_FOR_WORKER * executor.workers
+        #: The records that the pass will have had before the next step. It decides where blocks are cut.
+        self._before = 0
+        self._held_bytes = 0
+        # Loose records may be larger than the first one was. The next tasks are sized by the latest ones.
+        self._record_bytes = budget.record_bytes
 
     def records(self, windows: Iterator[Window | WholeFiles]) -> Iterator[Records]:
-        upcoming = self._submit_all(windows)
-        pending: collections.deque[_Submitted] = collections.deque()
-        while current := (pending.popleft() if pending else next(upcoming, None)):
-            tasks_ahead = sum(submitted.tasks for submitted in pending)
-            while tasks_ahead < self._pool.lookahead and (submitted := next(upcoming, None)):
-                pending.append(submitted)
-                tasks_ahead += submitted.tasks
-            yield from current.records
+        return self._run(self._steps(windows))
 
-    def _submit_all(self, windows: Iterator[Window | WholeFiles]) -> Iterator[_Submitted]:
+    def count(self, files: list[int]) -> Generator[Counted, None, None]:
+        return self._dispatcher.count(files)
+
+    def read_now(self, file: int, number: int) -> Records:
+        """One record that no window has asked for, before its transform."""
+        window = Window(*np.array([[file], [number], [0]]))
+        pending = self._pending(window, 0, layout=None)
+        task = Read([file], [number], [0], {file: self._counter.count_of(file)})
+        pending.expect(self._dispatcher.submit(self._dispatcher.worker_for(file), task, is_urgent=True), range(1))
+        pending.wait()
+        return next(pending.records_of_block(0, 1, is_transformed=False))
+
+    def _run(self, steps: Iterator[_Step]) -> Iterator[Records]:
+        started: collections.deque[tuple[Iterator[Records], _Step]] = collections.deque()
+        upcoming, tasks = None, 0
+        while True:
+            while not started or (self._most_tasks and (tasks < self._most_tasks or len(started) < 2)):
+                upcoming = upcoming or next(steps, None)
+                if upcoming is None or (started and not self._fits(upcoming)):
+                    break
+                self._held_bytes += upcoming.num_bytes
+                tasks += upcoming.independent_tasks
+                started.append((iter(upcoming.start()), upcoming))
+                upcoming = None
+            if not started:
+                return
+            arriving, step = started[0]
+            if (records := next(arriving, None)) is None:
+                started.popleft()
+                tasks -= step.independent_tasks
+            else:
+                yield records
+                del records  # Its block can be used again as soon as the consumer lets go of it.
+
+    def _fits(self, step: _Step) -> bool:
+        return self._held_bytes + step.num_bytes <= self._budget.ahead_bytes + step.spare_bytes
+
+    def _steps(self, windows: Iterator[Window | WholeFiles]) -> Iterator[_Step]:
         try:
             for window in windows:
-                if isinstance(window, WholeFiles):
-                    yield from self._submit_whole_files(window)
-                elif (gathered := self.gather(window)) is not None:
-                    # It is ready at once, so it counts as enough work ahead.
-                    yield _Submitted([gathered], max(1, self._pool.lookahead))
-                elif self._job.one_record_per_file:
-                    yield from self._submit_one_record_files(window)
-                elif window.sequential:
-                    yield self._submit_stretch(window)
-                else:
-                    yield self._submit_shuffled(window)
+                yield from self._whole_files(window) if isinstance(window, WholeFiles) else self._window(window)
         except Exception as error:
             # However far ahead an error was met, the consumer gets the records before it first.
-            yield _Submitted(raising(error))
+            yield _Step(functools.partial(_raising, error))
 
-    def gather(self, window: Window) -> Records | None:
+    def _window(self, window: Window, counted: int | None = None) -> Iterator[_Step]:
+        window = self._with_own_draws(window)
+        if (gathered := self._gathered(window)) is not None:
+            self._before += len(window)
+            yield _Step(lambda: [gathered], independent_tasks=self._most_tasks)
+        elif self._job.one_record_per_file:
+            yield from self._one_record_files(window)
+        elif window.sequential:
+            yield from self._stretch(window, counted or self._counter.count_of(int(window.files[0])))
+        else:
+            yield self._shuffled(window)
+
+    def _with_own_draws(self, window: Window) -> Window:
+        """A file that is listed twice gets other random numbers at each of its listings."""
+        job = self._job
+        if job.options.transform is None and not job.uncached_reader.draws_at_random:
+            return window
+        if (listings := job.catalog.earlier_listings) is None:
+            return window
+        return dataclasses.replace(window, draws=window.draws + _DRAWS_OF_A_LISTING * listings[window.files])
+
+    def _gathered(self, window: Window) -> Records | None:
         """The window's records, if the cache can hand them over at once."""
-        gathered = None if self._gatherer is None else self._gatherer.gather(window.files, window.numbers)
-        return None if gathered is None else Records(*gathered).placed(window, 0)
+        if self._gatherer is None or (found := self._gatherer.gather(window.files, window.numbers)) is None:
+            return None
+        records = Records(*found)
+        if self._job.options.record_to_target is not None:
+            if (times := self._gatherer.times(window.files, records.frames)) is None:
+                return None  # The workers read them, and the cache learns their times.
+            records.times = times
+        return records.of_window(window, 0)
 
-    def _submit(self, read: Callable[..., Outcomes], *arguments: Any) -> Task:
-        return self._pool.submit(lambda: in_chunks(read(*arguments), self._chunk_bytes))
+    def _whole_files(self, whole: WholeFiles) -> Iterator[_Step]:
+        """A record's row must be known before it is read, so the files are counted after all where that is cheap."""
+        start, group = whole.start, max(1, self._most_tasks)
+        for begin in range(0, len(whole.files), group):
+            files = whole.files[begin : begin + group].tolist()
+            for file, count in zip(files, self._cheap_counts(files), strict=True):
+                if start.offset < count:
+                    yield from self._window(_records_of_file(file, range(start.offset, count), start), count)
+                else:
+                    yield self._uncounted(file, start)
+                start = Position(start.section + 1, 0)
 
-    def _submit_in_file_order(self, read: Callable[[Callable[[int], None]], Outcomes]) -> Task:
-        """`read` takes a function, to which it announces its number of records."""
-        batch_size = self._stacked_batch_size
-        if batch_size is None:
-            return self._submit(read, lambda count: None)
-        place = self._last_place = PlaceInPass(self._last_place)
-        return self._pool.submit(lambda: in_batches(read(place.announce), self._chunk_bytes, batch_size, place))
+    def _cheap_counts(self, files: list[int]) -> list[int]:
+        """0 where it is unknown. A worker that is not ahead gains nothing from a count."""
+        cached = [self._gatherer and self._gatherer.count(file) for file in files]
+        if None not in cached or not (self._job.reader.counts_cheaply and self._executor.workers):
+            return [count or 0 for count in cached]
+        return self._counter.counts_where_sound(files)
 
-    def _submit_whole_files(self, whole: WholeFiles) -> Iterator[_Submitted]:
-        start = whole.start
-        for file in map(int, whole.files):
-            count = None if self._gatherer is None else self._gatherer.count(file)
-            numbers = np.arange(start.offset, count or 0)
-            window = Window(np.full_like(numbers, file), numbers, np.zeros_like(numbers), start=start)
-            if len(window) and (gathered := self.gather(window)) is not None:
-                yield _Submitted([gathered])
+    def _uncounted(self, file: int, start: Position) -> _Step:
+        """One worker reads the file, task by task, until it finds the end. The records are loose."""
+        budget = self._budget
+        most_bytes = _UNCOUNTED_FACTOR * budget.task_bytes
+
+        def submit(worker: int, position: Position, is_urgent: bool) -> PendingWindow:
+            length = _UNCOUNTED_RECORDS if self._most_tasks else budget.task_records - self._before % budget.task_records
+            numbers = range(position.offset, position.offset + length)
+            window = self._with_own_draws(_records_of_file(file, numbers, position))
+            pending = PendingWindow(window, 0, length, None, self._executor.pool)
+            task = Read([file] * length, numbers, window.draws.tolist(), transforms=budget.transforms)
+            task.keep_open, task.most_loose_bytes = frozenset([file]), most_bytes
+            pending.expect(self._dispatcher.submit(worker, task, is_urgent, budget.task_records), range(length))
+            return pending
+
+        def delivered(worker: int, pending: PendingWindow | None) -> Iterator[Records]:
+            while pending is not None:
+                current, result = pending, pending.wait()
+                length = len(result.frames)
+                self._before += length - len(result.load_errors)
+                goes_on = (result.is_cut_short or length == len(current.window)) and not result.has_file_ended
+                pending = submit(worker, current.window.start.after(length), True) if goes_on else None
+                yield from current.records_of_block(0, max(1, budget.batch_rows), budget.transforms)
+            self._held_bytes -= step.num_bytes
+
+        def begin() -> Iterator[Records]:
+            worker = self._dispatcher.worker_for(file)
+            return delivered(worker, submit(worker, start, False))
+
+        step = _Step(begin, most_bytes + self._job.probe.open_bytes, TASKS_FOR_WORKER // 2)
+        return step
+
+    def _pieces(self, window: Window, record_bytes: Callable[[], int]) -> Iterator[tuple[int, Window, int]]:
+        """Cuts a sequential window into about a task each. Gives each piece's offset, and the records before it."""
+        budget, begin = self._budget, 0
+        while begin < len(window):
+            if budget.finished is None and (self._most_tasks or budget.task_records == 1):
+                length = max(1, min(budget.task_records, budget.task_bytes // (record_bytes() + RECORD_OVERHEAD)))
             else:
-                task = self._submit_in_file_order(functools.partial(self._reader.read_file, file, start.offset))
-                yield _Submitted(self._results_of_file(task, file, start))
-            start = Position(start.section + 1, 0)
+                length = budget.block_rows * max(1, budget.task_records // budget.block_rows)
+                length -= self._before % budget.block_rows
+            piece = window.select(slice(begin, begin + length), window.start.after(begin))
+            before, self._before = self._before, self._before + len(piece)
+            yield begin, piece, before
+            begin += length
 
-    def _results_of_file(self, task: Task, file: int, start: Position) -> Iterator[Records]:
-        for records, _ in self._pool.results(task):
-            records.files, records.draws = [file] * len(records), [0] * len(records)
-            records.numbers, records.start = range(start.offset, start.offset + len(records)), start
-            start = start.after(len(records))
-            yield records
+    def _one_record_files(self, window: Window) -> Iterator[_Step]:
+        budget = self._budget
 
-    def _submit_stretch(self, window: Window) -> _Submitted:
-        def read(announce: Callable[[int], None]) -> Outcomes:
-            announce(len(window))
-            return self._reader.read_records(int(window.files[0]), window.numbers.tolist())
+        def start(piece: Window, before: int, parts: list[range], num_bytes: int) -> Iterator[Records]:
+            pending = self._pending(piece, before, budget.finished)
+            files, draws = piece.files.tolist(), piece.draws.tolist()
+            for part in parts:
+                chosen = slice(part.start, part.stop)
+                task = Read(files[chosen], [0] * len(part), draws[chosen], {}, pending.destination(part))
+                task.transforms = budget.transforms
+                task.most_loose_bytes = budget.task_bytes if len(parts) == 1 else None
+                pending.expect(self._dispatcher.submit(self._dispatcher.least_busy(), task), part)
+            return delivered(pending, num_bytes)
 
-        return _Submitted(self._results_in_order(self._submit_in_file_order(read), window, 0))
+        def delivered(pending: PendingWindow, num_bytes: int) -> Iterator[Records]:
+            yield from self._delivered(pending, num_bytes)
+            if (done := len(pending.result.frames)) < len(window := pending.window):
+                # Its records were larger than expected. The rest is read in smaller tasks, and counts for no block.
+                before, self._before = self._before, pending.before + done
+                rest = list(self._one_record_files(window.select(slice(done, None), window.start.after(done))))
+                self._before = before
+                yield from self._run(iter(rest))
 
-    def _submit_one_record_files(self, window: Window) -> Iterator[_Submitted]:
-        step = self._files_in_task(window)
-        for begin in range(0, len(window), step):
-            task = self._submit(self._reader.read_one_record_files, window.files[begin : begin + step].tolist())
-            yield _Submitted(self._results_in_order(task, window, begin))
+        for _, piece, before in self._pieces(window, lambda: self._record_bytes):
+            parts = self._task_ranges(len(piece), before) if budget.finished else [range(len(piece))]
+            num_bytes = self._bytes_of(piece, before, self._record_bytes)
+            yield _Step(functools.partial(start, piece, before, parts, num_bytes), num_bytes, len(parts))
 
-    def _files_in_task(self, window: Window) -> int:
-        """Many small files make one task, but never so many that a thread is left idle."""
-        if self._job.reader.varies_in_length(self._job.catalog.item(int(window.files[0]))):
-            return 1
-        in_a_chunk = self._chunk_bytes // (self._job.probe.record_bytes + 1)
-        return max(1, min(_MOST_FILES_IN_TASK, in_a_chunk, len(window) // max(1, self._pool.lookahead)))
+    def _task_ranges(self, length: int, before: int) -> list[range]:
+        """Tasks shrink towards the end of a pass, so that the workers finish together.
 
-    def _results_in_order(self, task: Task, window: Window, begin: int) -> Iterator[Records]:
-        for records, _ in self._pool.results(task):
-            yield records.placed(window, begin)
-            begin += len(records)
+        All workers share the first piece, because the consumer has nothing else to take meanwhile.
+        """
+        workers, step = self._executor.workers, max(self._budget.task_records, 1)
+        if not workers:
+            step = length
+        elif not before:
+            step = min(step, -(-length // workers))
+        elif self._length is not None:
+            step = min(step, max(SMALL_TASK_RECORDS, (self._length - before) // (2 * workers)))
+        return [range(begin, min(begin + step, length)) for begin in range(0, length, step)]
 
-    def _submit_shuffled(self, window: Window) -> _Submitted:
-        """Read each file's records in ascending order, once each, and put them in the window's order afterwards."""
-        # File and number go into one integer, so that one sort finds the distinct records and groups them by file.
-        distinct, sources = np.unique(window.files * (1 << 32) + window.numbers, return_inverse=True)
-        owners, numbers = np.divmod(distinct, 1 << 32)
-        files, firsts = np.unique(owners, return_index=True)
-        wanted = dict(zip(files.tolist(), (part.tolist() for part in np.split(numbers, firsts[1:])), strict=True))
-        # A file that is still open, but that no later window wants, gets a task that only closes it.
-        unwanted = [file for file in self._handovers if file not in wanted and file not in window.continuing]
-        requests: list[_Request] = []
-        for file in [*unwanted, *wanted]:
-            before, after = self._handovers.pop(file, None), None
-            if file in window.continuing:
-                after = self._handovers[file] = Handover()
-            requests.append((file, wanted.get(file, []), before, after))
-        step = self._requests_in_task(requests, len(distinct))
-        tasks = [self._submit(self._read_all, requests[at : at + step]) for at in range(0, len(requests), step)]
-        return _Submitted(self._results_shuffled(tasks, window, sources.tolist()), len(tasks))
+    def _stretch(self, window: Window, counted: int) -> Iterator[_Step]:
+        """One worker reads a part of a video from start to end, task by task."""
+        file, budget = int(window.files[0]), self._budget
+        part_bounds = self._dispatcher.split_at_key_frames(file, window.numbers)
+        record_bytes = max(budget.record_bytes, self._counter.record_bytes_of(file))
+        workers: dict[int, int] = {}
 
-    def _requests_in_task(self, requests: list[_Request], records: int) -> int:
-        """A task costs more than a window of sound does. So files share one if they are cheap, and do not stay open."""
-        probe = self._job.probe
-        if probe.open_bytes > _CHEAP_OPEN_BYTES or any(before or after for _, _, before, after in requests):
-            return 1
-        in_a_chunk = self._chunk_bytes * len(requests) // (records * (probe.record_bytes + 1))
-        return max(1, min(_MOST_FILES_IN_TASK, in_a_chunk, len(requests) // max(1, self._pool.lookahead)))
+        def start(begin: int, piece: Window, before: int, num_bytes: int) -> Iterator[Records]:
+            pending = self._pending(piece, before, budget.finished)
+            for part, (first, stop) in enumerate(itertools.pairwise(part_bounds)):
+                if rows := range(max(first - begin, 0), min(stop - begin, len(piece))):
+                    if part not in workers:
+                        workers[part] = self._dispatcher.worker_for(file)
+                    numbers, draws = (column[rows.start : rows.stop].tolist() for column in (piece.numbers, piece.draws))
+                    task = Read([file] * len(rows), numbers, draws, {file: counted}, pending.destination(rows))
+                    task.transforms = budget.transforms
+                    task.keep_open = frozenset([file] if begin + rows.stop < stop else [])
+                    pending.expect(self._dispatcher.submit(workers[part], task), rows)
+            return self._delivered(pending, num_bytes)
 
-    def _read_all(self, requests: list[_Request]) -> Outcomes:
-        for request in requests:
-            yield from self._reader.read_records(*request)
+        for begin, piece, before in self._pieces(window, lambda: record_bytes):
+            # A part of a video weighs half of a worker's queue, so that each worker has two parts waiting. The weight
+            # goes to the part's last piece, and so is lifted only when the consumer has taken the whole part.
+            ends = sum(begin < stop <= begin + len(piece) for stop in part_bounds)
+            num_bytes = self._bytes_of(piece, before, record_bytes)
+            step = functools.partial(start, begin, piece, before, num_bytes)
+            yield _Step(step, num_bytes, ends * (TASKS_FOR_WORKER // 2))
 
-    def _results_shuffled(self, tasks: list[Task], window: Window, sources: list[int]) -> Iterator[Records]:
-        """Row i of the window is the `sources[i]`-th record that the tasks give."""
-        held = _HeldRecords(sources)
-        held_bytes = 0
-        for task in tasks:
-            for records, chunk_bytes in self._pool.results(task, hold=True):
-                held.add(records)
-                held_bytes += chunk_bytes
-        # The memory goes back to the pool bit by bit, so that the next window is read while this one leaves.
-        row_bytes, left_over = divmod(held_bytes, len(sources))
-        self._pool.release(left_over)
-        step = max(1, min(_MOST_SHUFFLED_ROWS, self._chunk_bytes // (row_bytes + 1)))
-        for begin in range(0, len(sources), step):
-            records = held.take(sources[begin : begin + step])
-            yield records.placed(window, begin)
-            self._pool.release(row_bytes * len(records))
+    def _shuffled(self, window: Window) -> _Step:
+        """Each file's records are read in ascending order, and written to their rows all over the window."""
+        budget = self._budget
+        before, self._before = self._before, self._before + len(window)
+        if budget.finished is None and not budget.transforms_late:
+            num_bytes = int(self._counter.sizes(window.files).record_bytes.sum())
+        else:
+            row_bytes = self._job.probe.record_bytes if budget.transforms_late else budget.record_bytes
+            num_bytes = self._rows_of_blocks(window, before) * row_bytes
+
+        def start() -> Iterator[Records]:
+            pending = self._pending(window, before, budget.untransformed if budget.transforms_late else budget.finished)
+            self._dispatcher.read_scattered(pending)
+            return (self._transformed_late if budget.transforms_late else self._delivered)(pending, num_bytes)
+
+        return _Step(start, num_bytes, len(np.unique(window.files)), self._dispatcher.spare_bytes(window))
+
+    def _rows_of_blocks(self, window: Window, before: int) -> int:
+        return (len(cut_points(len(window), before, self._budget.block_rows)) - 1) * self._budget.block_rows
+
+    def _bytes_of(self, piece: Window, before: int, record_bytes: int) -> int:
+        return record_bytes * (len(piece) if self._budget.finished is None else self._rows_of_blocks(piece, before))
+
+    def _pending(self, window: Window, before: int, layout: object) -> PendingWindow:
+        return PendingWindow(window, before, self._budget.block_rows, layout, self._executor.pool)  # type: ignore[arg-type]
+
+    def _delivered(self, pending: PendingWindow, num_bytes: int) -> Iterator[Records]:
+        """The memory goes back block by block, so that the next window is read while this one leaves."""
+        self._wait_for(pending)
+        for block, share in enumerate(_shares(num_bytes, len(pending.addresses))):
+            self._held_bytes -= share
+            yield from pending.records_of_block(block, self._budget.batch_rows, self._budget.transforms)
+
+    def _wait_for(self, pending: PendingWindow) -> None:
+        result = pending.wait()
+        for file in result.miscounted:
+            self._counter.distrust(file)
+        if result.loose_bytes:
+            self._record_bytes = max(result.loose_bytes // len(result.frames), (self._record_bytes * 3) // 4, 1)
+        if self._may_shorten:
+            # Skipped records pull the later ones forward. Later blocks are cut so that they match the batches again.
+            self._before -= len(result.load_errors)
+
+    def _transformed_late(self, read: PendingWindow, num_bytes: int) -> Iterator[Records]:
+        """Have each block of a window transformed into a new one, a few blocks ahead of the consumer."""
+        budget, blocks = self._budget, len(read.addresses)
+        self._wait_for(read)
+        shares, under_way = _shares(num_bytes, blocks), collections.deque[PendingWindow]()
+        ahead = max(1, min(self._most_tasks, budget.ahead_bytes // (4 * budget.block_bytes)))
+        for block in range(blocks + ahead):
+            if block < blocks:
+                self._held_bytes += budget.block_bytes
+                under_way.append(self._start_transform(read, block))
+            if block >= ahead:
+                pending = under_way.popleft()
+                pending.wait()
+                read.release(block - ahead)
+                self._held_bytes -= shares[block - ahead] + budget.block_bytes
+                yield from pending.records_of_block(0, budget.batch_rows, is_transformed=True)
+
+    def _start_transform(self, read: PendingWindow, block: int) -> PendingWindow:
+        indices = read.indices_of(block)
+        chosen, all_of_it = slice(indices.start, indices.stop), range(len(indices))
+        window = read.window.select(chosen, read.window.start.after(indices.start))
+        pending = self._pending(window, read.before + indices.start, self._budget.finished)
+        pending.result.load_errors = within(read.result.load_errors, indices)
+        pending.result.loose = dict.fromkeys(pending.result.load_errors)
+        pending.result.times = within(read.result.times, indices)
+        task = Transform(
+            read.addresses[block],
+            read.first_row_of(block),
+            window.files.tolist(),
+            read.result.frames[chosen],
+            window.draws.tolist(),
+            within(read.result.loose, indices),
+            pending.destination(all_of_it),
+        )
+        pending.expect(self._dispatcher.submit(block % self._executor.workers, task, is_urgent=True), all_of_it)
+        return pending
 
 
-class _HeldRecords:
-    """The records of a shuffled window, from when they are read until their last use."""
-
-    def __init__(self, sources: list[int]) -> None:
-        self._outcomes: list[Outcome] = []
-        self._uses_left: list[int] = np.bincount(sources).tolist()
-
-    def add(self, records: Records) -> None:
-        for row, frame in enumerate(records.frames):
-            self._outcomes.append((frame, records.data[row], records.errors.get(row)))
-
-    def take(self, sources: list[int]) -> Records:
-        frames, rows, errors = [], [], {}
-        for row, source in enumerate(sources):
-            frame, data, error = self._outcomes[source]
-            self._uses_left[source] -= 1
-            if self._uses_left[source]:
-                data = copy_arrays(data)  # The record will come again, and the consumer may change this one.
-            else:
-                self._outcomes[source] = None, None, None
-            if error is not None:
-                errors[row] = error
-            frames.append(frame)
-            rows.append(data)
-        return Records(frames, ListedRows(rows), errors)
+def _records_of_file(file: int, numbers: range, start: Position) -> Window:
+    column: Ints = np.arange(numbers.start, numbers.stop)
+    return Window(np.full_like(column, file), column, np.zeros_like(column), sequential=True, start=start)
 
 
-def raising(error: Exception) -> Iterator[Records]:
+def _shares(total: int, count: int) -> list[int]:
+    return [total * (part + 1) // count - total * part // count for part in range(count)]
+
+
+def _raising(error: Exception) -> Iterator[Records]:
     """Raises `error` only when it is iterated."""
     yield from ()
     raise error

@@ -16,8 +16,9 @@ from .options import Options
 from .passes import Pass
 from .pipeline import Pipeline
 from .probe import probed
-from .processes.keeper import PoolKeeper
+from .executors.keeper import WorkerKeeper
 from .state import check_can_move, describe_stream, load_state, save_state
+from .executors.choice import LoaderWorkers
 
 logger = logging.getLogger(__name__)
 
@@ -30,12 +31,12 @@ class Stream:
     """
 
     def __init__(
-        self, job: Job, epochs: EpochCounter | None = None, for_torch: bool = False, keeper: PoolKeeper | None = None
+        self, job: Job, epochs: EpochCounter | None = None, for_torch: bool = False, keeper: WorkerKeeper | None = None
     ) -> None:
         self.job = job
         self.epochs = epochs or EpochCounter(shared=for_torch)
         self._for_torch = for_torch
-        self._keeper = keeper or PoolKeeper()
+        self._keeper = keeper or WorkerKeeper()
         self._loaded: Progress | None = None
         self._running: Pass | None = None
         self._loads = 0
@@ -92,8 +93,8 @@ class Stream:
             self.pipeline(run.shard, run.start).batches(batching), self.finish, end_early=for_tensorflow
         )
 
-    def pipeline(self, shard: WorkerShard, start: Progress) -> Pipeline:
-        return Pipeline(self.job, shard, start, self._keeper)
+    def pipeline(self, shard: WorkerShard, start: Progress, loader_workers: LoaderWorkers | None = None) -> Pipeline:
+        return Pipeline(self.job, shard, start, self._keeper, loader_workers)
 
     def begin(self, shard: WorkerShard, new_epoch_after_break: bool = False, keep_loaded: bool = False) -> Pass:
         """Start a pass. With `keep_loaded`, a loaded state stays in force until a pass from it has run to its end."""

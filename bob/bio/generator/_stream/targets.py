@@ -10,7 +10,7 @@ from .._base.errors import ShapeError, raise_from_users_code
 from .._base.nested import Array
 from .._base.spec import Spec, describe
 from .job import Job
-from .places import place_of
+from .._readers.protocol import RecordPlace
 
 _LABEL_SPEC = Spec(np.dtype(np.int64), ())
 
@@ -38,7 +38,7 @@ def label_specs(job: Job) -> Any:
     if first is None:
         return _LABEL_SPEC
     if first.specs is None:
-        target = _call(job, first.file, job.catalog.label(first.file), first.frame)
+        target = _call(job, first.file, job.catalog.label(first.file), first.time)
         first.specs = _specs_of(target, job, first.file)
     return first.specs
 
@@ -46,18 +46,18 @@ def label_specs(job: Job) -> Any:
 class Targets(Sequence[Any]):
     """The targets of some records. Each is made when it is asked for, on the consumer's thread."""
 
-    def __init__(self, job: Job, files: Sequence[int], labels: Sequence[int], frames: Sequence[Any]) -> None:
-        self._job, self._files, self._labels, self._frames = job, files, labels, frames
+    def __init__(self, job: Job, files: Sequence[int], labels: Sequence[int], times: Sequence[RecordPlace]) -> None:
+        self._job, self._files, self._labels, self._times = job, files, labels, times
         self._specs = label_specs(job)
 
     def __len__(self) -> int:
-        return len(self._frames)
+        return len(self._times)
 
     def __getitem__(self, row: Any) -> Any:
         if isinstance(row, slice):
             return [self[one] for one in range(len(self))[row]]
-        file, frame = int(self._files[row]), self._frames[row]
-        target = _call(self._job, file, int(self._labels[row]), frame)
+        file = int(self._files[row])
+        target = _call(self._job, file, int(self._labels[row]), self._times[row])
         try:
             return _conformed(target, self._specs)
         except (TypeError, ValueError):
@@ -85,10 +85,10 @@ def stacked_labels(labels: Sequence[Any]) -> Any:
     return np.array(labels, first.dtype)
 
 
-def _call(job: Job, file: int, label: int, frame: Any) -> Any:
+def _call(job: Job, file: int, label: int, time: RecordPlace) -> Any:
     record_to_target = job.options.record_to_target
     assert record_to_target is not None
-    frames, times, start_sample = place_of(frame)
+    frames, times, start_sample = time
     # The arrays are copied, because the function may change them. The types are the same whichever reader gave them.
     record = RecordInfo(
         job.catalog.biofiles[file],

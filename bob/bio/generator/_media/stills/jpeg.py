@@ -51,6 +51,16 @@ def decode(encoded: bytes, request: Request) -> Decoded:
         pixels = _orientation(encoded).apply(pixels)
     return Decoded(pixels)
 
+def decode_into(encoded: bytes, out: Array) -> bool:
+    """Whether `out`, of ``(H, W, 3)`` bytes, now holds the picture. Only the plainest colour files go there."""
+    try:
+        if simplejpeg.decode_jpeg_header(encoded)[:3] != (*out.shape[:2], "YCbCr") or pillow.EXIF_PREFIX in encoded:
+            return False
+        simplejpeg.decode_jpeg(encoded, "RGB", buffer=out)
+    except (ValueError, KeyError):  # `decode` will meet the same, and knows what to make of it.
+        return False
+    return True
+
 
 def check_whole(encoded: bytes) -> None:
     """Raise `Unreadable` if a decoder would have to make up pixels."""

@@ -2,17 +2,22 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import io
+import site
+import sys
 import os
 import pickle
 import types
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
+from ..._augment import Augment
+from ..._base.nested import Array
 from ..._base.columns import Coded, Texts
 from ..._catalog.biofiles import one_of_each_kind
 from ..._catalog.catalog import Catalog
@@ -32,7 +37,7 @@ from ..._catalog.tables import LazyFiles
 from ..._readers.choice import is_ours
 from ..._storage.column_files import Columns
 from ..job import Job
-from .arena import Arena, SharedFile
+from ..blocks import BlockPool, Memory
 
 
 def runs_only_our_code(job: Job) -> bool:
@@ -58,37 +63,83 @@ def _are_ours(database: Any, biofiles: Sequence[Any]) -> bool:
 
 
 def pickled_job(job: Job) -> bytes:
-    """It is pickled anew for each pass, so that workers see what the user has changed in a transform."""
+    """The job without its files."""
     # Workers follow no order and make no targets, and those two may not pickle.
-    options = dataclasses.replace(job.options, shuffle=False, record_to_target=None)
-    return cloudpickle.dumps({**vars(job), "catalog": None, "order": None, "options": options})
+    options = dataclasses.replace(job.options, shuffle=False, record_to_target=job.options.record_to_target and repr)
+    rest = {**vars(job), "catalog": None, "order": None, "options": options}
+    if type(options.transform) is Augment and options.processes is None:
+        # Nobody has asked for processes, so they must see all that the user's modules hold now.
+        with _by_value(_modules_of_the_user()):
+            return cloudpickle.dumps(rest)
+    return cloudpickle.dumps(rest)
 
 
-def pickled_files(job: Job, arena: Arena) -> tuple[bytes, Any]:
-    """Also gives the shared memory that must be kept for as long as the workers use these files.
+def _modules_of_the_user() -> list[types.ModuleType]:
+    """Those that are neither installed, nor ours."""
+    installed = (sys.prefix, sys.base_prefix, *site.getsitepackages(), site.getusersitepackages())
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if type(module) is types.ModuleType and name == module.__name__ and name.partition(".")[0] != "bob"
+        if (path := vars(module).get("__file__")) and path.endswith(".py") and not path.startswith(installed)
+    ]
 
-    A list of objects in each worker would take gigabytes for a large database. So all workers share its columns.
-    """
-    catalog = job.catalog
-    database, biofiles = catalog.database, catalog.biofiles
-    buffers: list[pickle.PickleBuffer] = []
-    is_ours_alone = runs_only_our_code(job)
-    if is_ours_alone:
-        database = types.SimpleNamespace(original_directory=getattr(database, "original_directory", None))
-        biofiles = _as_columns(biofiles, job.uncached_reader.needs_attributes)
-    with io.BytesIO() as file:
-        # The arrays of a user's own objects are not shared, because the user's code may write to them.
-        _Pickler(file, 5, buffer_callback=buffers.append if is_ours_alone else None).dump(
-            (database, biofiles, catalog.keys)
-        )
-        slots = [(*arena.take(len(buffer.raw())), buffer.raw()) for buffer in buffers]
-        for _, memory, content in slots:
+
+@contextlib.contextmanager
+def _by_value(modules: list[types.ModuleType]) -> Iterator[None]:
+    """Their functions are pickled with the globals that they use, and not by their names."""
+    added = [module for module in modules if module.__name__ not in cloudpickle.list_registry_pickle_by_value()]
+    for module in added:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in added:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+class ShippedFiles:
+    """The files as the workers have them. A list of objects in each would take gigabytes, so all share its columns."""
+
+    def __init__(self) -> None:
+        self._digest: Any = None
+        self._table: Any = None
+        # The shared memory in which the workers find the columns.
+        self._columns: list[Array] = []
+
+    def if_changed(self, job: Job, pool: BlockPool) -> bytes | None:
+        """The pickled files, or `None` if the workers have these."""
+        catalog, is_ours_alone = job.catalog, runs_only_our_code(job)
+        database, biofiles = catalog.database, catalog.biofiles
+        if is_ours_alone:
+            database = types.SimpleNamespace(original_directory=getattr(database, "original_directory", None))
+            biofiles = _as_columns(biofiles, job.uncached_reader.needs_attributes)
+        buffers: list[pickle.PickleBuffer] = []
+        with io.BytesIO() as file:
+            # The arrays of a user's own objects are not shared, because the user's code may write to them.
+            _Pickler(file, 5, buffer_callback=buffers.append if is_ours_alone else None).dump(
+                (database, biofiles, catalog.keys)
+            )
+            files = file.getvalue()
+        # A table never changes, so its millions of rows need not be compared.
+        is_same_table = isinstance(catalog.biofiles, LazyFiles) and catalog.biofiles is self._table
+        digest = [_digest(files), *(self._digest[1:] if is_same_table else map(_digest, buffers))]
+        if digest == self._digest:
+            return None
+        self._digest, self._table, self._columns, parts = digest, catalog.biofiles, [], []
+        for content in map(pickle.PickleBuffer.raw, buffers):
+            address, memory = pool.take(max(1, len(content)))
             memory[: len(content)] = np.frombuffer(content, np.uint8)
-        places = [(start, len(content)) for start, _, content in slots]
-        return pickle.dumps((file.getvalue(), places)), [memory for _, memory, _ in slots]
+            self._columns.append(memory)
+            parts.append((address, len(content)))
+        return pickle.dumps((files, parts))
 
 
-def unpickled_catalog(pickled: bytes, shared: SharedFile) -> Catalog:
+def _digest(content: Any) -> bytes:
+    return hashlib.sha256(content).digest()
+
+
+def unpickled_catalog(pickled: bytes, shared: Memory) -> Catalog:
     files, places = pickle.loads(pickled)
     database, biofiles, keys = pickle.loads(files, buffers=[shared.bytes_at(*place) for place in places])
     stats = FileStats(len(biofiles), has_counts=True, has_fingerprints=True, shared=False)

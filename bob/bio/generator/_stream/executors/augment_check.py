@@ -1,7 +1,7 @@
 """Tells whether an `Augment` does in a worker what it does in the trainer's process.
 
-A worker imports the user's modules anew, so it misses a setting that was changed in one at run time. An `Augment` moves
-to workers unasked, so that must not pass unnoticed.
+A worker imports libraries anew, so it misses a setting that was changed in one at run time. An `Augment` moves to
+workers unasked, so that must not pass unnoticed.
 """
 
 import hashlib
@@ -22,7 +22,7 @@ def has_augment(job: Job) -> bool:
     return type(job.options.transform) is Augment and job.probe.loaded_specs is not None
 
 
-def rehearse(job: Job) -> bytes:
+def augment_digest(job: Job) -> bytes:
     """A digest of what the transform makes of some noise."""
     transform, digest = job.options.transform, hashlib.blake2b(digest_size=16)
     assert transform is not None

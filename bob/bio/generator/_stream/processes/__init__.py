@@ -1,1 +1,0 @@
-"""Reading and transforming in worker processes, which write records straight into batches in shared memory."""
