@@ -24,8 +24,8 @@ from sounds import (
 
 from bob.bio.generator import BioGenerator, FolderDatabase, LoadAudio
 from bob.bio.generator._base.memo import Memo
-from bob.bio.generator._media.sound import packet_index, seeking
-from bob.bio.generator._media.sound.opening import open_sound
+from bob.bio.generator._media.audio import packet_index, seeking
+from bob.bio.generator._media.audio.opening import open_sound
 from bob.bio.generator._storage.blob import FileBlob
 
 FORMATS = LOSSLESS | LOSSY

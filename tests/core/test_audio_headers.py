@@ -11,7 +11,7 @@ import soundfile
 from sounds import Pathless, check_windows, load, voice, write_sphere
 
 from bob.bio.generator import BioGenerator, FolderDatabase, LoadAudio, LoadError, decode_video
-from bob.bio.generator._media.sound.opening import open_sound
+from bob.bio.generator._media.audio.opening import open_sound
 from bob.bio.generator._storage.blob import FileBlob
 
 VOICE = voice(0.3, 8000, channels=2)

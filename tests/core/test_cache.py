@@ -23,7 +23,7 @@ from bob.bio.generator import (
     Shard,
 )
 from bob.bio.generator._cache import writer
-from bob.bio.generator._media import handle
+from bob.bio.generator._media.video import handle
 from bob.bio.generator.generator import stream_of
 
 FILLER = """

@@ -16,7 +16,7 @@ from streams import exact, frames_of
 from bob.bio.generator import BioGenerator, LoadVideo
 from bob.bio.generator._cli.main import generator
 from bob.bio.generator._config import VARIABLES
-from bob.bio.generator._media import handle
+from bob.bio.generator._media.video import handle
 
 
 def command(*arguments, code=0):

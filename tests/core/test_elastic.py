@@ -10,7 +10,7 @@ from media import everything, make_images, make_videos
 from streams import MODES, counting, frames_of, pairs, seen, unbatched
 
 from bob.bio.generator import Balanced, Shard, StateError
-from bob.bio.generator._media import handle
+from bob.bio.generator._media.video import handle
 from bob.bio.generator._order.progress import Progress
 from bob.bio.generator._stream.batches import Batching
 from bob.bio.generator._stream.pipeline import Pipeline

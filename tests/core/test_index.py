@@ -8,7 +8,7 @@ from media import box, everything, make_videos, write_json, write_numbered
 from streams import frames_of, seen
 
 from bob.bio.generator import AnnotationCrop, FolderDatabase, LoadVideo, Shard
-from bob.bio.generator._media import handle
+from bob.bio.generator._media.video import handle
 from bob.bio.generator._storage import index_folder as index_module
 from bob.bio.generator._storage.index_folder import IndexTable
 

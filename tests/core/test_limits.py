@@ -10,7 +10,8 @@ from media import everything, make_videos, picture, write_video
 from streams import counting, frames_of, pairs, python_command, run
 
 from bob.bio.generator import BioGenerator, LoadVideo
-from bob.bio.generator._media import handle, video
+from bob.bio.generator._media.video import decoder as video
+from bob.bio.generator._media.video import handle
 from bob.bio.generator._stream import machine
 
 

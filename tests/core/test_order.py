@@ -11,7 +11,7 @@ from media import LENGTHS, cut_off, damage_frame, everything, make_images, make_
 from streams import MODES, check_resumes, counting, exact, frames_of, pairs, seen, unbatched
 
 from bob.bio.generator import Balanced, LoadError, LoadVideo, Shard, StateError
-from bob.bio.generator._media import handle
+from bob.bio.generator._media.video import handle
 from bob.bio.generator._order.by_record import RecordOrder
 from bob.bio.generator._order.progress import Progress
 from bob.bio.generator._order.shard import Layout, WorkerShard

@@ -12,6 +12,7 @@ import warnings
 
 import numpy as np
 import pytest
+from bob.bio.generator._stream.processes import choice
 from media import box, cut_off, damage_frame, make_images, make_videos, write_json, write_numbered
 from streams import MODES, arena_bytes, exact, frames_of, python_command, run, unbatched, workers
 
@@ -28,7 +29,6 @@ from bob.bio.generator import (
     ShapeError,
     Shard,
 )
-from bob.bio.generator._stream.processes import choice
 
 pytestmark = pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="finds processes through /proc")
 

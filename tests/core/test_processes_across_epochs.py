@@ -10,6 +10,8 @@ import warnings
 
 import numpy as np
 import pytest
+from bob.bio.generator._stream.processes import keeper
+from bob.bio.generator._stream.processes.pool import WorkerPool
 from media import box, cut_off, make_videos, write_json, write_numbered
 from PIL import Image
 from streams import arena_bytes, exact, frames_of, unbatched, workers
@@ -24,8 +26,6 @@ from bob.bio.generator import (
     LoadVideo,
     Shard,
 )
-from bob.bio.generator._stream.processes import keeper
-from bob.bio.generator._stream.processes.pool import WorkerPool
 from bob.bio.generator.generator import stream_of
 
 pytestmark = pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="finds processes through /proc")

@@ -7,14 +7,14 @@ import zipfile
 
 import numpy as np
 import pytest
+from bob.bio.generator._readers.jpeg_rows import JpegRows
+from bob.bio.generator._stream.processes.channel import Channel
 from PIL import Image
 from streams import exact, unbatched
 
 from bob.bio.generator import BioGenerator, Box, FolderDatabase, LoadImage
 from bob.bio.generator._base.nested import leaves
 from bob.bio.generator._catalog.origin import Item
-from bob.bio.generator._readers.jpeg_rows import JpegRows
-from bob.bio.generator._stream.processes.channel import Channel
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="starts worker processes")
 

@@ -38,7 +38,7 @@ def test_an_older_cache_asks_each_video_once_and_is_then_gathered(uneven, tmp_pa
     stored = {path: path.read_bytes() for path in tmp_path.iterdir()}
     opened.clear()
     with monkeypatch.context() as patch:
-        patch.setattr("bob.bio.generator._media.video.Video.pictures", None)  # Nothing is decoded.
+        patch.setattr("bob.bio.generator._media.video.decoder.Video.pictures", None)  # Nothing is decoded.
         assert check_batches(frames_of(uneven, **options, record_to_target=where).batches(4)) == count
     assert sorted(opened) == [b"id0/v0", b"id0/v2", b"id1/v1"]
     assert all(path.read_bytes() == content for path, content in stored.items())

@@ -10,7 +10,7 @@ from media import numbers, picture, reference, write_numbered, write_video
 
 from bob.bio.generator import BioGenerator, LoadError, LoadVideo, decode_video
 from bob.bio.generator._catalog.origin import Item
-from bob.bio.generator._media import handle
+from bob.bio.generator._media.video import handle
 from bob.bio.generator._readers.protocol import Epoch
 
 X265 = "log-level=none:pools=none:frame-threads=1:"

@@ -10,7 +10,7 @@ from media import numbers, picture, reference, write_numbered, write_video
 from PIL import Image
 
 from bob.bio.generator import Box, LoadError, LoadImage, decode_video
-from bob.bio.generator._media import handle
+from bob.bio.generator._media.video import handle
 
 OPEN_GOP = {"x264-params": "open-gop=1:keyint=12:bframes=3:b-adapt=0:scenecut=0:repeat-headers=1"}
 REFRESH = {"x264-params": "intra-refresh=1:keyint=12:bframes=0:scenecut=0:repeat-headers=1"}

@@ -11,7 +11,7 @@ from streams import MODES, check_resumes, exact, frames_of
 
 from bob.bio.generator import AnnotationCrop, BioGenerator, FolderDatabase, LoadError, LoadVideo, decode_video
 from bob.bio.generator._cli.main import generator
-from bob.bio.generator._media.handle import Handle
+from bob.bio.generator._media.video.handle import Handle
 from bob.bio.generator._order.selection import frames_at_rate
 from bob.bio.generator._storage.blob import FileBlob, FrameFolder
 

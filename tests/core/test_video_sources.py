@@ -19,7 +19,7 @@ from bob.bio.generator import (
     LoadVideo,
     decode_video,
 )
-from bob.bio.generator._media import timeline
+from bob.bio.generator._media.video import timeline
 from bob.bio.generator._storage.blob import Blob, FileBlob, FrameFolder
 
 
@@ -158,7 +158,7 @@ def test_a_video_without_a_path_or_an_index_is_counted_once(tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize("archive", ["zip", "tar"])
-def test_every_kind_of_footage_reads_from_an_archive(tmp_path, archive):
+def test_every_kind_of_video_reads_from_an_archive(tmp_path, archive):
     root = tmp_path / "set"
     write_numbered(root / "s1/a.mp4", 20)
     write_numbered(root / "s1/b.avi", 20)

@@ -1,9 +1,7 @@
 """Annotating one file after another, on this machine or in a task on a cluster."""
 
 import contextlib
-import functools
 import json
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,8 +16,8 @@ from .annotators import Detector
 from .folder import AnnotationFolder
 from .interpolation import interpolated
 from .pictures import Outline, Pictures
-from .tracking import Tracker, largest
 from .read_ahead import decoded_ahead
+from .tracking import Tracker, largest
 
 
 class Outcome(NamedTuple):
@@ -74,7 +72,9 @@ class AnnotationJob:
         if self.detector.thread_safe or threads == 1:
             yield from in_parallel(self.annotate_file, files, threads)
             return
-        with contextlib.closing(decoded_ahead(lambda file: self._pictures.of(self._item(file)), files, threads)) as each:
+        with contextlib.closing(
+            decoded_ahead(lambda file: self._pictures.of(self._item(file)), files, threads)
+        ) as each:
             for file, parts in each:
                 yield self._annotate(file, parts)
 
@@ -84,7 +84,6 @@ class AnnotationJob:
 
     def _item(self, file: int) -> Item:
         return Item(self._database, self.biofiles[file])
-
 
     def _annotate(self, file: int, parts: Iterator[Any]) -> Outcome:
         item, parts = self._item(file), _raising(parts)

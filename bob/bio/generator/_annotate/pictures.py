@@ -12,7 +12,7 @@ from .._catalog.fingerprint import own_stamp
 from .._catalog.origin import Item
 from .._media.picture import Picture
 from .._media.render import render
-from .._readers.footage import BobFootage
+from .._readers.frame_sources import BobFrames
 from .._readers.image import ImageReader, LoadImage
 from .._readers.protocol import Epoch
 from .._readers.video import LoadVideo, VideoReader, selected_places, selection_of
@@ -92,34 +92,34 @@ class Pictures:
 
     def _video(self, item: Item) -> Iterator[Outline | Array]:
         with contextlib.ExitStack() as stack:
-            footage = stack.enter_context(contextlib.closing(self._videos.footage_of(item)))
-            count = footage.count()
+            video = stack.enter_context(contextlib.closing(self._videos.frames_of(item)))
+            count = video.count()
             places = frames_to_search(count, self._every)
-            own_places = self._selected_places(item, footage) if isinstance(footage, BobFootage) else []
+            own_places = self._selected_places(item, video) if isinstance(video, BobFrames) else []
             if own_places:
                 # Where Bob's reader seeks in an unevenly timed video, a number stands for another frame than in a walk
                 # through all. So the frames that the loader selects are read as it would read them.
-                selection = stack.enter_context(contextlib.closing(self._videos.footage_of(item)))
+                selection = stack.enter_context(contextlib.closing(self._videos.frames_of(item)))
                 selection.select(own_places)
                 own_pictures = selection.pictures(own_places)
             is_own = set(own_places)
-            pictures = footage.pictures([place for place in places if place not in is_own])
+            pictures = video.pictures([place for place in places if place not in is_own])
             places = sorted(is_own.union(places))
-            yield Outline(footage.names[:count], places)
+            yield Outline(video.names[:count], places)
             for place in places:
                 stop_if_cancelled()
                 yield _pixels(next(own_pictures if place in is_own else pictures))
 
-    def _selected_places(self, item: Item, footage: BobFootage) -> list[int]:
+    def _selected_places(self, item: Item, video: BobFrames) -> list[int]:
         """Those that the loader reads with gaps between them. Empty if it walks through all frames."""
         loader = self._selecting
         if loader.selection_style == "random" or loader.random_clips:
             return []
-        places = selected_places(selection_of(loader, item), loader.fps, footage)
+        places = selected_places(selection_of(loader, item), loader.fps, video)
         if places is None and loader.selection_style is None:
-            places = footage.own_places
+            places = video.own_places
         distinct = sorted(set(places or ()))
-        return distinct if len(distinct) < footage.count() else []
+        return distinct if len(distinct) < video.count() else []
 
 
 def _pixels(picture: Picture) -> Array:

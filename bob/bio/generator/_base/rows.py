@@ -3,8 +3,6 @@
 import abc
 from typing import Any
 
-from .nested import Array
-
 
 class Rows(abc.ABC):
     """A column of records' data. A subclass that knows more about its rows can put them into a batch faster."""
@@ -34,5 +32,3 @@ class ListedRows(Rows):
 
     def __getitem__(self, row: int) -> Any:
         return self._records[row]
-
-

@@ -62,6 +62,7 @@ class StoredFrames(Sequence[Any]):
         pairs = zip(self.entries.tolist(), self.numbers.tolist(), strict=True)
         return (entry.description.frames[number] for entry, number in pairs)
 
+
 class StoredTimes(Sequence[RecordPlace]):
     """The times of gathered records. Each is made when it is asked for, as a window may be large."""
 
@@ -74,7 +75,6 @@ class StoredTimes(Sequence[RecordPlace]):
     def __getitem__(self, row: Any) -> Any:
         columns = self._frames.entries[row].places
         return place_in(columns, self._frames.numbers[row]) if columns else RecordPlace(self._frames[row])
-
 
 
 class CacheGatherer:

@@ -94,8 +94,8 @@ def _video_length(item: Item, load_data: Any) -> int | None:
     else:
         return None
     try:
-        with contextlib.closing(VideoReader(loader, one_record_per_file=False).footage_of(item)) as footage:
+        with contextlib.closing(VideoReader(loader, one_record_per_file=False).frames_of(item)) as video:
             # A container of selected frames has their numbers as its names, and does not know the video's length.
-            return footage.count() if isinstance(footage.names, range) else None
+            return video.count() if isinstance(video.names, range) else None
     except Exception:  # A user's load_data may read videos that we cannot.
         return None

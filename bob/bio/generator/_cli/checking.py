@@ -18,7 +18,6 @@ from .._catalog.entries import Entry
 from .._catalog.folder import passed_over
 from .._catalog.listing import counts_text
 from .._catalog.origin import Item
-from .._order.shard import WorkerShard
 from .._readers.audio import LoadAudio
 from .._readers.audio_files import OTHER_RATE
 from .._readers.choice import is_ours, reader_for, sound_files_of
@@ -27,10 +26,9 @@ from .._readers.crops import AnnotationCrop
 from .._readers.protocol import ENDLESS, Epoch
 from .._readers.video import LoadVideo
 from .._stream.batches import as_arrays
-from .._stream.counting import RecordCounter
+from .._stream.executors.threads import in_parallel
 from .._stream.finishing import KnownFiles, finish
 from .._stream.job import Job
-from .._stream.executors.threads import in_parallel
 from .._stream.probe import probed
 from .._stream.reading import FileReader
 from .._stream.records import NoRecords, Records
@@ -144,7 +142,9 @@ class _Examiner:
                 if isinstance(error, LoadError):
                     verdict.error = verdict.error or error
                 elif error is None:
-                    records = Records([frame], ListedRows([data]), times=[time] if time else (), files=[file], draws=[0])
+                    records = Records(
+                        [frame], ListedRows([data]), times=[time] if time else (), files=[file], draws=[0]
+                    )
                     with self._users_code:
                         data = finish(records, self._job, self._epoch, known).data[0]
                     verdict.records += 1

@@ -8,9 +8,9 @@ from typing import Any
 
 from .._base.progress import progress_bar
 from .._cache.options import Cache
+from .._stream.executors.threads import in_parallel
 from .._stream.filling import Filled, fill_files, groups_of, missing_files, verify_files
 from .._stream.job import Job
-from .._stream.executors.threads import in_parallel
 from .._stream.probe import probed
 from .jobs import whole_data
 from .plumbing import counted, say

@@ -9,8 +9,8 @@ import numpy as np
 from .._base.errors import LoadError, Unreadable, blame
 from .._catalog.origin import Item
 from .._readers.audio_files import AudioFiles
-from .._stream.job import Job
 from .._stream.executors.threads import in_parallel
+from .._stream.job import Job
 from .plumbing import counted
 
 _MOST_SURVEYED = 2000

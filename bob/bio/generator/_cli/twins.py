@@ -21,8 +21,8 @@ from .._readers.crops import AnnotationCrop
 from .._readers.loader import BaseLoader
 from .._storage.blob import Blob
 from .._storage.sources import as_blob
-from .._stream.job import Job
 from .._stream.executors.threads import in_parallel
+from .._stream.job import Job
 
 
 def under_several_identities(job: Job, files: Iterable[int]) -> list[str]:

@@ -6,8 +6,8 @@ from av.video.reformatter import ColorRange
 
 from .._base.errors import Unreadable
 from .._base.nested import Array
+from .image.ffmpeg import pixels_of
 from .picture import in_color
-from .stills.ffmpeg import pixels_of
 
 _WHITE = 65535
 _FROM_8_BITS = 257  # It takes 255 to 65535.

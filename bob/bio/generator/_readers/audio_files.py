@@ -9,10 +9,10 @@ from .._base.nested import Array
 from .._catalog.fingerprint import item_stamp
 from .._catalog.origin import Item
 from .._catalog.voices import channel_attribute, has_channel_attribute, spear_sound
+from .._media.audio.base import Sound
+from .._media.audio.opening import open_sound
+from .._media.audio.resampling import ResampledSound
 from .._media.limits import MOST_ARRAY_BYTES
-from .._media.sound.base import Sound
-from .._media.sound.opening import open_sound
-from .._media.sound.resampling import ResampledSound
 from .._storage.blob import Blob, FileBlob
 from .loader import BaseLoader, BaseLoaderReader
 

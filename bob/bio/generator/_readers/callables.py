@@ -15,7 +15,7 @@ from .._base.supervision import stop_if_cancelled
 from .._catalog.containers import Listed, frame_name, samples_in
 from .._catalog.fingerprint import annotations_need_loading, annotations_stamp, item_stamp, own_stamp
 from .._catalog.origin import Item
-from .._media.arrays import Stored
+from .._media.arrays import ArrayFile
 from .._order.estimates import planned_decoder_bytes
 from .protocol import Cursor, Epoch, OneRecord, Reader, Record, RecordPlace, UserCall, running_call
 
@@ -28,7 +28,7 @@ class ListedCursor(Cursor):
 
     borrows_buffer = True
 
-    def __init__(self, samples: Listed, file: Stored | None = None) -> None:
+    def __init__(self, samples: Listed, file: ArrayFile | None = None) -> None:
         self._samples, self._file = samples, file
         self.count = len(samples.places)
         self._record_bytes = num_bytes(samples.data[samples.places[0]]) if self.count else 0

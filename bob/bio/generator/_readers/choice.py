@@ -10,7 +10,7 @@ from .._base.errors import closed_on_failure
 from .._catalog.biofiles import one_of_each_kind
 from .._catalog.containers import is_container, listed, numbered_samples
 from .._catalog.origin import Item
-from .._media.arrays import Stored
+from .._media.arrays import ArrayFile
 from .._media.picture import is_picture_shape
 from .._storage.blob import Blob
 from .audio import AudioReader, LoadAudio
@@ -121,7 +121,7 @@ class DefaultReader(Reader):
         return self._images
 
     def _open_arrays(self, source: str | Blob) -> Cursor:
-        stored = Stored(source)
+        stored = ArrayFile(source)
         if self.one_record_per_file:
             with contextlib.closing(stored):
                 return OneRecord(stored.whole())

@@ -15,9 +15,9 @@ from .._order.selection import Selection
 from .._storage.sources import as_blob
 from .crops import AnnotationCrop
 from .cursors import Whole
-from .footage import Footage
+from .frame_sources import FrameSource
 from .frames import records_of
-from .video import LoadVideo, open_footage, sampling_of, selection_of
+from .video import LoadVideo, open_frames, sampling_of, selection_of
 
 Frames = slice | Sequence[int] | Ints | None
 
@@ -60,10 +60,10 @@ def decode_video(source: Any, frames: Frames = None, *, annotations: Any = None,
         name = blob.path or f"the video of {blob.size():,} bytes"
         if annotations is None and (read_annotations := getattr(loader.crop, "read_annotations", None)):
             annotations = read_annotations(source)
-        with contextlib.closing(open_footage(blob, loader, loader.upright is not False)) as footage:
+        with contextlib.closing(open_frames(blob, loader, loader.upright is not False)) as video:
             if numbers is None:
-                return _whole(footage, None, loader, annotations)
-            return _chosen(footage, _in_range(numbers, footage.count(), name), loader, annotations)
+                return _whole(video, None, loader, annotations)
+            return _chosen(video, _in_range(numbers, video.count(), name), loader, annotations)
     except LoadError:
         raise
     except Exception as error:
@@ -85,14 +85,14 @@ def _in_range(frames: slice | Ints, count: int, name: str) -> Ints:
     return frames
 
 
-def _whole(footage: Footage, places: list[int] | None, loader: LoadVideo, annotations: Any) -> Array:
-    records = records_of(footage, loader, sampling_of(loader), lambda: annotations, loader.fps, places)
+def _whole(video: FrameSource, places: list[int] | None, loader: LoadVideo, annotations: Any) -> Array:
+    records = records_of(video, loader, sampling_of(loader), lambda: annotations, loader.fps, places)
     return next(Whole(records).read([0]))[1]
 
 
-def _chosen(footage: Footage, numbers: Ints, loader: LoadVideo, annotations: Any) -> Array:
+def _chosen(video: FrameSource, numbers: Ints, loader: LoadVideo, annotations: Any) -> Array:
     places, order = np.unique(numbers, return_inverse=True)
-    ascending = _whole(footage, places.tolist() or [0], loader, annotations)  # frame 0 gives an empty result its shape
+    ascending = _whole(video, places.tolist() or [0], loader, annotations)  # frame 0 gives an empty result its shape
     if np.array_equal(order, np.arange(len(ascending))):
         return ascending
     chosen = empty((len(order), *ascending.shape[1:]), ascending.dtype, is_interleaved(ascending[0]))

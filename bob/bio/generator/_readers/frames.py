@@ -1,4 +1,4 @@
-"""From footage to records: the selected frames, cropped, alone or in clips."""
+"""From a frame source to records: the selected frames, cropped, alone or in clips."""
 
 import functools
 import itertools
@@ -19,7 +19,7 @@ from .._media.render import render
 from .._order.selection import ClipTable, Sampling, frames_at_rate
 from .crops import AnnotationCrop, check_fits_length, region_over, track
 from .cursors import Clips, Picked
-from .footage import Footage
+from .frame_sources import FrameSource
 from .loader import Loader, fixed_region
 from .protocol import Cursor, Record, RecordPlace
 
@@ -28,21 +28,21 @@ class _Frames(Cursor):
     """Record `i` is `finish(i, picture)` of the picture at `places[i]`. `None` is all places."""
 
     def __init__(
-        self, footage: Footage, places: list[int] | None, finish: Callable[[int, Picture], Any], record_bytes: int
+        self, video: FrameSource, places: list[int] | None, finish: Callable[[int, Picture], Any], record_bytes: int
     ) -> None:
-        self._footage, self._places, self._finish, self._record_bytes = footage, places, finish, record_bytes
-        self.count = footage.known_count if places is None else len(places)
-        self.open_bytes = footage.open_bytes
+        self._video, self._places, self._finish, self._record_bytes = video, places, finish, record_bytes
+        self.count = video.known_count if places is None else len(places)
+        self.open_bytes = video.open_bytes
 
     def read(self, records: Sequence[int]) -> Iterator[Record]:
         places = records if self._places is None else [self._places[record] for record in records]
-        names = self._footage.names
-        for record, place, picture in zip(records, places, self._footage.pictures(places), strict=False):
+        names = self._video.names
+        for record, place, picture in zip(records, places, self._video.pictures(places), strict=False):
             yield names[place], self._finish(record, picture)
 
     def places(self, records: Sequence[int]) -> list[RecordPlace]:
         places = records if self._places is None else [self._places[record] for record in records]
-        names, seconds = self._footage.names, self._seconds
+        names, seconds = self._video.names, self._seconds
         if seconds is None:
             return [RecordPlace(names[place]) for place in places]
         timed = itertools.takewhile(lambda place: place < len(seconds), places)  # As `read`, it stops at the end.
@@ -50,23 +50,23 @@ class _Frames(Cursor):
 
     @functools.cached_property
     def _seconds(self) -> Array | None:
-        return self._footage.seconds()
+        return self._video.seconds()
 
     def size(self) -> Size:
         if self.count is None:
-            self.count = self._footage.count()
-        return Size(self.count, self._record_bytes, self._footage.planned_bytes)
+            self.count = self._video.count()
+        return Size(self.count, self._record_bytes, self._video.planned_bytes)
 
     def cheap_starts(self) -> Ints:
-        key_frames = self._footage.key_frames()
+        key_frames = self._video.key_frames()
         return key_frames if self._places is None else np.searchsorted(self._places, key_frames)
 
     def close(self) -> None:
-        self._footage.close()
+        self._video.close()
 
 
 def records_of(
-    footage: Footage,
+    video: FrameSource,
     loader: Loader,
     sampling: Sampling,
     annotations: Callable[[], Any],
@@ -75,51 +75,51 @@ def records_of(
 ) -> Cursor:
     """`sampling` chooses among the ticks of `fps`, or the ascending places `offered`, or else all frames."""
     if isinstance(loader.crop, AnnotationCrop):
-        return _cropped_by_annotations(footage, loader, sampling, annotations(), fps, offered)
+        return _cropped_by_annotations(video, loader, sampling, annotations(), fps, offered)
     places, clips = None, None
     # Counting may take a whole decode, which a walk through all frames does not need.
     if sampling.selection.style != "all" or sampling.clipping or fps or offered is not None:
-        places, clips = _choose(footage, np.ones(footage.count(), bool), sampling, fps, offered)
+        places, clips = _choose(video, np.ones(video.count(), bool), sampling, fps, offered)
     region = fixed_region(loader)
-    frames = _frames(footage, places, _renderer(loader, lambda _: region), _record_bytes(footage, loader, [region]))
+    frames = _frames(video, places, _renderer(loader, lambda _: region), _record_bytes(video, loader, [region]))
     return frames if clips is None else Clips(frames, clips)
 
 
 def _choose(
-    footage: Footage, is_usable: Array, sampling: Sampling, fps: float | None, offered: Sequence[int] | None
+    video: FrameSource, is_usable: Array, sampling: Sampling, fps: float | None, offered: Sequence[int] | None
 ) -> tuple[list[int], ClipTable | None]:
     places = np.arange(len(is_usable)) if offered is None else np.array(offered, np.int64)
     if fps is not None:
-        places = at_rate(footage, fps)
+        places = at_rate(video, fps)
         if not is_usable[places].any():
-            places = at_rate(footage, fps, first=int(is_usable.argmax()))
+            places = at_rate(video, fps, first=int(is_usable.argmax()))
     chosen, clips = sampling.choose(is_usable[places])
     # Bob's reader must also pass the frames that Bob would select, or it may give others for the same numbers.
-    footage.select(np.union1d(places[chosen], places[sampling.selection.frames(len(places))]).tolist())
+    video.select(np.union1d(places[chosen], places[sampling.selection.frames(len(places))]).tolist())
     return places[chosen].tolist(), clips
 
 
-def at_rate(footage: Footage, fps: float, first: int = 0) -> Ints:
+def at_rate(video: FrameSource, fps: float, first: int = 0) -> Ints:
     """The place of each tick, from the place `first` on."""
-    if (seconds := footage.seconds()) is None:
+    if (seconds := video.seconds()) is None:
         raise Unreadable(
             f"its frames have no times, which fps={fps:g} selects by. "
             "Folders of frames, arrays and raw streams store none",
             "Leave fps unset, and thin the frames out with step_size or clip_step. Or make a video file of it, "
             "with the ffmpeg program and its true rate.",
         )
-    footage.count()  # This raises for a damaged video, whose times end early.
+    video.count()  # This raises for a damaged video, whose times end early.
     return first + frames_at_rate(seconds[first:] - seconds[first], fps)
 
 
 def _frames(
-    footage: Footage, places: list[int] | None, finish: Callable[[int, Picture], Any], record_bytes: int
+    video: FrameSource, places: list[int] | None, finish: Callable[[int, Picture], Any], record_bytes: int
 ) -> Cursor:
     """As `_Frames`, but `places` may repeat."""
     if places is None or len(set(places)) == len(places):
-        return _Frames(footage, places, finish, record_bytes)
+        return _Frames(video, places, finish, record_bytes)
     distinct, firsts, picks = np.unique(places, return_index=True, return_inverse=True)
-    once = _Frames(footage, distinct.tolist(), lambda rank, picture: finish(firsts[rank], picture), record_bytes)
+    once = _Frames(video, distinct.tolist(), lambda rank, picture: finish(firsts[rank], picture), record_bytes)
     return Picked(once, picks)
 
 
@@ -132,24 +132,24 @@ def marks_of(crop: AnnotationCrop, annotations: Any, frames: Sequence[Frame], is
 
 
 def _cropped_by_annotations(
-    footage: Footage,
+    video: FrameSource,
     loader: Loader,
     sampling: Sampling,
     annotations: Any,
     fps: float | None,
     offered: Sequence[int] | None,
 ) -> Cursor:
-    crop, count = loader.crop, footage.count()
+    crop, count = loader.crop, video.count()
     assert isinstance(crop, AnnotationCrop)
-    if loader.strict and isinstance(footage.names, range):
+    if loader.strict and isinstance(video.names, range):
         check_fits_length(crop, annotations, count)
     if crop.missing == "skip":
-        of_all = marks_of(crop, annotations, footage.names[:count], count == 1)
-        places, clips = _choose(footage, have_faces(of_all), sampling, fps, offered)
+        of_all = marks_of(crop, annotations, video.names[:count], count == 1)
+        places, clips = _choose(video, have_faces(of_all), sampling, fps, offered)
         found = [of_all[place] for place in places]
     else:
-        places, clips = _choose(footage, np.ones(count, bool), sampling, fps, offered)
-        found = marks_of(crop, annotations, [footage.names[place] for place in places], count == 1)
+        places, clips = _choose(video, np.ones(count, bool), sampling, fps, offered)
+        found = marks_of(crop, annotations, [video.names[place] for place in places], count == 1)
     marks = list(filter(None, found))
     if crop.per == "frame":
         regions = [region_over(crop, [one], loader.size) for one in marks]
@@ -158,13 +158,13 @@ def _cropped_by_annotations(
     else:
         members = map(clips.members, range(len(clips)))
         regions = [region_over(crop, [marks[member] for member in clip], loader.size) for clip in members]
-    draw, record_bytes = _renderer(loader, regions.__getitem__), _record_bytes(footage, loader, regions)
+    draw, record_bytes = _renderer(loader, regions.__getitem__), _record_bytes(video, loader, regions)
     if clips is not None and crop.per == "clip":
         # Clips that share a frame crop it differently, so the frame is held whole.
-        pictures = _frames(footage, places, lambda _, picture: picture, record_bytes)
-        picture_bytes = 3 * footage.shape[0] * footage.shape[1] * footage.pixels.planned_bytes
+        pictures = _frames(video, places, lambda _, picture: picture, record_bytes)
+        picture_bytes = 3 * video.shape[0] * video.shape[1] * video.pixels.planned_bytes
         return Clips(pictures, clips, draw, held_bytes=picture_bytes)
-    frames = _frames(footage, places, draw, record_bytes)
+    frames = _frames(video, places, draw, record_bytes)
     return frames if clips is None else Clips(frames, clips)
 
 
@@ -176,11 +176,11 @@ def _renderer(loader: Loader, region_of: Callable[[int], Region]) -> Callable[[i
     return lambda record, picture: render(picture, region_of(record), loader.size, loader.layout)
 
 
-def _record_bytes(footage: Footage, loader: Loader, regions: Sequence[Region]) -> int:
+def _record_bytes(video: FrameSource, loader: Loader, regions: Sequence[Region]) -> int:
     """The size of the largest record. Absurd regions are refused here, because the order is planned from this size."""
-    if footage.knows_shape or loader.size is None:
+    if video.knows_shape or loader.size is None:
         for region in regions:
-            check_region(region, footage.shape, loader.size)
-    shapes = [loader.size or (region.shape if isinstance(region, Rect) else footage.shape) for region in regions]
+            check_region(region, video.shape, loader.size)
+    shapes = [loader.size or (region.shape if isinstance(region, Rect) else video.shape) for region in regions]
     pixels = max((height * width for height, width in shapes), default=0)
-    return pixels * (1 if loader.color == "gray" else 3) * footage.pixels.planned_bytes
+    return pixels * (1 if loader.color == "gray" else 3) * video.pixels.planned_bytes

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from .._base.nested import Array
+from .._base.spec import Size
 from .._catalog.origin import Item
-from .._media.arrays import Stored
-from .._media.image import check_is_image, decode_image
+from .._media.arrays import ArrayFile
+from .._media.image.decoding import check_is_image, decode_image
 from .._media.picture import ArrayPicture
 from .._media.pixels import Pixels
 from .._media.render import render
@@ -16,8 +18,6 @@ from .crop_annotations import annotations_for
 from .crops import AnnotationCrop, image_region
 from .loader import Loader, LoaderReader, fixed_region, own_pixels, still_image
 from .protocol import Cursor, Epoch, Reader, Record
-from .._base.nested import Array
-from .._base.spec import Size
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +84,7 @@ class ImageReader(LoaderReader):
         if blob is None:
             return pixels.of_array(own_pixels(item))
         if blob.kind() == "array":
-            with contextlib.closing(Stored(blob)) as stored:
+            with contextlib.closing(ArrayFile(blob)) as stored:
                 return pixels.of_array(stored.picture())
         return decode_image(blob, pixels, self._is_upright(item), self._loader.strict, out)
 

@@ -15,7 +15,7 @@ from .._catalog.biofiles import key_text
 from .._catalog.fingerprint import describe, item_stamp
 from .._catalog.origin import Item
 from .._media.geometry import Box, Rect, Region, Shape
-from .._media.image import check_jpeg_file, strict_pillow
+from .._media.image.decoding import check_jpeg_file, strict_pillow
 from .._media.limits import MOST_PIXELS
 from .._storage.blob import Blob, FileBlob
 from .._storage.sources import as_blob

@@ -17,15 +17,15 @@ from .._catalog.containers import is_video_as_array
 from .._catalog.origin import Item
 from .._media.picture import is_picture_shape
 from .._media.pixels import Pixels
-from .._media.still_or_video import StillImage, plain_still
+from .._media.video.still_or_video import StillImage, plain_still
 from .._order.selection import MOST_TICKS, STYLES, Clipping, Sampling, Selection
 from .._storage.blob import Blob, FrameFolder
 from .crop_annotations import annotations_for
 from .crops import AnnotationCrop
 from .cursors import Whole
-from .footage import ArrayFootage, BobFootage, DecodedFootage, Footage, LoadedStill
+from .frame_sources import ArrayFrames, BobFrames, DecodedFrames, FrameSource, LoadedStill
 from .frames import at_rate, records_of
-from .image_footage import ImageFootage
+from .image_frames import ImageFrames
 from .loader import Loader, LoaderReader, options_of, own_data, own_pixels
 from .protocol import Cursor, Epoch, Reader
 from .random_video import Gaps, RandomReader
@@ -161,28 +161,28 @@ def sampling_of(loader: LoadVideo, item: Item | None = None) -> Sampling:
     return Sampling(selection_of(loader, item), _clipping_of(loader), fills=loader.short == "repeat")
 
 
-def selected_places(selection: Selection, fps: float | None, footage: Footage) -> list[int] | None:
+def selected_places(selection: Selection, fps: float | None, video: FrameSource) -> list[int] | None:
     """Those that are selected if every frame is usable. `None` is all frames, which need not be counted first."""
     if selection.style == "all" and fps is None:
         return None
-    places = np.arange(footage.count()) if fps is None else at_rate(footage, fps)
+    places = np.arange(video.count()) if fps is None else at_rate(video, fps)
     return places[selection.frames(len(places))].tolist()
 
 
-def open_footage(
+def open_frames(
     blob: Blob,
     loader: LoadVideo,
     upright_images: bool,
     transform: Callable[[Any], Any] | None = None,
     scans: Memo | None = None,
-) -> Footage:
+) -> FrameSource:
     """A video, a folder of frames or a still image, whichever `blob` holds."""
     pixels = Pixels(loader.color, loader.bits)
     images = blob if isinstance(blob, FrameFolder) else plain_still(blob)
     if images is None:
         with contextlib.suppress(StillImage):
-            return DecodedFootage(blob, loader, pixels, transform, scans)
-    return ImageFootage(images or blob, pixels, upright_images, loader.strict, transform)
+            return DecodedFrames(blob, loader, pixels, transform, scans)
+    return ImageFrames(images or blob, pixels, upright_images, loader.strict, transform)
 
 
 class VideoReader(LoaderReader):
@@ -193,31 +193,31 @@ class VideoReader(LoaderReader):
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         loader = self._loader
-        with closed_on_failure(footage := self.footage_of(item)):
+        with closed_on_failure(video := self.frames_of(item)):
             sampling, offered = sampling_of(loader, item), None
             selects_nothing = sampling.selection.style == "all" and not (loader.selection_style or loader.fps)
-            if selects_nothing and isinstance(footage, BobFootage):
-                offered = footage.own_places
+            if selects_nothing and isinstance(video, BobFrames):
+                offered = video.own_places
             annotations = functools.partial(annotations_for, loader.crop, item)
-            cursor = records_of(footage, loader, sampling, annotations, loader.fps, offered)
+            cursor = records_of(video, loader, sampling, annotations, loader.fps, offered)
         return Whole(cursor) if self.one_record_per_file else cursor
 
     def varies_in_length(self, item: Item) -> bool:
         return self.one_record_per_file
 
-    def footage_of(self, item: Item) -> Footage:
+    def frames_of(self, item: Item) -> FrameSource:
         loader, sample, blob = self._loader, item.origin.video, self.blob_of(item)
         pixels = Pixels(loader.color, loader.bits)
         if blob is None:
-            return _own_footage(item, pixels)
+            return _own_frames(item, pixels)
         if blob.kind() == "array" and not isinstance(blob, FrameFolder):
-            return ArrayFootage.of_file(blob, pixels)
-        footage = open_footage(blob, loader, self._is_upright(item), sample.transform if sample else None, item.memo)
-        if sample is None or not isinstance(footage, DecodedFootage) or footage.equals_bobs():
-            return footage
-        with contextlib.closing(footage):
-            footage.count()  # Bob's reader passes over damage
-        if footage.is_too_deep_for_bob():
+            return ArrayFrames.of_file(blob, pixels)
+        video = open_frames(blob, loader, self._is_upright(item), sample.transform if sample else None, item.memo)
+        if sample is None or not isinstance(video, DecodedFrames) or video.equals_bobs():
+            return video
+        with contextlib.closing(video):
+            video.count()  # Bob's reader passes over damage
+        if video.is_too_deep_for_bob():
             raise Unreadable(
                 "only Bob's own reader gives this video's frames under the numbers that its annotations use, "
                 "and that reader keeps 8 bits",
@@ -228,15 +228,15 @@ class VideoReader(LoaderReader):
                 "only Bob's own reader gives this video's frames under the numbers that its annotations use",
                 "Leave source and upright unset.",
             )
-        return BobFootage(item.own_data, pixels)
+        return BobFrames(item.own_data, pixels)
 
 
-def _own_footage(item: Item, pixels: Pixels) -> Footage:
+def _own_frames(item: Item, pixels: Pixels) -> FrameSource:
     """What the file's own class loads."""
     is_image = item.origin.kind == "image"
     data = own_pixels(item) if is_image else own_data(item)
     if is_video_as_array(data):
-        return BobFootage(item.own_data, pixels, data)
+        return BobFrames(item.own_data, pixels, data)
     if is_image and isinstance(data, np.ndarray) and is_picture_shape(data.shape):
         return LoadedStill(data, pixels)
-    return ArrayFootage.of_data(data, pixels)
+    return ArrayFrames.of_data(data, pixels)

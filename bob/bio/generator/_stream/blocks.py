@@ -32,7 +32,6 @@ class Memory:
         """A large row is about to be written."""
 
 
-
 class BlockPool:
     """Hands out parts of `memory`. A part is used again only once no array or tensor refers to it."""
 

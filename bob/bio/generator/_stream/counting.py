@@ -14,13 +14,13 @@ from .._base.nested import Ints
 from .._base.progress import progress_bar
 from .._base.spec import Size, Sizes
 from .._catalog.origin import Item
-from .._media.versions import DECODER_VERSIONS
+from .._media.video.versions import DECODER_VERSIONS
 from .._order.shard import WorkerShard
 from .._readers.protocol import Epoch, digest
 from .._storage.index_folder import IndexTable
 from .._storage.parts import Part
-from .job import Job
 from .executors.threads import in_parallel
+from .job import Job
 
 logger = logging.getLogger(__name__)
 

@@ -7,12 +7,11 @@ import numpy as np
 
 from .._base.errors import LoadError
 from .._base.nested import Ints
-from .._base.rows import ListedRows
 from .._order.plan import Plan
 from .counting import RecordCounter
 from .job import Job
-from .schedule import Schedule
 from .records import NoRecords, Records
+from .schedule import Schedule
 
 
 class FailurePolicy:
@@ -62,7 +61,6 @@ class FailurePolicy:
                 self._report(file, stand_in.errors[0])
         item = self._job.catalog.item(failed.files[0])
         raise LoadError(f"No record loads that could stand in for {item}. Check the files.")
-
 
     @functools.cached_property
     def _groups(self) -> Ints:

@@ -31,7 +31,9 @@ def finish(
     apply_transform(records, job, epoch, clock)
     # This comes last, because a transform's random numbers depend on the file's own key.
     if job.options.frame_keys and not job.one_record_per_file:
-        records.keys = [b"%s_%s" % (key, as_key(frame)) for key, frame in zip(records.keys, records.frames, strict=True)]
+        records.keys = [
+            b"%s_%s" % (key, as_key(frame)) for key, frame in zip(records.keys, records.frames, strict=True)
+        ]
     return records
 
 

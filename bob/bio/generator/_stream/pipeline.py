@@ -118,9 +118,6 @@ class Pipeline:
         length = self.plan.records_left(self._start) if job.one_record_per_file else None
         return Schedule(job, self._counter, executor, budget, not self._shard.layout.has_equal_ranks, length)
 
-
-
-
     def _suggest_processes(self, share: float) -> None:
         keeper = self._keeper
         is_undecided = self._job.options.processes is None and may_choose_processes()
@@ -145,5 +142,3 @@ class Pipeline:
                 f"repeats {layout.ranks - left_over}" if layout.remainder == "pad" else f"drops {left_over}",
                 total,
             )
-
-

@@ -172,7 +172,9 @@ class Schedule:
         most_bytes = _UNCOUNTED_FACTOR * budget.task_bytes
 
         def submit(worker: int, position: Position, is_urgent: bool) -> PendingWindow:
-            length = _UNCOUNTED_RECORDS if self._most_tasks else budget.task_records - self._before % budget.task_records
+            length = (
+                _UNCOUNTED_RECORDS if self._most_tasks else budget.task_records - self._before % budget.task_records
+            )
             numbers = range(position.offset, position.offset + length)
             window = self._with_own_draws(_records_of_file(file, numbers, position))
             pending = PendingWindow(window, 0, length, None, self._executor.pool)
@@ -267,7 +269,9 @@ class Schedule:
                 if rows := range(max(first - begin, 0), min(stop - begin, len(piece))):
                     if part not in workers:
                         workers[part] = self._dispatcher.worker_for(file)
-                    numbers, draws = (column[rows.start : rows.stop].tolist() for column in (piece.numbers, piece.draws))
+                    numbers, draws = (
+                        column[rows.start : rows.stop].tolist() for column in (piece.numbers, piece.draws)
+                    )
                     task = Read([file] * len(rows), numbers, draws, {file: counted}, pending.destination(rows))
                     task.transforms = budget.transforms
                     task.keep_open = frozenset([file] if begin + rows.stop < stop else [])

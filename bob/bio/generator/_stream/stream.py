@@ -10,15 +10,15 @@ from .._order.progress import Progress
 from .._order.shard import Layout, Shard, WorkerShard
 from .batches import Batching
 from .epochs import EpochCounter
+from .executors.choice import LoaderWorkers
+from .executors.keeper import WorkerKeeper
 from .job import Arguments, Job
 from .machine import distributed_rank, environment_rank, has_several_tensorflow_devices
 from .options import Options
 from .passes import Pass
 from .pipeline import Pipeline
 from .probe import probed
-from .executors.keeper import WorkerKeeper
 from .state import check_can_move, describe_stream, load_state, save_state
-from .executors.choice import LoaderWorkers
 
 logger = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ import numpy as np
 from .._base.errors import ShapeError, raise_from_users_code
 from .._base.nested import Array
 from .._base.spec import Spec, describe
-from .job import Job
 from .._readers.protocol import RecordPlace
+from .job import Job
 
 _LABEL_SPEC = Spec(np.dtype(np.int64), ())
 

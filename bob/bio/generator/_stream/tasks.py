@@ -155,7 +155,11 @@ class Transform:
 
     def _loaded(self, workspace: Workspace) -> Iterator[Loaded]:
         for index, file in enumerate(self.files):
-            data = self.loose[index] if index in self.loose else workspace.untransformed.read(self.source, self.first_row + index)
+            data = (
+                self.loose[index]
+                if index in self.loose
+                else workspace.untransformed.read(self.source, self.first_row + index)
+            )
             if data is not None:
                 yield Loaded(index, data, False, file, self.draws[index])
 

@@ -55,7 +55,9 @@ def workers_for(job: Job, loader: LoaderWorkers | None = None) -> Workers:
         return Workers(count, True, loader.may_fork and sys.platform == "linux", loader.initialize)
     if processes is not None:
         return Workers(cores if processes == "auto" else processes, are_processes=True)
-    return Workers(cores, are_processes=True) if may_choose_processes() and _pays_and_is_safe(job) else thread_workers(job)
+    return (
+        Workers(cores, are_processes=True) if may_choose_processes() and _pays_and_is_safe(job) else thread_workers(job)
+    )
 
 
 def may_choose_processes() -> bool:

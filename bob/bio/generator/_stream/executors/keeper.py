@@ -45,7 +45,9 @@ class WorkerKeeper:
         if workers.are_processes:
             return self._lent_processes(job, workers, settings)
         new_workspace = functools.partial(Workspace, job, settings)
-        return contextlib.closing(ThreadExecutor(new_workspace, workers.count) if workers.count else Executor(new_workspace))
+        return contextlib.closing(
+            ThreadExecutor(new_workspace, workers.count) if workers.count else Executor(new_workspace)
+        )
 
     @contextlib.contextmanager
     def _lent_processes(self, job: Job, workers: Workers, settings: PassSettings) -> Iterator[Executor]:

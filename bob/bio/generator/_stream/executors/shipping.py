@@ -4,10 +4,10 @@ import contextlib
 import dataclasses
 import hashlib
 import io
-import site
-import sys
 import os
 import pickle
+import site
+import sys
 import types
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
@@ -17,8 +17,8 @@ import cloudpickle
 import numpy as np
 
 from ..._augment import Augment
-from ..._base.nested import Array
 from ..._base.columns import Coded, Texts
+from ..._base.nested import Array
 from ..._catalog.biofiles import one_of_each_kind
 from ..._catalog.catalog import Catalog
 from ..._catalog.combined import CombinedTable
@@ -36,8 +36,8 @@ from ..._catalog.stats import FileStats
 from ..._catalog.tables import LazyFiles
 from ..._readers.choice import is_ours
 from ..._storage.column_files import Columns
-from ..job import Job
 from ..blocks import BlockPool, Memory
+from ..job import Job
 
 
 def runs_only_our_code(job: Job) -> bool:

@@ -92,7 +92,9 @@ def in_parallel(work: Callable[[Any], T], arguments: Iterable[Any], threads: int
         return
     supervisor = Supervisor()
     waiting: collections.deque[concurrent.futures.Future[T]] = collections.deque()
-    executor = concurrent.futures.ThreadPoolExecutor(threads, _THREAD_NAME, setattr, (current, "supervisor", supervisor))
+    executor = concurrent.futures.ThreadPoolExecutor(
+        threads, _THREAD_NAME, setattr, (current, "supervisor", supervisor)
+    )
     try:
         for argument in arguments:
             waiting.append(executor.submit(work, argument))

@@ -11,7 +11,7 @@ from ..._base.errors import Unreadable
 from ..._storage.blob import Blob
 from ..container import check_not_encrypted, format_name, open_container, packets
 from ..formats import HEAD_BYTES, LOAD_AUDIO, identify
-from ..truncation import check_complete
+from ..video.truncation import check_complete
 from . import completeness
 from .base import CONVERT
 

@@ -7,10 +7,10 @@ from typing import Any
 import av
 import numpy as np
 
-from .._base.errors import Unreadable
-from .._base.nested import Ints
-from .._base.supervision import stop_if_cancelled
-from .container import Container, check_not_encrypted, format_name, packets
+from ..._base.errors import Unreadable
+from ..._base.nested import Ints
+from ..._base.supervision import stop_if_cancelled
+from ..container import Container, check_not_encrypted, format_name, packets
 
 NO_TIME = -(1 << 63)
 _COLUMNS = 7

@@ -7,13 +7,13 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
-from .._base.buffers import Recycler, empty
-from .._base.errors import Unreadable
-from .._base.nested import Array
-from .._base.supervision import frame_recycler
-from .deep import deep_pixels, in_16_bits, is_deep, is_gray
-from .geometry import Orientation, Rect, Shape
-from .picture import ArrayPicture
+from ..._base.buffers import Recycler, empty
+from ..._base.errors import Unreadable
+from ..._base.nested import Array
+from ..._base.supervision import frame_recycler
+from ..deep import deep_pixels, in_16_bits, is_deep, is_gray
+from ..geometry import Orientation, Rect, Shape
+from ..picture import ArrayPicture
 
 _SWS_FULL_CHR_H_INT = 0x2000  # Without this flag, pairs of pixels share a colour.
 # swscale widens a bilinear filter when it shrinks, so it does not alias.

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 
-from .._base.errors import Unreadable
-from .._storage.blob import Blob
-from . import formats
-from .picture import ArrayPicture
-from .pixels import Pixels
-from .stills import heif, jpeg, jpeg2000, netpbm, pillow, png, tiff, wsq
-from .stills.common import Decoded, Request
-from .stills.pillow import strict_pillow
-from .._base.nested import Array
+from ..._base.errors import Unreadable
+from ..._base.nested import Array
+from ..._storage.blob import Blob
+from .. import formats
+from ..picture import ArrayPicture
+from ..pixels import Pixels
+from . import heif, jpeg, jpeg2000, netpbm, pillow, png, tiff, wsq
+from .common import Decoded, Request
+from .pillow import strict_pillow
 
 __all__ = ["check_is_image", "check_jpeg_file", "decode_image", "strict_pillow"]
 

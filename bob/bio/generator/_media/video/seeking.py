@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 import av
 
-from .._base.errors import Unreadable
-from .._base.nested import Ints
-from .._base.supervision import stop_if_cancelled
+from ..._base.errors import Unreadable
+from ..._base.nested import Ints
+from ..._base.supervision import stop_if_cancelled
 from .handle import Handle, damaged
 from .index import Index
 

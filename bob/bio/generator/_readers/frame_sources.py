@@ -12,13 +12,13 @@ from .._base.memo import Memo
 from .._base.nested import Array, Ints, channels_first
 from .._base.supervision import stop_if_cancelled
 from .._catalog.containers import Frame, Listed, listed, samples_in
-from .._media.arrays import Stored
+from .._media.arrays import ArrayFile
 from .._media.deep import exact_bits, is_deep
 from .._media.geometry import Shape
 from .._media.picture import ArrayPicture, Picture, pixels_in
 from .._media.pixels import Pixels
-from .._media.timeline import in_seconds
-from .._media.video import Video, nominal_rate
+from .._media.video.decoder import Video, nominal_rate
+from .._media.video.timeline import in_seconds
 from .._order.estimates import planned_bob_reader_bytes, planned_decoder_bytes
 from .._storage.blob import Blob, FileBlob
 from .loader import Loader
@@ -30,7 +30,7 @@ def transformed(picture: Picture, transform: Callable[[Any], Any], pixels: Pixel
     return pixels.of_array(transform(channels_first(picture.pixels())[None])[0])
 
 
-class Footage(abc.ABC):
+class FrameSource(abc.ABC):
     """The pictures of one open video. A *place* is a picture's rank among them."""
 
     known_count: int | None
@@ -61,11 +61,11 @@ class Footage(abc.ABC):
         """The places at which a seek can land."""
         return np.zeros(0, np.int64)
 
-    def select(self, places: Sequence[int]) -> None:  # noqa: B027 (few kinds of footage care)
+    def select(self, places: Sequence[int]) -> None:  # noqa: B027 (few kinds of video care)
         """Learn which places the selection took."""
 
 
-class DecodedFootage(Footage):
+class DecodedFrames(FrameSource):
     """An encoded video, read by our decoder. `transform` is a Bob sample's, such as a flip."""
 
     def __init__(
@@ -123,7 +123,7 @@ class DecodedFootage(Footage):
         self.video.close()
 
 
-class BobFootage(Footage):
+class BobFrames(FrameSource):
     """A `VideoAsArray`. On uneven times, its frame for a number depends on those asked for before.
 
     So the selected frames are always walked from the first on, as a Bob user's loop does.
@@ -165,10 +165,10 @@ class BobFootage(Footage):
         self._video.reader.close()
 
 
-class ArrayFootage(Footage):
+class ArrayFrames(FrameSource):
     """Frames that are arrays already, in memory or in an open file."""
 
-    def __init__(self, frames: Listed, pixels: Pixels, file: Stored | None = None) -> None:
+    def __init__(self, frames: Listed, pixels: Pixels, file: ArrayFile | None = None) -> None:
         self._frames, self.pixels, self._file = frames, pixels, file
         self.known_count, self.names = len(frames.places), frames.frames
         first = np.asarray(frames.data[frames.places[0]]) if self.known_count else np.empty((0, 0))
@@ -176,15 +176,15 @@ class ArrayFootage(Footage):
         self.open_bytes = self.planned_bytes = first.nbytes * (self.known_count if file is None else 1)
 
     @classmethod
-    def of_data(cls, data: Any, pixels: Pixels) -> "ArrayFootage":
+    def of_data(cls, data: Any, pixels: Pixels) -> "ArrayFrames":
         frames = samples_in(data)
         if not isinstance(frames, Listed):
             frames = listed([np.array(frame) for _, frame in frames])
         return cls(frames, pixels)
 
     @classmethod
-    def of_file(cls, blob: Blob, pixels: Pixels) -> "ArrayFootage":
-        with closed_on_failure(stored := Stored(blob)):
+    def of_file(cls, blob: Blob, pixels: Pixels) -> "ArrayFrames":
+        with closed_on_failure(stored := ArrayFile(blob)):
             if len(stored.shape) == 3 and stored.shape[2] in (1, 3) and stored.shape[1] > 3:
                 raise Unreadable(
                     f"its data has the shape {stored.shape}, which is one picture with its channels last, "
@@ -202,7 +202,7 @@ class ArrayFootage(Footage):
             self._file.close()
 
 
-class LoadedStill(ArrayFootage):
+class LoadedStill(ArrayFrames):
     """An image that the file's own class has loaded, as a video of one frame."""
 
     def __init__(self, image: Array, pixels: Pixels) -> None:

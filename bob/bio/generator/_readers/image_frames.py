@@ -10,12 +10,12 @@ from .._base.errors import Unreadable
 from .._base.nested import Array, Ints
 from .._base.supervision import stop_if_cancelled
 from .._media.geometry import Shape
-from .._media.image import decode_image
+from .._media.image.decoding import decode_image
 from .._media.picture import Picture
 from .._media.pixels import Pixels
 from .._storage.blob import Blob, FrameFolder
 from .._storage.fetching import fetching
-from .footage import Footage, transformed
+from .frame_sources import FrameSource, transformed
 
 # No decoder stays open between frames. Shuffled orders are planned from this number, so it must not change.
 _OPEN_BYTES = 1 << 20
@@ -23,7 +23,7 @@ _OPEN_BYTES = 1 << 20
 _FETCHED_AT_ONCE = 32
 
 
-class ImageFootage(Footage):
+class ImageFrames(FrameSource):
     """Each frame is decoded as `LoadImage` does it, and only when it is asked for.
 
     `transform` is a Bob sample's, such as a flip.

@@ -4,12 +4,12 @@ import dataclasses
 
 import av
 
-from .._base.errors import Unreadable
-from .._storage.blob import Blob
+from ..._base.errors import Unreadable
+from ..._storage.blob import Blob
+from ..container import format_name
+from ..geometry import Orientation
 from .bitstream import starts_without_idr, states_orientation
-from .container import format_name
 from .frame import read_orientation
-from .geometry import Orientation
 from .handle import Handle
 from .index import Index, build_index
 from .late_start import doubt_about_start

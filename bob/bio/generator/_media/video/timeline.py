@@ -10,11 +10,11 @@ from typing import NamedTuple
 import av
 import numpy as np
 
-from .._base.errors import Unreadable
-from .._base.memo import Memo
-from .._base.nested import Array, Ints
-from .._storage.blob import Blob
-from .container import Container, format_name
+from ..._base.errors import Unreadable
+from ..._base.memo import Memo
+from ..._base.nested import Array, Ints
+from ..._storage.blob import Blob
+from ..container import Container, format_name
 from .handle import Handle
 from .sequence import decode_all
 

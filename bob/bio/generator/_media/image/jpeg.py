@@ -51,6 +51,7 @@ def decode(encoded: bytes, request: Request) -> Decoded:
         pixels = _orientation(encoded).apply(pixels)
     return Decoded(pixels)
 
+
 def decode_into(encoded: bytes, out: Array) -> bool:
     """Whether `out`, of ``(H, W, 3)`` bytes, now holds the picture. Only the plainest colour files go there."""
     try:

@@ -8,8 +8,8 @@ from typing import Any
 import av
 import numpy as np
 
-from .._base.nested import Ints
-from .container import Container, format_name
+from ..._base.nested import Ints
+from ..container import Container, format_name
 from .packet_table import NO_TIME, PacketTable, SideData
 
 # These containers store each packet's time, and these codecs give one frame a packet. The tests decode each.

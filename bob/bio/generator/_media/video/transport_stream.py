@@ -11,9 +11,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._base.nested import Array
-from .._base.supervision import stop_if_cancelled
-from .._storage.blob import Blob
+from ..._base.nested import Array
+from ..._base.supervision import stop_if_cancelled
+from ..._storage.blob import Blob
 
 SYNC = 0x47
 PACKET_SIZES = (188, 192, 204)

@@ -3,9 +3,9 @@
 import av
 import numpy as np
 
-from .._base.errors import Unreadable
-from .._storage.blob import Blob
-from .container import Container, format_name
+from ..._base.errors import Unreadable
+from ..._storage.blob import Blob
+from ..container import Container, format_name
 from .declared_size import matroska_clusters
 from .packet_table import PacketTable
 from .transport_stream import Survey, survey

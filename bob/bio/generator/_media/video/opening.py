@@ -7,11 +7,11 @@ import itertools
 import av
 from av.stream import Disposition
 
-from .._base.errors import Unreadable, closed_on_failure
-from .._storage.blob import Blob
-from .container import Container, check_not_encrypted, format_name, open_container, packets
-from .formats import AVIF, HEAD_BYTES, HEIC, JPEG, identify
-from .limits import MOST_PIXELS, check_picture_size
+from ..._base.errors import Unreadable, closed_on_failure
+from ..._storage.blob import Blob
+from ..container import Container, check_not_encrypted, format_name, open_container, packets
+from ..formats import AVIF, HEAD_BYTES, HEIC, JPEG, identify
+from ..limits import MOST_PIXELS, check_picture_size
 from .still_or_video import StillImage
 from .truncation import check_complete
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import av
 
-from .._base.errors import Unreadable
-from .._storage.blob import Blob
-from .container import open_container, packets
+from ..._base.errors import Unreadable
+from ..._storage.blob import Blob
+from ..container import open_container, packets
 from .declared_size import DECLARED_SIZE, TAIL_BYTES, File, read_at
 
 _NUT_INDEX = bytes.fromhex("4e58dd672f23e64e")

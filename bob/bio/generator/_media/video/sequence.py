@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import av
 
-from .._base.errors import Unreadable
-from .._base.supervision import stop_if_cancelled
-from .._storage.blob import Blob
-from .container import format_name
+from ..._base.errors import Unreadable
+from ..._base.supervision import stop_if_cancelled
+from ..._storage.blob import Blob
+from ..container import format_name
 from .handle import Handle, damaged, first_packet_alone
 
 # These give no picture before their first key frame, and call the packets before it errors.

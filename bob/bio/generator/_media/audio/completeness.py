@@ -5,8 +5,8 @@ import zlib
 
 from ..._base.errors import Unreadable
 from ..._storage.blob import Blob
-from ..declared_size import matroska_tear
-from ..transport_stream import survey
+from ..video.declared_size import matroska_tear
+from ..video.transport_stream import survey
 from .base import File, cut_off, read_at
 from .id3 import tag_bytes
 

@@ -8,12 +8,12 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from .._base.errors import BioGeneratorError, Unreadable, closed_on_failure
-from .._base.memo import Memo
-from .._base.nested import Array, Ints
-from .._storage.blob import Blob
+from ..._base.errors import BioGeneratorError, Unreadable, closed_on_failure
+from ..._base.memo import Memo
+from ..._base.nested import Array, Ints
+from ..._storage.blob import Blob
+from ..geometry import Orientation
 from .frame import Converter, FramePicture
-from .geometry import Orientation
 from .handle import Handle, damaged, first_packet_alone
 from .scan import Scan, scan
 from .seeking import IndexMismatch, Seeker

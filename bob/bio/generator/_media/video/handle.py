@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import av
 
-from .._base.errors import Unreadable
-from .._storage.blob import Blob
-from .container import packets
+from ..._base.errors import Unreadable
+from ..._storage.blob import Blob
+from ..container import packets
 from .opening import open_video
 
 _GROUP_PACKETS = 32

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import av
 from av.video.frame import PictureType
 
-from .._base.errors import Unreadable
-from .._storage.blob import Blob
+from ..._base.errors import Unreadable
+from ..._storage.blob import Blob
+from ..container import format_name
 from . import transport_stream
-from .container import format_name
 from .handle import Handle
 from .packet_table import PacketTable
 from .sequence import decode_packets, starts_midway

@@ -1,8 +1,8 @@
 """Telling a still image from a video that starts like one, as Motion JPEG and animated PNG do."""
 
-from .._base.errors import Unreadable
-from .._storage.blob import Blob, BytesBlob
-from . import formats
+from ..._base.errors import Unreadable
+from ..._storage.blob import Blob, BytesBlob
+from .. import formats
 
 _JPEG_START = b"\xff\xd8\xff"
 # FFmpeg reads these as videos, even of one frame.

@@ -1,0 +1,1 @@
+"""Videos as numbered frames: indexing, seeking, decoding, and noticing damage."""
