@@ -50,7 +50,7 @@ def annotate(
         ``(biofile, message)`` for files that could not be annotated.
     """
     job = job_of(database, biofiles, annotator, folder, every)
-    report = run_job(job, lambda files: job.annotate_here(files, auto_threads(1)))
+    report = run_job(job, lambda files: job.annotate_here(files, auto_threads()))
     if report.no_face:
         first = key_text(key_of(report.no_face[0]))
         logger.warning("No face was found in %d of the files. The first is '%s'.", len(report.no_face), first)

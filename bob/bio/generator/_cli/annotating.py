@@ -24,7 +24,7 @@ def run_annotate(arguments: Arguments, output: str, yunet: str | None, every: in
     variables = arguments.generator
     job = job_of(variables["database"], variables["biofiles"], annotator, output, every, variables.get("load_data"))
     if dask_client in (None, "single-threaded", "sync"):
-        report = run_job(job, functools.partial(job.annotate_here, threads=variables.get("threads") or auto_threads(1)))
+        report = run_job(job, functools.partial(job.annotate_here, threads=variables.get("threads") or auto_threads()))
     else:
         report = run_job(job, functools.partial(_on_dask, job, dask_client))
     _print_report(report, variables["database"], output)

@@ -24,7 +24,7 @@ _MOST_COMPRESSION = 2048
 _LEAST_ROW_BYTES = 16
 
 
-class Stored:
+class ArrayFile:
     """An open file. Its rows are read as they are asked for, into arrays that outlive it."""
 
     def __init__(self, source: str | Blob) -> None:

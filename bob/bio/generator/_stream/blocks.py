@@ -1,4 +1,4 @@
-"""The memory that workers write records into. A *block* has a row for each of some records, and is shaped as a batch."""
+"""The memory that workers write into. A *block* has a row for each of some records, and is shaped as a batch."""
 
 import collections
 import dataclasses

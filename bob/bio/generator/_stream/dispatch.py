@@ -101,7 +101,9 @@ class Dispatcher:
         for group, length in self._grouped(files.tolist(), lengths.tolist()):
             indices, start = by_file[start : start + length], start + length
             task = Read(
-                *(column[indices].tolist() for column in (window.files, window.numbers, window.draws)),
+                window.files[indices].tolist(),
+                window.numbers[indices].tolist(),
+                window.draws[indices].tolist(),
                 counts={file: self._counter.count_of(file) for file in group},
                 destination=pending.destination(indices, budget.transforms_late),
                 transforms=budget.transforms and not budget.transforms_late,

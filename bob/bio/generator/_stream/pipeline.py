@@ -1,6 +1,7 @@
 """One pass through all its stages: order, schedule, skip, label, transform, batch."""
 
 import contextlib
+import dataclasses
 import logging
 from collections.abc import Generator
 
@@ -113,7 +114,8 @@ class Pipeline:
             lends_buffers=may_borrow and is_on_demand and job.options.transform is None,
         )
         keeper = self._keeper or WorkerKeeper()
-        executor = resources.enter_context(keeper.executor(job, workers._replace(count=budget.workers), settings))
+        workers = dataclasses.replace(workers, count=budget.workers)
+        executor = resources.enter_context(keeper.executor(job, workers, settings))
         # Where each file is one record, the length is known without counting.
         length = self.plan.records_left(self._start) if job.one_record_per_file else None
         return Schedule(job, self._counter, executor, budget, not self._shard.layout.has_equal_ranks, length)

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._base.nested import Ints
 from .._order.window import RECORD_OVERHEAD, Position, WholeFiles, Window
+from .blocks import BlockLayout
 from .budget import SMALL_TASK_RECORDS, Budget
 from .counting import Counted, RecordCounter
 from .dispatch import TASKS_FOR_WORKER, Dispatcher
@@ -309,8 +310,8 @@ class Schedule:
     def _bytes_of(self, piece: Window, before: int, record_bytes: int) -> int:
         return record_bytes * (len(piece) if self._budget.finished is None else self._rows_of_blocks(piece, before))
 
-    def _pending(self, window: Window, before: int, layout: object) -> PendingWindow:
-        return PendingWindow(window, before, self._budget.block_rows, layout, self._executor.pool)  # type: ignore[arg-type]
+    def _pending(self, window: Window, before: int, layout: BlockLayout | None) -> PendingWindow:
+        return PendingWindow(window, before, self._budget.block_rows, layout, self._executor.pool)
 
     def _delivered(self, pending: PendingWindow, num_bytes: int) -> Iterator[Records]:
         """The memory goes back block by block, so that the next window is read while this one leaves."""

@@ -154,12 +154,9 @@ class Transform:
         return result
 
     def _loaded(self, workspace: Workspace) -> Iterator[Loaded]:
+        read = workspace.untransformed.read
         for index, file in enumerate(self.files):
-            data = (
-                self.loose[index]
-                if index in self.loose
-                else workspace.untransformed.read(self.source, self.first_row + index)
-            )
+            data = self.loose[index] if index in self.loose else read(self.source, self.first_row + index)
             if data is not None:
                 yield Loaded(index, data, False, file, self.draws[index])
 

@@ -1,9 +1,9 @@
 """Which workers a pass uses."""
 
+import dataclasses
 import multiprocessing
 import sys
 from collections.abc import Callable
-from typing import NamedTuple
 
 from ..._augment import Augment
 from ..._base.workers import is_our_worker
@@ -20,7 +20,8 @@ _LEAST_AUGMENTED_RECORDS = 4096
 _FRAMES_IN_DECODER = 12
 
 
-class LoaderWorkers(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class LoaderWorkers:
     """What a `DataLoader` was asked for, and spends on our executor."""
 
     count: int
@@ -30,7 +31,8 @@ class LoaderWorkers(NamedTuple):
     initialize: Callable[[int], None] | None = None
 
 
-class Workers(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Workers:
     """With a `count` of 0, the tasks run inline. The memory budget may still lower it."""
 
     count: int

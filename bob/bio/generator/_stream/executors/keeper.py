@@ -1,4 +1,4 @@
-"""Gives each pass its executor. Worker processes are kept from one pass to the next, so that no epoch waits for them."""
+"""Gives each pass its executor. Worker processes are kept between passes, so that no epoch waits for them."""
 
 import contextlib
 import functools

@@ -94,7 +94,7 @@ class ProcessExecutor(Executor):
             self._workers.append(worker := _Worker())
             with worker.other_end as channel:
                 if workers.are_forks:
-                    initialize = functools.partial(workers.initialize or int, number)
+                    initialize = functools.partial(workers.initialize, number) if workers.initialize else None
                     worker.process = Fork(channel, self.pool.memory, job, initialize)
                 else:
                     worker.process = start_interpreter(channel, self.pool.memory)
@@ -168,5 +168,11 @@ def _stop(workers: list[_Worker], pool: SharedPool, pid: int) -> None:
 
 _LIVE: "weakref.WeakSet[ProcessExecutor]" = weakref.WeakSet()
 
+
+def _forget_all() -> None:
+    for executor in list(_LIVE):
+        executor.forget()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: [executor.forget() for executor in list(_LIVE)])
+    os.register_at_fork(after_in_child=_forget_all)

@@ -182,8 +182,16 @@ class _Fork:
 
 _POOLS: "weakref.WeakSet[SharedPool]" = weakref.WeakSet()
 
+
+def _before_fork() -> None:
+    for pool in list(_POOLS):
+        pool.before_fork()
+
+
+def _after_fork_in_parent() -> None:
+    for pool in list(_POOLS):
+        pool.after_fork_in_parent()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lambda: [pool.before_fork() for pool in list(_POOLS)],
-        after_in_parent=lambda: [pool.after_fork_in_parent() for pool in list(_POOLS)],
-    )
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent)

@@ -56,7 +56,7 @@ class Fork:
 
     returncode: int | None = None
 
-    def __init__(self, channel: Any, memory: SharedMemory, job: Job, initialize: Callable[[], None]) -> None:
+    def __init__(self, channel: Any, memory: SharedMemory, job: Job, initialize: Callable[[], None] | None) -> None:
         self.pid = os.fork()
         if self.pid:
             return
@@ -69,7 +69,8 @@ class Fork:
                 torch.default_generator.seed()
                 torch.set_num_threads(1)
             job.leave_parents_archives()
-            initialize()
+            if initialize is not None:
+                initialize()
             serve(channel, SharedMemory(memory.descriptor), job)
         except BaseException:
             traceback.print_exc()
