@@ -80,7 +80,7 @@ def workers(parent=None):
     found, line = [], f"\nPPid:\t{parent or os.getpid()}\n".encode()
     for folder in (Path("/proc", name) for name in os.listdir("/proc") if name.isdigit()):
         with contextlib.suppress(OSError):  # The process has ended meanwhile.
-            if line in (folder / "status").read_bytes() and b"processes.worker" in (folder / "cmdline").read_bytes():
+            if line in (folder / "status").read_bytes() and b"executors.worker" in (folder / "cmdline").read_bytes():
                 found.append(int(folder.name))
     return sorted(found)
 

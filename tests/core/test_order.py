@@ -79,7 +79,7 @@ def test_videos_give_one_stream_for_any_threads_and_resume(videos, shuffle):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_batches_that_threads_stack_equal_the_records(seed, monkeypatch):
-    monkeypatch.setattr("bob.bio.generator._stream.budget._CHUNK_BYTES", 40)
+    monkeypatch.setattr("bob.bio.generator._stream.budget._TASK_BYTES", 40)
     random, lengths, _ = random_case(seed)
 
     class Faulty(collections.UserList):

@@ -12,7 +12,6 @@ import warnings
 
 import numpy as np
 import pytest
-from bob.bio.generator._stream.processes import choice
 from media import box, cut_off, damage_frame, make_images, make_videos, write_json, write_numbered
 from streams import MODES, arena_bytes, exact, frames_of, python_command, run, unbatched, workers
 
@@ -29,6 +28,7 @@ from bob.bio.generator import (
     ShapeError,
     Shard,
 )
+from bob.bio.generator._stream.executors import choice
 
 pytestmark = pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="finds processes through /proc")
 
@@ -341,7 +341,7 @@ def test_small_data_stays_on_threads(videos):
 def test_a_slow_transform_gets_one_hint(monkeypatch, caplog, processes, hints):
     monkeypatch.setattr("bob.bio.generator._stream.finishing._SLOW_SECONDS", 0)
     monkeypatch.setattr("bob.bio.generator._stream.finishing._SLOW_SHARE", 0)
-    monkeypatch.setattr("bob.bio.generator._stream.pipeline.cores_of_rank", lambda: 4)
+    monkeypatch.setattr(choice, "cores_of_rank", lambda: 4)
     gen = numbered(transform=lambda data, rng: data, processes=processes)
     for _ in range(2):
         list(gen())

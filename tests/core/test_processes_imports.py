@@ -6,9 +6,9 @@ import warnings
 
 import numpy as np
 import pytest
-from bob.bio.generator._stream.processes import choice
 
 from bob.bio.generator import Augment, BioGenerator, BioGeneratorError, LoadImage
+from bob.bio.generator._stream.executors import choice
 
 
 @pytest.fixture

@@ -1,20 +1,21 @@
-"""The quick ways in which workers fill shared memory give the records that threads give."""
+"""Records are the same whether a cursor writes them into their row, they are copied there, or they have none."""
 
 import collections
+import contextlib
 import io
 import os
 import zipfile
 
 import numpy as np
 import pytest
-from bob.bio.generator._readers.jpeg_rows import JpegRows
-from bob.bio.generator._stream.processes.channel import Channel
 from PIL import Image
 from streams import exact, unbatched
 
 from bob.bio.generator import BioGenerator, Box, FolderDatabase, LoadImage
+from bob.bio.generator._base.errors import Unreadable
 from bob.bio.generator._base.nested import leaves
 from bob.bio.generator._catalog.origin import Item
+from bob.bio.generator._readers.protocol import Epoch
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="starts worker processes")
 
@@ -74,13 +75,20 @@ def test_jpegs_that_go_straight_into_their_rows(paths):
         assert len(gen.skipped) == len(expected.skipped) == 4
 
 
+def goes_into(row, loader, database, file):
+    with contextlib.suppress(Unreadable, OSError, ValueError):
+        cursor = loader._reader(False).open(Item(database, file), Epoch())
+        return next(cursor.read_into([0], [row]))[1] is row
+    return False
+
+
 @pytest.mark.parametrize("layout", ["CHW", "HWC"])
-def test_only_plain_jpegs_take_the_short_cut(paths, layout):
+def test_only_plain_jpegs_are_decoded_into_their_row(paths, layout):
     loader, memory = LoadImage(layout=layout), np.zeros((2, *SHAPE, 3), np.uint8)
     batch = memory.transpose(0, 3, 1, 2) if layout == "CHW" else memory
-    jpegs, left = JpegRows.of(loader._reader(False), loader, batch), []
+    left = []
     for path in paths:
-        if jpegs.decode(Item(None, path), 1):
+        if goes_into(batch[1], loader, None, path):
             assert np.array_equal(batch[1], loader(None, path))
         else:
             left.append(os.path.basename(path))
@@ -88,30 +96,17 @@ def test_only_plain_jpegs_take_the_short_cut(paths, layout):
     assert not memory[0].any()
 
 
-def test_the_members_of_an_archive_take_the_short_cut_too(tmp_path):
+def test_the_members_of_an_archive_are_decoded_into_their_row_too(tmp_path):
     with zipfile.ZipFile(tmp_path / "faces.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("one/face.jpg", encoded(0))
         archive.writestr("other/face.jpg", encoded(1))
     database, loader = FolderDatabase(tmp_path / "faces.zip"), LoadImage(layout="HWC")
     file, batch = database.objects()[1], np.zeros((1, *SHAPE, 3), np.uint8)
-    assert JpegRows.of(loader._reader(False), loader, batch).decode(Item(database, file), 0)
+    assert goes_into(batch[0], loader, database, file)
     assert np.array_equal(batch[0], loader(database, file))
 
 
-@pytest.fixture
-def received(monkeypatch):
-    """The length of each message from a worker."""
-    lengths, receive = [], Channel.receive
-
-    def counting(channel, is_alive):
-        lengths.append(len(message := receive(channel, is_alive)))
-        return message
-
-    monkeypatch.setattr(Channel, "receive", counting)
-    return lengths
-
-
-def test_records_of_varying_length_come_through_shared_memory(received):
+def test_records_of_varying_length_stay_valid_while_they_are_held():
     def load(database, name):
         return np.random.default_rng(int(name)).random(3000 + 53 * (int(name) % 50))
 
@@ -123,11 +118,10 @@ def test_records_of_varying_length_come_through_shared_memory(received):
         return exact(held), exact(unbatched(padded))
 
     assert read(2) == read(0)
-    assert 0 < sum(received) < 0.02 * 2 * 300 * 3000 * 8
 
 
 @pytest.mark.parametrize("reuses_buffer", [False, True])
-def test_packed_records_keep_their_types_whether_or_not_they_fit(reuses_buffer):
+def test_loose_records_keep_their_types(reuses_buffer):
     Pair = collections.namedtuple("Pair", "one other")
     buffer = np.zeros(400_000, np.uint8)
 

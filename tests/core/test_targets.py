@@ -7,7 +7,6 @@ import threading
 
 import numpy as np
 import pytest
-from bob.bio.generator._stream.processes import choice
 from media import damage_frame, make_images, write_numbered
 from sounds import voice, write_wav
 from streams import check_resumes, counting, frames_of
@@ -24,6 +23,7 @@ from bob.bio.generator import (
     ShapeError,
     Shard,
 )
+from bob.bio.generator._stream.executors import choice
 from bob.bio.generator.generator import stream_of
 
 
