@@ -142,4 +142,4 @@ def test_a_rank_takes_its_own_part_of_the_cores(tmp_path, monkeypatch, groups, f
     monkeypatch.setattr(machine, "_CGROUP_ROOT", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(32), raising=False)
     monkeypatch.setattr(os, "environ", variables)
-    assert (machine.auto_threads(1), machine.auto_threads(2)) == (cores, max(1, cores // 2))
+    assert machine.auto_threads() == cores

@@ -82,7 +82,9 @@ def test_worker_processes_carry_the_places_and_leave_the_function_here(uneven):
 def test_it_leaves_automatic_processes_on(uneven, monkeypatch):
     monkeypatch.setattr(choice, "_LEAST_DECODED_BYTES", 0)
     monkeypatch.setattr(choice, "cores_of_rank", lambda: 4)
-    assert choice.wanted_processes(stream_of(frames_of(uneven, record_to_target=where)).job) == 4
+    assert choice.workers_for(stream_of(frames_of(uneven, record_to_target=where)).job) == choice.Workers(
+        4, are_processes=True
+    )
 
 
 @pytest.mark.parametrize("is_cached", [False, True])

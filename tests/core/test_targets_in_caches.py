@@ -42,7 +42,7 @@ def test_an_older_cache_asks_each_video_once_and_is_then_gathered(uneven, tmp_pa
         assert check_batches(frames_of(uneven, **options, record_to_target=where).batches(4)) == count
     assert sorted(opened) == [b"id0/v0", b"id0/v2", b"id1/v1"]
     assert all(path.read_bytes() == content for path, content in stored.items())
-    monkeypatch.setattr(FileReader, "read_records", None)
+    monkeypatch.setattr(FileReader, "read", None)
     assert check_batches(frames_of(uneven, **options, record_to_target=where).batches(4)) == count
     assert len(opened) == 3
 

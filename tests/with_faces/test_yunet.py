@@ -60,7 +60,7 @@ def test_threads_give_what_one_thread_gives(samples, model, tmp_path, monkeypatc
             tmp_path / f"data/id/{number}.png"
         )
     for threads in (1, 4):
-        monkeypatch.setattr("bob.bio.generator._annotate.run.auto_threads", lambda workers, threads=threads: threads)
+        monkeypatch.setattr("bob.bio.generator._annotate.run.auto_threads", lambda threads=threads: threads)
         report = annotate(None, FolderDatabase(tmp_path / "data").objects(), YuNet(model), tmp_path / str(threads))
         assert (report.written, report.no_face) == (24, [])
     assert written(tmp_path / "1") == written(tmp_path / "4")

@@ -78,7 +78,9 @@ class FileReader:
                 if not done and not numbers[0]:
                     yield Outcome(error=NoRecords(), is_last=True)
                 elif cursor.count is not None and numbers[0] > cursor.count:
-                    raise StateError(f"The state stands at record {numbers[0]} of {item}, which has {cursor.count}.")
+                    raise StateError(
+                        f"The state stands at record {numbers[0]} of {item}, which has only {cursor.count}."
+                    )
         finally:
             # Where descriptors are scarce a counted file is closed after all, and the next task seeks to its record.
             if keep_open and (counted is None or OPEN_FILES.grant(cursor)):
