@@ -29,17 +29,20 @@ def column_of(names: Sequence[str], wanted: tuple[str, ...]) -> int | None:
     return next((names.index(name) for name in wanted if name in names), None)
 
 
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{path}, line {line}: this is not UTF-8 text. Save the table as 'CSV UTF-8'.") from None
+
+
 class ManifestText:
     """A table with its columns named. Its errors name the line."""
 
     def __init__(self, path: Path, columns: ColumnNames) -> None:
         self.path = path
-        try:
-            text = path.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise self.error(line, "this is not UTF-8 text. Save the table as 'CSV UTF-8'.") from None
-        self._lines = io.StringIO(text)
+        self._lines = io.StringIO(read_text(path))
         first_lines = list(itertools.islice(self._lines, 2 * _MOST_TITLE_LINES))
         self._separators = _SEPARATORS if columns is None else _SEPARATORS + " "
         self._has_header = columns is None or isinstance(columns, Mapping)

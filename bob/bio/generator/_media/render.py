@@ -14,19 +14,19 @@ from .regions import check_region, rect_text
 from .warp import Grid, warp
 
 
-def render(picture: Picture, region: Region, size: Shape | None, layout: str) -> Array:
+def render(picture: Picture, region: Region, size: Shape | None, layout: str, border: str = "edge") -> Array:
     check_region(region, picture.shape, size)
     if region is None and size in (None, picture.shape):
         pixels = picture.pixels()
     elif isinstance(region, Alignment):
         assert size is not None
-        pixels = _align(picture, region, size)
+        pixels = _align(picture, region, size, border)
     elif isinstance(region, Similarity):
         assert size is not None
-        pixels = _transform(picture, region, size)
+        pixels = _transform(picture, region, size, border)
     else:
         rect = region or Rect(0, 0, *picture.shape)
-        pixels = _crop(picture, rect, size or rect.shape)
+        pixels = _crop(picture, rect, size or rect.shape, border)
     if pixels.ndim == 2 or layout == "HWC":
         return packed(pixels)
     # Scaled pictures are small, and cheap to put in planes. A full one stays in the memory order that it came in.
@@ -51,20 +51,20 @@ def _scale(picture: Picture, rect: Rect, size: Shape) -> Array:
     return rect.of(picture.pixels()).copy("K") if rect.shape == size else picture.scaled(rect, size)
 
 
-def _extend(pixels: Array, rows: tuple[int, int], columns: tuple[int, int]) -> Array:
+def _extend(pixels: Array, rows: tuple[int, int], columns: tuple[int, int], border: str) -> Array:
     if not any(rows + columns):
         return pixels
-    return np.pad(pixels, [rows, columns, (0, 0)][: pixels.ndim], mode="edge")
+    return np.pad(pixels, [rows, columns, (0, 0)][: pixels.ndim], mode="edge" if border == "edge" else "constant")
 
 
-def _crop(picture: Picture, rect: Rect, size: Shape) -> Array:
+def _crop(picture: Picture, rect: Rect, size: Shape, border: str) -> Array:
     check_picture_size(*size)
     if rect.top >= 0 and rect.left >= 0 and rect.bottom <= picture.shape[0] and rect.right <= picture.shape[1]:
         return _scale(picture, rect, size)  # Most crops lie inside the picture, and need no margins.
     visible = _visible(picture, rect)
     rows = _margins(visible.top - rect.top, rect.bottom - visible.bottom, rect.shape[0], size[0])
     columns = _margins(visible.left - rect.left, rect.right - visible.right, rect.shape[1], size[1])
-    return _extend(_scale(picture, visible, (size[0] - sum(rows), size[1] - sum(columns))), rows, columns)
+    return _extend(_scale(picture, visible, (size[0] - sum(rows), size[1] - sum(columns))), rows, columns, border)
 
 
 def _margins(before: int, after: int, length: int, scaled_length: int) -> tuple[int, int]:
@@ -78,7 +78,7 @@ def _complex(point: Point) -> complex:
     return complex(point[1] + 0.5, point[0] + 0.5)
 
 
-def _align(picture: Picture, alignment: Alignment, size: Shape) -> Array:
+def _align(picture: Picture, alignment: Alignment, size: Shape, border: str) -> Array:
     """Shrink first and turn second: Pillow's affine transform alone would alias.
 
     `_transform` does the same faster, but rounds differently, and crops by the eyes must keep their pixels.
@@ -97,7 +97,7 @@ def _align(picture: Picture, alignment: Alignment, size: Shape) -> Array:
     rows = math.ceil((visible.top - rect.top) * scale_y), math.ceil((rect.bottom - visible.bottom) * scale_y)
     columns = math.ceil((visible.left - rect.left) * scale_x), math.ceil((rect.right - visible.right) * scale_x)
     check_picture_size(height + sum(rows), width + sum(columns))
-    shrunk = _extend(_scale(picture, visible, (height, width)), rows, columns)
+    shrunk = _extend(_scale(picture, visible, (height, width)), rows, columns, border)
     matrix = (
         turn.real * scale_x,
         -turn.imag * scale_x,
@@ -109,7 +109,7 @@ def _align(picture: Picture, alignment: Alignment, size: Shape) -> Array:
     return through_pillow(shrunk, "transform", size[::-1], Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
 
 
-def _transform(picture: Picture, similarity: Similarity, size: Shape) -> Array:
+def _transform(picture: Picture, similarity: Similarity, size: Shape, border: str) -> Array:
     """Shrink first and turn second, because sampling the picture itself would alias."""
     turn, origin = similarity
     corners = [origin + turn * complex(x, y) for x in (0, size[1] - 1) for y in (0, size[0] - 1)]
@@ -125,6 +125,9 @@ def _transform(picture: Picture, similarity: Similarity, size: Shape) -> Array:
     scale_y, scale_x = height / (bottom - top), width / (right - left)
     # Scaling keeps the pixels' outer edges in place, which lie half a pixel before their centres.
     start = (origin.imag - top + 0.5) * scale_y - 0.5, (origin.real - left + 0.5) * scale_x - 0.5
+    if border != "edge" and visible != needed:
+        # The warp repeats the outermost pixels, so a frame of one black pixel fills all beyond it.
+        shrunk, start = _extend(shrunk, (1, 1), (1, 1), border), (start[0] + 1, start[1] + 1)
     down, across = (turn.real * scale_y, -turn.imag * scale_x), (turn.imag * scale_y, turn.real * scale_x)
     return warp(shrunk, Grid(start, down, across), size)
 

@@ -47,6 +47,8 @@ class AnnotationCrop:
         turn, scale and shift so that the points land as near to those as they can. Needs the loader's ``size``.
     :param keep_aspect: Widens the box to the proportions of the loader's ``size``, so that the face is not stretched.
     :param read_annotations: ``read_annotations(biofile)`` returns the annotations, in place of the file's own.
+    :param border: What fills the crop outside the picture. ``"edge"`` repeats the edge's pixels. ``"black"`` is what
+        InsightFace's models expect.
     """
 
     margin: float = 0.0
@@ -57,8 +59,10 @@ class AnnotationCrop:
     landmarks: Any = None  # A dict is kept as sorted pairs, which can be hashed.
     keep_aspect: bool = False
     read_annotations: Callable[[Any], Any] | None = None
+    border: str = "edge"
 
     def __post_init__(self) -> None:
+        one_of("border", self.border, ("edge", "black"))
         one_of("missing", self.missing, ("skip", "nearest", "raise"))
         one_of("per", self.per, ("frame", "clip"))
         optional_callable("read_annotations", self.read_annotations, "biofile")
@@ -86,6 +90,11 @@ def names_of(crop: AnnotationCrop) -> Names:
     if crop.landmarks is not None:
         return landmark_names(crop.landmarks)
     return BOX if crop.eyes is None else EYES
+
+
+def border_of(crop: Any) -> str:
+    """Of any loader's crop, or `None`."""
+    return crop.border if isinstance(crop, AnnotationCrop) else "edge"
 
 
 def _aligns_by(crop: AnnotationCrop) -> str | None:

@@ -17,7 +17,7 @@ from .._media.picture import Picture
 from .._media.regions import check_region
 from .._media.render import render
 from .._order.selection import ClipTable, Sampling, frames_at_rate
-from .crops import AnnotationCrop, check_fits_length, region_over, track
+from .crops import AnnotationCrop, border_of, check_fits_length, region_over, track
 from .cursors import Clips, Picked
 from .frame_sources import FrameSource
 from .loader import Loader, fixed_region
@@ -173,7 +173,8 @@ def have_faces(marks: Sequence[Marks | None]) -> Array:
 
 
 def _renderer(loader: Loader, region_of: Callable[[int], Region]) -> Callable[[int, Picture], Array]:
-    return lambda record, picture: render(picture, region_of(record), loader.size, loader.layout)
+    border = border_of(loader.crop)
+    return lambda record, picture: render(picture, region_of(record), loader.size, loader.layout, border)
 
 
 def _record_bytes(video: FrameSource, loader: Loader, regions: Sequence[Region]) -> int:

@@ -15,7 +15,7 @@ from .._media.picture import ArrayPicture
 from .._media.pixels import Pixels
 from .._media.render import render
 from .crop_annotations import annotations_for
-from .crops import AnnotationCrop, image_region
+from .crops import AnnotationCrop, border_of, image_region
 from .loader import Loader, LoaderReader, fixed_region, own_pixels, still_image
 from .protocol import Cursor, Epoch, Reader, Record
 
@@ -67,7 +67,7 @@ class ImageReader(LoaderReader):
         picture = self._picture(item, out)
         if row is not None and picture.pixels() is out:
             return row
-        return render(picture, region, loader.size, loader.layout)
+        return render(picture, region, loader.size, loader.layout, border_of(loader.crop))
 
     def _as_decoded(self, row: Array) -> Array | None:
         """`row` as ``(H, W, 3)``, if a colour picture of that shape would be the record without any change."""
