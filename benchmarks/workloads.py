@@ -10,6 +10,7 @@ import cached_peers
 import five_points
 import jpeg_peers
 import ours
+import scoring
 import stored
 import video_peers
 from feeding import beside_steps, cores
@@ -260,4 +261,10 @@ WORKLOADS = {
         ],
     ),
     "N": Workload("Random 2 s windows of 8 s WAV files", audio.contenders, [Comparison("soundfile", 1.2)]),
+    "S": Workload(
+        "Scoring 15.7 million pairs of templates, as in IJB-C",
+        scoring.scorers,
+        [Comparison(scoring.PUBLISHED, 15), Comparison(scoring.TUNED)],
+    ),
+    "S0": Workload("Reading the lists of those pairs", scoring.list_readers, [Comparison("pandas")]),
 }

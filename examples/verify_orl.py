@@ -3,12 +3,12 @@
 import sys
 
 import bob.io.base
-import bob.measure
 import torch
 from bob.bio.base.database import CSVDatabase, FileSampleLoader
 from torch.nn.functional import cross_entropy, normalize
 
 from bob.bio.generator import Balanced, LabelMap, LoadImage
+from bob.bio.generator.evaluation import Trials, collect
 from bob.bio.generator.torch import BioIterableDataset
 
 database = CSVDatabase(
@@ -43,18 +43,7 @@ def train(samples):
             optimizer.step()
 
 
-@torch.no_grad()
-def templates(sample_sets):
-    """The mean embedding of each set's samples."""
-    by_key = {}
-    for data, _, keys in BioIterableDataset(database, sample_sets, load).loader(batch_size=64):
-        by_key.update(zip(keys, embed(data), strict=True))
-    return normalize(torch.stack([sum(by_key[sample.key.encode()] for sample in one) for one in sample_sets]))
-
-
 train(database.background_model_samples())
-references, probes = database.references("dev"), database.probes("dev")
-scores = (templates(probes) @ templates(references).T).double()
-genuine = torch.tensor([[probe.subject_id == one.subject_id for one in references] for probe in probes])
-print(f"{genuine.sum()} genuine and {(~genuine).sum()} impostor scores")
-print(f"Equal error rate: {bob.measure.eer(scores[~genuine].numpy(), scores[genuine].numpy()):.1%}")
+trials = Trials.from_bob(database, "dev")
+outputs = collect(embed, BioIterableDataset(database, trials.files, load), flip=True)
+print(trials.score(outputs).report())

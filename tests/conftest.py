@@ -11,6 +11,8 @@ from released import make_databases
 from bob.bio.generator._base.notices import warn_once
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# bob.measure would compile for a minute, to save milliseconds on our few scores.
+os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 
 
 @pytest.fixture(scope="session", autouse=True)

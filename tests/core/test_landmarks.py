@@ -59,6 +59,15 @@ def cropped(request, tmp_path):
     return crop
 
 
+@pytest.mark.parametrize("options", [{"margin": 1}, {"eyes": ((40, 50), (40, 62))}, {"landmarks": "arcface"}])
+def test_a_black_border_changes_only_what_lies_outside(cropped, options):
+    pixels = picture(0) // 2 + 100
+    face = named(TEMPLATE * 0.4 + (-10, -8)) | box(4, 4, 30, 20)
+    edge, black = (cropped(pixels, face, AnnotationCrop(**options, border=one), 112) for one in ("edge", "black"))
+    assert edge.min() > 80 and not black[:15].any() and not black[:, :15].any()
+    assert np.array_equal(black[45:60, 55:80], edge[45:60, 55:80])
+
+
 def spots(points, radius, shape=(200, 260)):
     rows, columns = np.mgrid[: shape[0], : shape[1]]
     gray = sum(np.exp(-((rows - y) ** 2 + (columns - x) ** 2) / (2 * radius**2)) for y, x in points)

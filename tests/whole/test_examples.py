@@ -25,7 +25,8 @@ def test_identification(samples, example):
 
 
 def test_verification(samples):
-    assert 0 < last_percentage("verify_orl.py", samples / "orl", samples / "bob/orl_protocols") < 15
+    report = run([sys.executable, EXAMPLES / "verify_orl.py", samples / "orl", samples / "bob/orl_protocols"])
+    assert 0 < float(re.search(r"EER +([0-9.]+)%", report)[1]) < 15
 
 
 def test_attack_detection_writes_scores_that_bob_reads(tmp_path):

@@ -33,7 +33,7 @@ def beside_demo(tmp_path_factory):
 def test_it_builds_without_warnings_and_has_every_public_name(tmp_path):
     sphinx("html", tmp_path)
     inventory = zlib.decompress((tmp_path / "objects.inv").read_bytes().split(b"\n", 4)[-1]).decode().split()
-    for module in ("bob.bio.generator", "bob.bio.generator.torch", "bob.bio.generator.tensorflow"):
+    for module in (f"bob.bio.generator{part}" for part in ("", ".evaluation", ".torch", ".tensorflow")):
         assert {f"{module}.{name}" for name in importlib.import_module(module).__all__} <= set(inventory)
 
 
@@ -55,7 +55,7 @@ def test_it_has_every_option_and_extension():
 
 
 def test_the_readme_reaches_a_training_loop_in_ten_lines(beside_demo):
-    (code,) = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
+    code = re.findall(r"```python\n(.*?)```", README, re.DOTALL)[0]
     assert len(code.splitlines()) <= 10
     lines = run([sys.executable, "-c", code], cwd=beside_demo).splitlines()
     assert len(lines) == 3 * 17

@@ -1,5 +1,6 @@
 """Our scores and rates beside those of Bob and scikit-learn."""
 
+import re
 import shutil
 
 import bob.measure
@@ -68,9 +69,8 @@ def test_orl_gets_the_scores_of_bobs_pipeline(samples, tmp_path, has_matching_li
 
     if has_matching_list:
         references = [one.template_id for one in orl().references()]
-        pairs = [
-            f"{probe.template_id},{one}\n" for n, probe in enumerate(orl().probes()) for one in references[n % 3 :: 3]
-        ]
+        probes = [one.template_id for one in orl().probes()]
+        pairs = [f"{probe},{one}\n" for n, probe in enumerate(probes) for one in references[n % 3 :: 3]]
         (dev := tmp_path / "orl/idiap_protocol/dev").chmod(0o700)
         (dev / "for_matching.csv").write_text("probe_template_id,enroll_template_id\n" + "".join(pairs))
     database = orl()
@@ -101,9 +101,9 @@ def test_bobs_commands_read_our_files(tmp_path):
     genuine, impostor = (scores.values[np.isfinite(scores.values) & (scores.is_genuine == kind)] for kind in (1, 0))
     assert f"({(impostor >= threshold).sum()}/18)" in printed.output
     assert f"({(genuine < threshold).sum()}/3)" in printed.output
-    AttackScores(files, Outputs(files[1:], range(7)), missing="reject").save(tmp_path / "pad.csv")
+    AttackScores(files, Outputs(files, [5, 1, 6, 2, 7, 3, 0, 4])).save(tmp_path / "pad.csv")
     printed = CliRunner().invoke(pad_metrics, [str(tmp_path / "pad.csv"), "-c", "eer"], catch_exceptions=False)
-    assert "(2/4)" in printed.output and "(1/3)" in printed.output
+    assert re.search(r"APCER_AP +25.0%\s+BPCER +25.0%", printed.output), printed.output
 
 
 @pytest.mark.parametrize("values", [[-np.inf, 1, 2, 0.5], [0, 0, 0, 0]])

@@ -1,5 +1,6 @@
 """Five-point crops against scikit-image, which is what InsightFace aligns with."""
 
+import cv2
 import numpy as np
 import pytest
 from media import write_video
@@ -56,3 +57,15 @@ def test_a_real_face_is_nearer_to_scikit_images_than_half_a_pixel_beside_it(samp
 
     assert difference(0) < 3
     assert all(difference(0) < difference(shift) for shift in [(0.5, 0), (-0.5, 0), (0, 0.5), (0, -0.5)])
+
+
+def test_a_black_border_is_opencvs(tmp_path):
+    pixels = np.random.default_rng(0).integers(200, 220, (60, 50, 3), np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "small.png")
+    pose = SimilarityTransform(scale=0.8, rotation=0.3, translation=(25, 30))
+    annotation = dict(zip(NAMES, pose(TEMPLATE - 56)[:, ::-1], strict=True))
+    crop = AnnotationCrop(landmarks="arcface", border="black", read_annotations=lambda file: annotation)
+    ours = LoadImage(112, crop=crop, layout="HWC")(None, tmp_path / "small.png")
+    matrix = SimilarityTransform.from_estimate(pose(TEMPLATE - 56), TEMPLATE).params[:2]
+    theirs = cv2.warpAffine(pixels, matrix, (112, 112), borderValue=0)
+    assert 0.3 < (theirs == 0).mean() < 0.9 and np.abs(ours - theirs.astype(int)).max() < 10
