@@ -19,7 +19,7 @@ from bob.bio.generator import (
     ManifestDatabase,
     decode_video,
 )
-from bob.bio.generator._catalog.fingerprint import annotations_stamp, file_stamp
+from bob.bio.generator._catalog.inputs import annotations_input
 from bob.bio.generator._catalog.origin import Item
 
 FACE = box(4, 6, 20, 30) | {"reye": [10, 12], "leye": [10, 28]}
@@ -174,7 +174,7 @@ def test_a_manifest_may_make_annotations_from_its_columns(tmp_path):
 def test_the_cache_follows_an_overriding_method(tmp_path):
     plain = images(tmp_path, {"a": FACE})
     shifted = Shifted(tmp_path / "data", tmp_path / "notes")
-    assert annotations_stamp(Item(plain, plain.objects()[0])) == file_stamp(str(tmp_path / "notes/id/a.json"))
+    assert annotations_input(Item(plain, plain.objects()[0])).path == str(tmp_path / "notes/id/a.json")
     assert heights(plain, plain.objects(), cache=tmp_path / "cache") == [20]
     assert heights(shifted, shifted.objects(), cache=tmp_path / "cache") == [15]
     shifted.top = 10

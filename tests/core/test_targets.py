@@ -64,7 +64,7 @@ def test_a_whole_video_has_arrays(uneven, tmp_path, style, processes):
     assert [check_batches(gen.batches(2)) for _ in range(2)] == [3, 3]
 
 
-def test_worker_processes_carry_the_places_and_leave_the_function_here(uneven):
+def test_worker_processes_carry_the_times_and_leave_the_function_here(uneven):
     callers, unpicklable = set(), threading.Lock()
 
     def target(record):

@@ -47,7 +47,7 @@ def test_an_older_cache_asks_each_video_once_and_is_then_gathered(uneven, tmp_pa
     assert len(opened) == 3
 
 
-def test_a_cache_that_is_filled_for_a_target_has_the_places(uneven, tmp_path, opened):
+def test_a_cache_that_is_filled_for_a_target_has_the_times(uneven, tmp_path, opened):
     config = tmp_path / "config.py"
     config.write_text(
         "from bob.bio.generator import *\nfrom targeting import where as record_to_target\n"
@@ -63,7 +63,7 @@ def test_a_cache_that_is_filled_for_a_target_has_the_places(uneven, tmp_path, op
 
 
 @pytest.mark.parametrize("has_index", [True, False])
-def test_a_read_only_cache_leaves_the_places_in_the_index_folder(uneven, tmp_path, opened, monkeypatch, has_index):
+def test_a_read_only_cache_leaves_the_times_in_the_index_folder(uneven, tmp_path, opened, monkeypatch, has_index):
     list(frames_of(uneven, cache=tmp_path)())
     stored, access = set(tmp_path.iterdir()), os.access
     monkeypatch.setattr(os, "access", lambda path, mode: path != tmp_path and access(path, mode))
@@ -77,7 +77,7 @@ def test_a_read_only_cache_leaves_the_places_in_the_index_folder(uneven, tmp_pat
     assert set(tmp_path.iterdir()) == stored
 
 
-def test_damaged_places_are_learnt_again(uneven, tmp_path):
+def test_damaged_times_are_learnt_again(uneven, tmp_path):
     list(frames_of(uneven, cache=tmp_path)())
     stored = set(tmp_path.iterdir())
     list(frames_of(uneven, cache=tmp_path, record_to_target=where)())

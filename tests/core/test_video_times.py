@@ -22,7 +22,7 @@ def opened(file, loader=None, multiple_samples=True, database=None, epoch=0):
 
 def times_of(path, **options):
     with opened(str(path), LoadVideo(**options)) as cursor:
-        return [place.times for place in cursor.places(range(cursor.size().records))]
+        return [time.times for time in cursor.times(range(cursor.size().records))]
 
 
 def probed(path, field):
@@ -87,24 +87,24 @@ def test_raw_streams_and_arrays_have_no_times(tmp_path):
     for path in (write_numbered(tmp_path / "a.h264", 4), tmp_path / "a.npy"):
         assert times_of(path) == [None] * 4
         with opened(str(path), multiple_samples=False) as cursor:
-            (place,) = cursor.places([0])
-        assert (place.frames.tolist(), place.times) == ([0, 1, 2, 3], None)
+            (time,) = cursor.times([0])
+        assert (time.frames.tolist(), time.times) == ([0, 1, 2, 3], None)
 
 
-def test_asking_for_places_does_not_disturb_a_read_in_sequence(tmp_path):
+def test_asking_for_times_does_not_disturb_a_read_in_sequence(tmp_path):
     path = write_numbered(tmp_path / "a.avi", 12)
     with opened(str(path)) as cursor:
         assert cursor.count is None
         for number, data in cursor.read(cursor.all_records()):
-            assert cursor.places([number]) == [(*numbers([data]), number / 25, None)]
-        assert len(cursor.places(cursor.all_records())) == 12
+            assert cursor.times([number]) == [(*numbers([data]), number / 25, None)]
+        assert len(cursor.times(cursor.all_records())) == 12
 
 
 def test_the_frames_before_damage_keep_their_times(tmp_path):
     path = write_numbered(tmp_path / "a.mp4", 20, options={"bf": "0", "x264-params": "interlaced=1"})
     damage_frame(path, 15)
     with opened(str(path)) as cursor:
-        assert [place.times for place in cursor.places([0, 5])] == [0, 0.2]
+        assert [time.times for time in cursor.times([0, 5])] == [0, 0.2]
 
 
 @pytest.mark.parametrize("multiple_samples", [True, False])
@@ -121,14 +121,14 @@ def test_the_frames_before_damage_keep_their_times(tmp_path):
         {"crop": AnnotationCrop(per="clip"), "clip_length": 3},
     ],
 )
-def test_places_name_the_frames_that_a_record_shows(tmp_path, options, multiple_samples):
+def test_times_name_the_frames_that_a_record_shows(tmp_path, options, multiple_samples):
     write_numbered(tmp_path / "videos/s/a.mp4", len(TICKS), times=TICKS.tolist())
     write_json(tmp_path / "notes/s/a.json", {number: box(0, 0, 48, 96) for number in range(20) if number % 7 != 3})
     database = FolderDatabase(tmp_path / "videos", annotations=tmp_path / "notes")
     with opened(database.objects()[0], LoadVideo(**options), multiple_samples, database) as cursor:
         records = range(cursor.size().records)
         assert len(records)
-        for (_, data), place in zip(cursor.read(records), cursor.places(records), strict=True):
-            assert np.shape(place.frames) == data.shape[:-3]
-            assert np.ravel(place.frames).tolist() == numbers(data.reshape(-1, *data.shape[-3:]))
-            assert np.array_equal(place.times, SECONDS[place.frames])
+        for (_, data), time in zip(cursor.read(records), cursor.times(records), strict=True):
+            assert np.shape(time.frames) == data.shape[:-3]
+            assert np.ravel(time.frames).tolist() == numbers(data.reshape(-1, *data.shape[-3:]))
+            assert np.array_equal(time.times, SECONDS[time.frames])

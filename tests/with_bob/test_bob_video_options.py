@@ -20,7 +20,7 @@ def test_bobs_own_reader_gives_frames_at_the_nominal_rate(tmp_path):
     (sample,) = pad_samples([write_video(tmp_path / "v.mp4", len(TICKS), times=TICKS.tolist())], selection_style="all")
     with LoadVideo()._reader(True).open(Item(None, sample), Epoch()) as cursor:
         records = range(cursor.size().records)
-        times = np.array([place.times for place in cursor.places(records)])
+        times = np.array([time.times for time in cursor.times(records)])
         recorded_at = TICKS[numbers(data for _, data in cursor.read(records))] / 25
     assert np.array_equal(times, np.array(records) / 25)
     assert np.abs(times - recorded_at).max() < 2.5 / 25  # A frame is repeated over a gap of up to three periods.

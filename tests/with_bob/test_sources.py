@@ -16,7 +16,7 @@ from streams import exact, run
 
 from bob.bio.generator import AnnotationCrop, BioGenerator, LabelMap, LoadError, LoadImage, LoadVideo
 from bob.bio.generator._catalog.clashes import warn_of_shared_keys
-from bob.bio.generator._catalog.fingerprint import annotations_stamp
+from bob.bio.generator._catalog.inputs import annotations_input
 from bob.bio.generator._catalog.origin import Item
 
 
@@ -110,7 +110,7 @@ def test_an_annotations_loader_crops_each_sample_by_its_own_file(file_list, tmp_
         gen = BioGenerator(None, files, loader)
         assert np.array_equal(data_of(gen), [picture(n)[n : n + 9, 2:11] for n in range(3)])
     # Version 1.0 stamped a cache entry with the annotations that it had cropped by, so only the last stamp stays.
-    stamps = [annotations_stamp(Item(None, sample)) for sample in annotated]
+    stamps = [annotations_input(Item(None, sample))() for sample in annotated]
     assert stamps == [json.dumps(box(n, 2, 9, 9)) for n in range(3)]
     (tmp_path / "notes/a/1.json").unlink()
     with pytest.raises(LoadError, match=r"no annotation file .*a/1\.json"):

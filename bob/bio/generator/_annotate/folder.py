@@ -10,7 +10,7 @@ from typing import Any
 
 from .._base.errors import Unreadable
 from .._catalog.annotations import annotation_names
-from .._catalog.fingerprint import own_stamp
+from .._catalog.inputs import attributes_input
 from .._catalog.origin import Item
 from .receipts import Receipt, SourceState, digest_of, receipt_path
 
@@ -116,7 +116,7 @@ class AnnotationFolder:
 
 
 def _check_is_one_file(first: Item, second: Item, name: str) -> None:
-    if (first.origin.path or own_stamp(first)) != (second.origin.path or own_stamp(second)):
+    if (first.origin.path or attributes_input(first)) != (second.origin.path or attributes_input(second)):
         raise ValueError(
             f"{first} and {second} are different files, but the annotations of both would be {name}.json. "
             "Annotate each database into a folder of its own, or give the files different keys."

@@ -8,13 +8,13 @@ from .._base.errors import LoadError, Unreadable, blame
 from .._base.nested import Array
 from .._base.supervision import stop_if_cancelled
 from .._catalog.containers import Frame
-from .._catalog.fingerprint import own_stamp
+from .._catalog.inputs import attributes_input
 from .._catalog.origin import Item
 from .._media.picture import Picture
 from .._media.render import render
 from .._readers.frame_sources import BobFrames
 from .._readers.image import ImageReader, LoadImage
-from .._readers.protocol import Epoch
+from .._readers.protocol import Epoch, decodes_itself
 from .._readers.video import LoadVideo, VideoReader, selected_places, selection_of
 from .interpolation import frames_to_search
 from .receipts import SourceState, content_digest, digest_of, location_digest, stamp_digest
@@ -43,7 +43,7 @@ class Pictures:
         self._every, self._folder = every, folder
 
     def decodes_itself(self, item: Item) -> bool:
-        return self._videos.decodes_itself(item)
+        return decodes_itself(self._videos, item)
 
     def source_state(self, item: Item, earlier: SourceState | None = None) -> SourceState | None:
         """`None` if the source cannot be had, which whoever loads it will report."""
@@ -51,7 +51,7 @@ class Pictures:
             blob = self._videos.blob_of(item) or item.origin.blob
             location = location_digest(item.origin.path, self._folder)
             if blob is None:
-                return SourceState(digest_of(own_stamp(item)), None, location)
+                return SourceState(digest_of(attributes_input(item)), None, location)
             stamp = stamp_digest(blob)
             content = earlier.content if earlier and stamp and stamp == earlier.stamp else content_digest(blob)
             return SourceState(content, stamp, location)

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from .._base.spec import Size
-from .._readers.protocol import Cursor, Record, RecordPlace
+from .._readers.protocol import Cursor, Record, RecordTime
 from .description import read_record
 from .store import Entry
 
-#: Does for an entry what `Cursor.places` does.
-Placer = Callable[[Sequence[int]], list[RecordPlace] | None]
+#: Does for an entry what `Cursor.times` does.
+TimesOf = Callable[[Sequence[int]], list[RecordTime] | None]
 
 
 class StoredCursor(Cursor):
     """An entry as an open file. Raises `FileNotFoundError` if its segment has gone."""
 
-    def __init__(self, entry: Entry, placer: Placer | None = None) -> None:
-        self._entry, self._placer, self._data = entry, placer, entry.segment.open()
+    def __init__(self, entry: Entry, times_of: TimesOf | None = None) -> None:
+        self._entry, self._times_of, self._data = entry, times_of, entry.segment.open()
         self.count = entry.description.size.records
 
     def read(self, records: Sequence[int]) -> Iterator[Record]:
@@ -27,8 +27,8 @@ class StoredCursor(Cursor):
             memory = self._data.read(self._entry.row.start + offset, num_bytes)
             yield description.frames[record], read_record(layout, memory, 0)
 
-    def places(self, records: Sequence[int]) -> list[RecordPlace] | None:
-        return None if self._placer is None else self._placer(records)
+    def times(self, records: Sequence[int]) -> list[RecordTime] | None:
+        return None if self._times_of is None else self._times_of(records)
 
     def size(self) -> Size:
         return self._entry.description.size

@@ -8,11 +8,11 @@ import numpy as np
 
 from .._base.nested import Array, Ints, channels_last, leaves_like
 from .._base.rows import Rows
-from .._readers.protocol import RecordPlace
+from .._readers.protocol import RecordTime
 from .description import read_record
 from .layout import length, parts
-from .places import PlaceStore, place_in
 from .table import EntryTable, Files
+from .times import TimeStore, time_in
 
 
 class MappedRows(Rows):
@@ -39,10 +39,10 @@ class MappedRows(Rows):
                 continue
             target = (channels_last(array) if interleaved else array).data.cast("B")
             part_starts = [start + part_offset for start in starts] if part_offset else starts
-            place = at * size
+            offset = at * size
             for memory, start in zip(memories, part_starts, strict=True):
-                target[place : place + size] = memory[start : start + size]
-                place += size
+                target[offset : offset + size] = memory[start : start + size]
+                offset += size
             part_offset += size
 
 
@@ -63,7 +63,7 @@ class StoredFrames(Sequence[Any]):
         return (entry.description.frames[number] for entry, number in pairs)
 
 
-class StoredTimes(Sequence[RecordPlace]):
+class StoredTimes(Sequence[RecordTime]):
     """The times of gathered records. Each is made when it is asked for, as a window may be large."""
 
     def __init__(self, frames: StoredFrames) -> None:
@@ -73,21 +73,22 @@ class StoredTimes(Sequence[RecordPlace]):
         return len(self._frames)
 
     def __getitem__(self, row: Any) -> Any:
-        columns = self._frames.entries[row].places
-        return place_in(columns, self._frames.numbers[row]) if columns else RecordPlace(self._frames[row])
+        columns = self._frames.entries[row].times
+        return time_in(columns, self._frames.numbers[row]) if columns else RecordTime(self._frames[row])
 
 
-class CacheGatherer:
-    """Serves a window without any worker, if all its records are cached and alike."""
+class Gatherer:
+    """Serves a window without any worker, if all its records are cached and alike. Else its methods give `None`."""
 
-    def __init__(self, table: EntryTable, source: Files, places: PlaceStore) -> None:
-        self._table, self._source, self._places = table, source, places
+    def __init__(self, table: EntryTable, source: Files, times: TimeStore) -> None:
+        self._table, self._source, self._times = table, source, times
 
     def count(self, file: int) -> int | None:
         found = self._table.find(np.array([file]), self._source)
         return None if found is None else int(found[0]["count"][0])
 
     def gather(self, files: Ints, numbers: Ints) -> tuple[Any, Rows] | None:
+        """The frame numbers and the data of record `numbers[i]` of `files[i]`, for each i."""
         if not len(files) or (found := self._table.find(files, self._source)) is None:
             return None
         where, entries = found
@@ -101,9 +102,10 @@ class CacheGatherer:
         return StoredFrames(entries, numbers), MappedRows(layout, memories, starts.tolist())
 
     def times(self, files: Ints, frames: Any) -> StoredTimes | None:
+        """Of the records whose `frames` came from `gather`."""
         distinct, rows = np.unique(files, return_index=True)
         for file, entry in zip(distinct.tolist(), frames.entries[rows], strict=True):
-            if entry.places is None and self._places.known(entry, self._source.item_of(file)) is None:
+            if entry.times is None and self._times.known(entry, self._source.item_of(file)) is None:
                 return None
         return StoredTimes(frames)
 

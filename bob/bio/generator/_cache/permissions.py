@@ -2,8 +2,11 @@
 
 import os
 import stat
-from collections.abc import Sequence
 from pathlib import Path
+
+from .._catalog.fingerprint import Fingerprint
+from .._storage.blob import Blob, FrameFolder
+from .._storage.parts import Part
 
 PRIVATE = 0o600
 _GROUP, _OTHERS = 0o060, 0o006
@@ -17,18 +20,19 @@ class Permissions:
         self._group: int | None = None
         self._of_folders: dict[str, int] = {}
 
-    def for_entry_of(self, paths: Sequence[str]) -> int:
+    def for_entry_of(self, fingerprint: Fingerprint) -> int:
         """What comes from a server, or from code of which we know no file, is private."""
+        paths = list(map(_local_path, fingerprint.blobs()))
+        if fingerprint.is_decoded_by_us:  # Where a loader has a `source`, the file's own path may lead nowhere.
+            paths = [path for path in paths if path is None or os.path.exists(path)]
         mode = PRIVATE | _GROUP | _OTHERS if paths else PRIVATE
         for path in paths:
-            mode &= self._of_file(path)
+            mode &= PRIVATE if path is None else self._of_file(path)
         return mode
 
     def _of_file(self, path: str) -> int:
         try:
             status = os.stat(path)
-        except NotADirectoryError:  # It is a member of an archive.
-            return self._of_file(os.path.dirname(path))
         except (OSError, ValueError):
             return PRIVATE
         folder = os.path.dirname(os.path.realpath(path) if os.path.islink(path) else os.path.abspath(path))
@@ -56,3 +60,9 @@ class Permissions:
             is_inherited = status.st_mode & stat.S_ISGID or not hasattr(os, "getegid")
             self._group = status.st_gid if is_inherited else os.getegid()
         return self._group
+
+
+def _local_path(blob: Blob) -> str | None:
+    if isinstance(blob, FrameFolder):
+        blob = blob.frames[0]
+    return blob.source.path if isinstance(blob, Part) else blob.path

@@ -12,19 +12,19 @@ from typing import Any
 
 from .._base.errors import ServerError, closed_on_failure
 from .._base.spec import Size
-from .._catalog.origin import Item, stored_blob_of
-from .._readers.protocol import Cursor, Epoch, Gatherer, Reader, Record, RecordPlace, digest
-from .._storage.blob import FrameFolder
-from .._storage.parts import Part
+from .._catalog.fingerprint import Fingerprint, digest
+from .._catalog.inputs import Inputs
+from .._catalog.origin import Item
+from .._readers.protocol import Cursor, Epoch, Reader, Record, RecordTime
 from .cursors import StoredCursor
 from .format import VERSION
-from .gatherer import CacheGatherer
+from .gatherer import Gatherer
 from .layout import NotStorable
 from .options import Cache
 from .permissions import Permissions
-from .places import PlaceStore
 from .store import CannotWrite, Entry, ReadOnly, Store
 from .table import CheckedEntryTable, EntryTable, Files
+from .times import TimeStore
 from .validation import EntryValidator
 
 # The first part of every recipe's digest. It stays 1 in all formats, so that older segments keep their names.
@@ -34,25 +34,23 @@ _RECIPE_VERSION = 1
 class CachedReader(Reader):
     """Gives the records of `inner`, from the cache where it has them.
 
-    With `needs_places`, it stores the records' places along with them, which saves opening their file a second time.
+    With `needs_times`, it stores the records' times along with them, which saves opening their file a second time.
     """
 
-    def __init__(self, inner: Reader, cache: Cache, needs_places: bool = False) -> None:
+    def __init__(self, inner: Reader, cache: Cache, needs_times: bool = False) -> None:
         if inner.recipe() is None and cache.version is None:
             raise ValueError(
                 "A cache cannot tell when your own load_data changes. "
                 f"Pass cache=Cache({cache.folder!r}, version='1'), and change the version when you change the code."
             )
-        self.inner = inner
-        self.one_record_per_file = inner.one_record_per_file
-        self.counts_cheaply, self.thread_safe = inner.counts_cheaply, inner.thread_safe
+        self.inner, self.traits = inner, inner.traits
         version = None if cache.version is None else str(cache.version)
-        recipe = digest([_RECIPE_VERSION, inner.recipe(), inner.one_record_per_file, version], 8).hex()
+        recipe = digest([_RECIPE_VERSION, inner.recipe(), inner.traits.one_record_per_file, version], 8).hex()
         folder, run = Path(os.fsdecode(cache.folder)), secrets.token_hex(4)
         self.store = Store(folder, recipe, run)
         self._validator = EntryValidator(inner, folder, recipe, run, cache.allow_random)
         self._permissions, self._has_version = Permissions(folder), version is not None
-        self._places, self._needs_places = PlaceStore(inner, folder, recipe, run), needs_places
+        self._times, self._needs_times = TimeStore(inner, folder, recipe, run), needs_times
         self._unstorable: set[bytes] = set()
         self._filling: weakref.WeakValueDictionary[bytes, Any] = weakref.WeakValueDictionary()
         # Files of one record keep their table from pass to pass, unless the store has dropped an entry meanwhile.
@@ -69,7 +67,7 @@ class CachedReader(Reader):
         if self._pid != os.getpid():  # The store starts afresh in a forked process.
             self._pid, self._table = os.getpid(), None
         self.store.begin()
-        self._places.begin()
+        self._times.begin()
         is_complete = False
         try:
             yield
@@ -77,28 +75,28 @@ class CachedReader(Reader):
         finally:
             # Keep the memory maps after a complete pass. Copying from a fresh map takes twice as long.
             self.store.end(keep_maps=is_complete)
-            self._places.end()
+            self._times.end()
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
-        fingerprint = self.inner.fingerprint(item)
-        return self._open_stored(fingerprint, item) or _FillingCursor(self, fingerprint, item, epoch)
+        fingerprint = Fingerprint(item, self.inputs(item))
+        return self._open_stored(fingerprint) or _FillingCursor(self, fingerprint, epoch)
 
     def gatherer(self, item_of: Callable[[int], Item]) -> Gatherer:
         files = Files(item_of, self.entry)
-        if not self.one_record_per_file:
-            return CacheGatherer(EntryTable(), files, self._places)
+        if not self.traits.one_record_per_file:
+            return Gatherer(EntryTable(), files, self._times)
         if self._table is None or self._table_drops != self.store.drops:
-            self._table = CheckedEntryTable(self.inner.reads_only_the_file())
+            self._table = CheckedEntryTable(self.traits.reads_only_the_file)
             self._table_drops = self.store.drops
-        return CacheGatherer(self._table, files, self._places)
+        return Gatherer(self._table, files, self._times)
 
     def entry(self, item: Item) -> Entry | None:
         """`None` also for an entry that is costly to validate. `open` does that, on the threads that read."""
         try:
-            fingerprint = self.inner.fingerprint(item)
+            fingerprint = Fingerprint(item, self.inputs(item))
         except Exception:  # Reading the file will report it.
             return None
-        return self._find(fingerprint, item, may_decode=False)
+        return self._find(fingerprint, may_decode=False)
 
     def is_stored_intact(self, item: Item) -> bool:
         """As `entry`, but all the data is compared with its checksum."""
@@ -109,91 +107,92 @@ class CachedReader(Reader):
 
     def store_file(self, item: Item) -> None:
         """Raises what keeps the file from being stored."""
-        fingerprint = self.inner.fingerprint(item)
-        if not self._find(fingerprint, item):
+        fingerprint = Fingerprint(item, self.inputs(item))
+        if not self._find(fingerprint):
             with self.inner.open(item, Epoch()) as cursor:
-                self._add(fingerprint, item, cursor)
+                self._add(fingerprint, cursor)
 
     def recipe(self) -> Any:
         return self.inner.recipe()
 
+    def inputs(self, item: Item) -> Inputs:
+        return self.inner.inputs(item)
+
     def varies_in_length(self, item: Item) -> bool:
         return self.inner.varies_in_length(item)
 
-    def fill(self, fingerprint: bytes, item: Item, epoch: Epoch, cursor: Cursor) -> Cursor:
+    def fill(self, fingerprint: Fingerprint, epoch: Epoch, cursor: Cursor) -> Cursor:
         """Store the records of `cursor`, and give a cursor that reads the same."""
         # Threads that need the same video take turns, so that it is stored once. A file that is one record may have to
         # wait for memory, which must not happen under a lock.
         turn: Any = contextlib.nullcontext()
-        if not self.one_record_per_file:
-            turn = self._filling.setdefault(fingerprint, threading.RLock())
+        if not self.traits.one_record_per_file:
+            turn = self._filling.setdefault(fingerprint.digest, threading.RLock())
         with closed_on_failure(cursor), turn:
-            if self._find(fingerprint, item) is None:
-                if self.store.is_read_only or fingerprint in self._unstorable:
+            if self._find(fingerprint) is None:
+                if self.store.is_read_only or fingerprint.digest in self._unstorable:
                     return cursor
                 try:
-                    self._add(fingerprint, item, cursor)
+                    self._add(fingerprint, cursor)
                 except ReadOnly:
                     return cursor
                 except (CannotWrite, ServerError):
                     raise
                 except Exception:
-                    self._unstorable.add(fingerprint)
+                    self._unstorable.add(fingerprint.digest)
         cursor.close()
         # A damaged file must give the same records, and the same error, as without a cache.
-        return self._open_stored(fingerprint, item) or self.inner.open(item, epoch)
+        return self._open_stored(fingerprint) or self.inner.open(fingerprint.item, epoch)
 
-    def _find(self, fingerprint: bytes, item: Item, may_decode: bool = True) -> Entry | None:
-        for entry in self.store.candidates(fingerprint):
+    def _find(self, fingerprint: Fingerprint, may_decode: bool = True) -> Entry | None:
+        for entry in self.store.candidates(fingerprint.digest):
             if entry.is_approved:
                 return entry
             if not may_decode and self._validator.needs_whole_file(entry):
                 return None
             if entry.segment.version < VERSION:
-                entry.segment.restrict_to(self._mode_for(item))
-            if not self._validator.is_rejected(entry) and self.store.is_intact(entry) and self._accepts(entry, item):
+                entry.segment.restrict_to(self._permissions.for_entry_of(fingerprint))
+            if (
+                not self._validator.is_rejected(entry)
+                and self.store.is_intact(entry)
+                and self._accepts(entry, fingerprint)
+            ):
                 entry.is_approved = True
                 return entry
             self.store.drop(entry)
         return None
 
-    def _mode_for(self, item: Item) -> int:
-        stored = stored_blob_of(item)
-        if isinstance(stored, FrameFolder):
-            stored = stored.frames[0]
-        return self._permissions.for_entry_of([*self.inner.input_paths(item), *([str(stored)] if stored else [])])
-
-    def _accepts(self, entry: Entry, item: Item) -> bool:
+    def _accepts(self, entry: Entry, fingerprint: Fingerprint) -> bool:
         try:
-            return self._validator.accepts(entry, item)
+            return self._validator.accepts(entry, fingerprint)
         except FileNotFoundError:  # The segment has gone.
             return False
 
-    def _open_stored(self, fingerprint: bytes, item: Item) -> Cursor | None:
-        while entry := self._find(fingerprint, item):
+    def _open_stored(self, fingerprint: Fingerprint) -> Cursor | None:
+        while entry := self._find(fingerprint):
             try:
-                return StoredCursor(entry, functools.partial(self._places.places, entry, item))
+                return StoredCursor(entry, functools.partial(self._times.times, entry, fingerprint.item))
             except FileNotFoundError:
                 self.store.drop_damaged(entry)
         return None
 
-    def _add(self, fingerprint: bytes, item: Item, cursor: Cursor) -> None:
-        stored = stored_blob_of(item)
-        if isinstance(stored, Part) and stored.source.index_key() is None and not self._has_version:
+    def _add(self, fingerprint: Fingerprint, cursor: Cursor) -> None:
+        item = fingerprint.item
+        if not (self._has_version or fingerprint.has_sure_stamps()):
             raise CannotWrite(
                 f"Cannot cache {item}: its server tells no version or time, so a change would go unseen. Pass "
                 "Cache(..., version='1'), and change the version when the files change."
             )
-        self._validator.check_can_store(cursor, item)
+        self._validator.check_can_store(cursor, fingerprint)
         try:
-            entry = self.store.add(fingerprint, cursor, self._mode_for(item))
+            entry = self.store.add(fingerprint.digest, cursor, self._permissions.for_entry_of(fingerprint))
         except NotStorable as error:
             raise CannotWrite(
                 f"Cannot cache {item}: its data holds {error}. Return NumPy arrays, numbers or text, "
                 "or dicts, tuples and lists of them."
             ) from None
-        if self._needs_places:
-            self._places.add(entry, item, cursor)
+        if self._needs_times:
+            self._times.add(entry, item, cursor)
 
 
 class _FillingCursor(Cursor):
@@ -201,9 +200,9 @@ class _FillingCursor(Cursor):
 
     borrows_buffer = True
 
-    def __init__(self, reader: CachedReader, fingerprint: bytes, item: Item, epoch: Epoch) -> None:
-        self._reader, self._arguments = reader, (fingerprint, item, epoch)
-        self._cursor = reader.inner.open(item, epoch)
+    def __init__(self, reader: CachedReader, fingerprint: Fingerprint, epoch: Epoch) -> None:
+        self._reader, self._arguments = reader, (fingerprint, epoch)
+        self._cursor = reader.inner.open(fingerprint.item, epoch)
         self._is_filled = False
         self.count, self.open_bytes = self._cursor.count, self._cursor.open_bytes
         if self.count == 0:  # Nobody will read it.
@@ -212,11 +211,11 @@ class _FillingCursor(Cursor):
     def read(self, records: Sequence[int]) -> Iterator[Record]:
         return self._filled().read(records)
 
-    def places(self, records: Sequence[int]) -> list[RecordPlace] | None:
-        return self._cursor.places(records)
+    def times(self, records: Sequence[int]) -> list[RecordTime] | None:
+        return self._cursor.times(records)
 
     def size(self) -> Size:
-        is_cheap = self._reader.counts_cheaply and self.count is not None
+        is_cheap = self._reader.traits.counts_cheaply and self.count is not None
         return (self._cursor if is_cheap else self._filled()).size()
 
     def close(self) -> None:

@@ -46,7 +46,7 @@ class ReadOnly(CannotWrite):
 class Entry:
     """One source file's records in a segment."""
 
-    __slots__ = ("description", "is_approved", "places", "row", "segment")
+    __slots__ = ("description", "is_approved", "row", "segment", "times")
 
     def __init__(self, segment: Segment, row: Row) -> None:
         self.segment, self.row = segment, row
@@ -54,8 +54,8 @@ class Entry:
         self.description: Description
         #: Whether it has passed all checks in this process, and may be served.
         self.is_approved = False
-        #: Set by the `PlaceStore`, once it was asked.
-        self.places: dict[str, Any] | None = None
+        #: Set by the `TimeStore`, once it was asked.
+        self.times: dict[str, Any] | None = None
 
 
 class Store:

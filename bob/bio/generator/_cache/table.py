@@ -137,7 +137,7 @@ class CheckedEntryTable(EntryTable):
 
 
 def _numbered(value: object, values: list[Any], numbers: dict[Any, int]) -> int:
-    """The place of `value` in `values`, to which it is added if it is new."""
+    """The index of `value` in `values`, to which it is added if it is new."""
     if value not in numbers:
         numbers[value] = len(values)
         values.append(value)

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from .._base.errors import BioGeneratorError, LoadError
 from .._base.nested import copy_arrays, same_data
+from .._catalog.fingerprint import Fingerprint, digest
 from .._catalog.origin import Item
-from .._readers.protocol import Cursor, Epoch, Reader, Record, digest
+from .._readers.protocol import Cursor, Epoch, Reader, Record
 from .._storage.index_folder import IndexTable
 from .cursors import StoredCursor
 from .format import VERSION
@@ -47,13 +48,14 @@ class EntryValidator:
         is_ours = self._reader.recipe() is not None
         return entry.segment.version < VERSION and is_ours and self._confirmed.find(self._key_of(entry)) is None
 
-    def accepts(self, entry: Entry, item: Item) -> bool:
+    def accepts(self, entry: Entry, fingerprint: Fingerprint) -> bool:
+        item = fingerprint.item
         if self.needs_whole_file(entry):
             if is_same := self._equals_its_file(entry, item):
                 self._confirmed.add(self._key_of(entry))
             return is_same
         run = entry.segment.run
-        if self._comparisons[run] >= _FILES_TO_COMPARE or not self._reader.runs_users_code(item):
+        if self._comparisons[run] >= _FILES_TO_COMPARE or not fingerprint.runs_users_code:
             return True
         if self._is_outdated(entry, item):
             self._rejected_runs.add(run)
@@ -61,21 +63,21 @@ class EntryValidator:
         self._comparisons[run] += 1
         return True
 
-    def check_can_store(self, cursor: Cursor, item: Item) -> None:
+    def check_can_store(self, cursor: Cursor, fingerprint: Fingerprint) -> None:
         """Raises if the cache would freeze what should differ from epoch to epoch."""
         if self._rejected_runs:
             self._warn(
                 "The cache {folder} holds other data for these files than they load now, so it is built again. Another "
                 "load_data or database may share it, or the code has changed. Give each its own Cache(version=...)."
             )
-        if self._allow_random or not self._reader.runs_users_code(item):
+        if self._allow_random or not fingerprint.runs_users_code:
             return
-        is_random = self._reader.draws_at_random
+        item, is_random = fingerprint.item, self._reader.traits.draws_at_random
         if self._loaded_twice < _FILES_TO_LOAD_TWICE and not is_random:
             first = _some_records(cursor, count := cursor.count)
             is_random = not same_data((count, first), self._fresh(item))
             self._loaded_twice += not is_random
-        if is_random or self._reader.draws_at_random:
+        if is_random or self._reader.traits.draws_at_random:
             raise self._random_data(item)
 
     def _is_outdated(self, entry: Entry, item: Item) -> bool:
@@ -90,7 +92,7 @@ class EntryValidator:
                     f" {item}: {type(error).__name__}: {error}",
                 )
                 return False
-        if is_repeatable and not self._reader.draws_at_random:
+        if is_repeatable and not self._reader.traits.draws_at_random:
             return not is_same
         if not self._allow_random:
             raise self._random_data(item)

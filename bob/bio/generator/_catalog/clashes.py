@@ -10,7 +10,7 @@ from typing import Any
 from .biofiles import identity_of, key_of, key_text
 from .domains import DomainFile
 from .entries import Entry
-from .fingerprint import describe
+from .inputs import describe
 from .origin import Item
 from .tables import LazyFiles
 

@@ -12,10 +12,10 @@ Frame = int | str
 
 
 class Listed(NamedTuple):
-    """Sample `i` is `data[places[i]]`, and is called `frames[i]`."""
+    """Sample `i` is `data[rows[i]]`, and is called `frames[i]`."""
 
     data: Any
-    places: Sequence[int]
+    rows: Sequence[int]
     frames: Sequence[Frame]
 
 
@@ -38,16 +38,16 @@ def is_container(data: Any) -> bool:
 
 def listed(data: Any, indices: Sequence[Any] | None = None) -> Listed:
     """Bob leaves `None` where it found no face."""
-    places: Sequence[int] = range(len(data))
+    rows: Sequence[int] = range(len(data))
     if isinstance(data, list | tuple) or (isinstance(data, np.ndarray) and data.dtype.hasobject):
-        places = [place for place in places if data[place] is not None]
-    return Listed(data, places, places if indices is None else [frame_name(indices[place]) for place in places])
+        rows = [row for row in rows if data[row] is not None]
+    return Listed(data, rows, rows if indices is None else [frame_name(indices[row]) for row in rows])
 
 
 def samples_in(data: Any) -> Listed | Iterator[tuple[Frame, Any]]:
     if is_video_as_array(data):
         # Which frame it gives can depend on the ones asked for before, so it is only ever read front to back.
-        return ((frame_name(index), data[place]) for place, index in enumerate(data.indices))
+        return ((frame_name(index), data[row]) for row, index in enumerate(data.indices))
     if _is_frame_container(data):
         rows = list(data)
         return listed([row[1] for row in rows], [row[0] for row in rows])
@@ -59,7 +59,7 @@ def samples_in(data: Any) -> Listed | Iterator[tuple[Frame, Any]]:
         raise _not_samples("a single number")
     if isinstance(data, np.ndarray | Sequence):
         return listed(data)
-    return ((place, sample) for place, sample in enumerate(data) if sample is not None)
+    return ((row, sample) for row, sample in enumerate(data) if sample is not None)
 
 
 def _not_samples(what: str) -> Unreadable:
@@ -72,5 +72,5 @@ def _not_samples(what: str) -> Unreadable:
 def numbered_samples(data: Any) -> Iterator[tuple[Frame, Any]]:
     samples = samples_in(data)
     if isinstance(samples, Listed):
-        return zip(samples.frames, map(samples.data.__getitem__, samples.places), strict=True)
+        return zip(samples.frames, map(samples.data.__getitem__, samples.rows), strict=True)
     return samples

@@ -22,7 +22,7 @@ _PENDING_TASKS = 4096
 
 
 def fill_on_dask(job: Job, files: list[int], given: Any) -> Generator[Filled, None, None]:
-    is_safe = job.reader.thread_safe or (job.options.threads or 1) > 1
+    is_safe = job.reader.traits.thread_safe or (job.options.threads or 1) > 1
     return _run("cache", (job, fill_files, is_safe), groups_of(job, files), given)
 
 
@@ -101,7 +101,7 @@ class _Resident:
         self.job, self.work, is_safe = pickle.loads(pickled)
         self.stack = contextlib.ExitStack()
         if isinstance(self.job, Job):
-            self.stack.enter_context(self.job.reader.in_use())
+            self.stack.enter_context(self.job.in_use())
         self.turn = contextlib.nullcontext() if is_safe else threading.Lock()
 
 

@@ -62,5 +62,5 @@ def _damaged_files(job: Job, missing: list[int]) -> list[int]:
 
 
 def _run_here(job: Job, work: Callable[[Job, list[int]], Filled], files: list[int]) -> Generator[Filled, None, None]:
-    with job.reader.in_use():
+    with job.in_use():
         yield from in_parallel(functools.partial(work, job), groups_of(job, files), job.threads_for_whole_files())

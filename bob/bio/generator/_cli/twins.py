@@ -13,12 +13,13 @@ from .._annotate.receipts import content_digest
 from .._base.errors import Unreadable
 from .._base.locks import ProcessLock
 from .._catalog.biofiles import identity_of
-from .._catalog.fingerprint import describe
+from .._catalog.inputs import describe
 from .._catalog.origin import Item
 from .._catalog.voices import channel_attribute, spear_sound
 from .._readers.crop_annotations import annotations_for
 from .._readers.crops import AnnotationCrop
 from .._readers.loader import BaseLoader
+from .._readers.protocol import decodes_itself
 from .._storage.blob import Blob
 from .._storage.sources import as_blob
 from .._stream.executors.threads import in_parallel
@@ -70,7 +71,7 @@ def _own_bytes(job: Job, item: Item) -> Blob | None:
     """`None` where a user's code may take each sample from another part of one store, such as an HDF5 file."""
     if isinstance(job.load_data, BaseLoader) and job.load_data.source is not None:
         return as_blob(job.load_data.source(item.biofile))
-    is_one_capture = item.origin.kind in ("image", "video", "audio") or job.uncached_reader.decodes_itself(item)
+    is_one_capture = item.origin.kind in ("image", "video", "audio") or decodes_itself(job.uncached_reader, item)
     return item.origin.blob if is_one_capture else None
 
 

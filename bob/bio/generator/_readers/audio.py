@@ -1,6 +1,5 @@
 """The loader of sound."""
 
-import contextlib
 import copy
 import dataclasses
 import numbers
@@ -92,7 +91,7 @@ class AudioReader(AudioFiles):
 
     def __init__(self, loader: LoadAudio, one_record_per_file: bool) -> None:
         super().__init__(loader, one_record_per_file, loader.rate, loader.channel)
-        self.draws_at_random = loader.random_windows is not None
+        self.traits = self.traits._replace(draws_at_random=loader.random_windows is not None)
         # Set where the random windows are cut from a cache of whole sounds.
         self._cached_blocks: Reader | None = None
 
@@ -103,22 +102,21 @@ class AudioReader(AudioFiles):
         except BaseException:
             signal.close()
             raise
-        return AllWindows(windows, stacks=self._loader.seconds is not None) if self.one_record_per_file else windows
+        return (
+            AllWindows(windows, stacks=self._loader.seconds is not None) if self.traits.one_record_per_file else windows
+        )
 
     def varies_in_length(self, item: Item) -> bool:
         loader = self._loader
-        return loader.seconds is None or (self.one_record_per_file and loader.random_windows is None)
+        return loader.seconds is None or (self.traits.one_record_per_file and loader.random_windows is None)
 
     def through(self, wrap: Callable[[Reader], Reader]) -> Reader:
-        if not self.draws_at_random:
+        if not self.traits.draws_at_random:
             return wrap(self)
         whole_sounds = options_of(LoadAudio(self._loader.rate, channel=self._loader.channel))
         wrapped = copy.copy(self)
         wrapped._cached_blocks = wrap(BlockReader(self, whole_sounds))
         return wrapped
-
-    def in_use(self) -> contextlib.AbstractContextManager[None]:
-        return super().in_use() if self._cached_blocks is None else self._cached_blocks.in_use()
 
     def _open_signal(self, item: Item, epoch: Epoch) -> Signal:
         if self._cached_blocks is None or (rate := self.stream_rate) is None:

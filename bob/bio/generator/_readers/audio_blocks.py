@@ -7,6 +7,7 @@ import numpy as np
 
 from .._base.nested import Array
 from .._base.spec import Size
+from .._catalog.inputs import Inputs
 from .._catalog.origin import Item
 from .audio_files import SAMPLE_BYTES, AudioFiles, Track
 from .protocol import Cursor, Epoch, Reader, Record
@@ -20,11 +21,9 @@ _SPAN_SAMPLES = 128 * _BLOCK_SAMPLES
 class BlockReader(Reader):
     """Opens the files of `files` as blocks. `options` is their recipe, which says nothing of any window."""
 
-    one_record_per_file = False
-
     def __init__(self, files: AudioFiles, options: dict[str, Any]) -> None:
         self._files, self._options = files, options
-        self.thread_safe, self.counts_cheaply = files.thread_safe, files.counts_cheaply
+        self.traits = files.traits._replace(one_record_per_file=False, draws_at_random=False)
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         return _Blocks(self._files.open_track(item))
@@ -32,14 +31,8 @@ class BlockReader(Reader):
     def recipe(self) -> Any:
         return {**self._options, "block_samples": _BLOCK_SAMPLES}
 
-    def fingerprint(self, item: Item) -> bytes:
-        return self._files.fingerprint(item)
-
-    def decodes_itself(self, item: Item) -> bool:
-        return self._files.decodes_itself(item)
-
-    def input_paths(self, item: Item) -> list[str]:
-        return self._files.input_paths(item)
+    def inputs(self, item: Item) -> Inputs:
+        return self._files.inputs(item)
 
 
 class _Blocks(Cursor):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .._base.errors import LoadError, Unreadable, blame
 from .._base.nested import Array
-from .._catalog.fingerprint import item_stamp
+from .._catalog.inputs import Inputs
 from .._catalog.origin import Item
 from .._catalog.voices import channel_attribute, has_channel_attribute, spear_sound
 from .._media.audio.base import Sound
@@ -68,12 +68,13 @@ class AudioFiles(BaseLoaderReader):
         super().__init__(loader, one_record_per_file)
         self._rate, self._channel = rate, channel
         self._first: _FirstRate | None = None
-        self.needs_attributes = channel is None
+        self._set_needs_attributes(channel is None)
 
     def prepare_for(self, database: Any, biofiles: Sequence[Any]) -> None:
         """Learn the rate of a stream. That is done once and here, so that all ranks and workers expect the same."""
-        if self.needs_attributes:
-            self.needs_attributes = any(has_channel_attribute(item.biofile) for item in some_files(database, biofiles))
+        if self.traits.needs_attributes:
+            files = some_files(database, biofiles)
+            self._set_needs_attributes(any(has_channel_attribute(item.biofile) for item in files))
         if self._rate is not None:
             return
         self._first = _FirstRate()
@@ -121,27 +122,19 @@ class AudioFiles(BaseLoaderReader):
             return FileBlob(spear.path)
         return blob
 
-    def decodes_itself(self, item: Item) -> bool:
-        return super().decodes_itself(item) or spear_sound(item) is not None
+    def inputs(self, item: Item) -> Inputs:
+        # With the stream's rate among them, neither a cache nor the index of counts can serve a file that has another.
+        inputs = super().inputs(item).plus(self._channel_of(item), self.stream_rate)
+        return inputs._replace(is_decoded_by_us=inputs.is_decoded_by_us or spear_sound(item) is not None)
 
-    def stamp(self, item: Item) -> Any:
-        # With the stream's rate in it, neither a cache nor the index of counts can serve a file that has another.
-        return *super().stamp(item), self._channel_of(item), self.stream_rate
-
-    def quick_stamp(self, item: Item) -> Any:
-        return None if self._loader.source is None else (item_stamp(item), self._channel_of(item))
-
-    def reads_only_the_file(self) -> bool:
-        return self._loader.source is None and not self.needs_attributes
-
-    def input_paths(self, item: Item) -> list[str]:
-        blob = self.blob_of(item)
-        return [blob.path] if blob and blob.path else []
+    def _set_needs_attributes(self, needs: bool) -> None:
+        only_the_file = self._loader.source is None and not needs
+        self.traits = self.traits._replace(needs_attributes=needs, reads_only_the_file=only_the_file)
 
     def _channel_of(self, item: Item) -> int | None:
         if self._channel is None and not item.origin.direct and (spear := spear_sound(item)):
             return spear.channel
-        return channel_attribute(item.biofile) if self.needs_attributes else self._channel
+        return channel_attribute(item.biofile) if self.traits.needs_attributes else self._channel
 
     def _wanted_rate(self, item: Item) -> int | None:
         """`None` is the file's own."""

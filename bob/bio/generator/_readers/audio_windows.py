@@ -12,7 +12,7 @@ from .._base.nested import Array
 from .._base.spec import Size
 from .audio_files import SAMPLE_BYTES, check_fits_in_memory
 from .cursors import stack
-from .protocol import Cursor, Epoch, Record, RecordPlace
+from .protocol import Cursor, Epoch, Record, RecordTime
 
 # "mixed" plans with this how many files are open at once. So it is part of the order, and must never change.
 _PLANNED_OPEN_BYTES = 2 << 20
@@ -70,9 +70,9 @@ class Windows(Cursor):
     def size(self) -> Size:
         return Size(len(self._starts), SAMPLE_BYTES * self._width, _PLANNED_OPEN_BYTES)
 
-    def places(self, records: Sequence[int]) -> list[RecordPlace]:
+    def times(self, records: Sequence[int]) -> list[RecordTime]:
         starts = [self._starts[record] for record in records]
-        return [RecordPlace(times=start / self._signal.rate, start_sample=start) for start in starts]
+        return [RecordTime(times=start / self._signal.rate, start_sample=start) for start in starts]
 
     def cheap_starts(self) -> Array:
         return np.arange(len(self._starts))
@@ -112,13 +112,13 @@ class AllWindows(Cursor):
         count, record_bytes, open_bytes = self._windows.size()
         return Size(1, count * record_bytes, open_bytes)
 
-    def places(self, records: Sequence[int]) -> list[RecordPlace]:
-        each = self._windows.places(self._windows.all_records())
+    def times(self, records: Sequence[int]) -> list[RecordTime]:
+        each = self._windows.times(self._windows.all_records())
         if not self._stacks:
             return each * len(records)
-        starts = np.array([place.start_sample for place in each], np.int64)
-        place = RecordPlace(times=np.array([place.times for place in each]), start_sample=starts)  # type: ignore[arg-type]
-        return [place] * len(records)
+        starts = np.array([time.start_sample for time in each], np.int64)
+        time = RecordTime(times=np.array([time.times for time in each]), start_sample=starts)  # type: ignore[arg-type]
+        return [time] * len(records)
 
     def close(self) -> None:
         self._windows.close()

@@ -13,11 +13,11 @@ from .._base.nested import copy_arrays, num_bytes
 from .._base.spec import Size
 from .._base.supervision import stop_if_cancelled
 from .._catalog.containers import Listed, frame_name, samples_in
-from .._catalog.fingerprint import annotations_need_loading, annotations_stamp, item_stamp, own_stamp
+from .._catalog.inputs import Inputs, annotations_input, attributes_input, file_inputs
 from .._catalog.origin import Item
 from .._media.arrays import ArrayFile
 from .._order.estimates import planned_decoder_bytes
-from .protocol import Cursor, Epoch, OneRecord, Reader, Record, RecordPlace, UserCall, running_call
+from .protocol import Cursor, Epoch, OneRecord, Reader, Record, RecordTime, Traits, UserCall, running_call
 
 #: Gives the context in which the user's code runs.
 _Calling = Callable[[], contextlib.AbstractContextManager[None]]
@@ -30,16 +30,16 @@ class ListedCursor(Cursor):
 
     def __init__(self, samples: Listed, file: ArrayFile | None = None) -> None:
         self._samples, self._file = samples, file
-        self.count = len(samples.places)
-        self._record_bytes = num_bytes(samples.data[samples.places[0]]) if self.count else 0
+        self.count = len(samples.rows)
+        self._record_bytes = num_bytes(samples.data[samples.rows[0]]) if self.count else 0
         self.open_bytes = self._record_bytes * (self.count if file is None else 1)
 
     def read(self, records: Sequence[int]) -> Iterator[Record]:
-        data, places, frames = self._samples
-        return ((frames[record], data[places[record]]) for record in records)
+        data, rows, frames = self._samples
+        return ((frames[record], data[rows[record]]) for record in records)
 
     def size(self) -> Size:
-        return Size(len(self._samples.places), self._record_bytes, self.open_bytes)
+        return Size(len(self._samples.rows), self._record_bytes, self.open_bytes)
 
     def close(self) -> None:
         if self._file is not None:
@@ -96,21 +96,19 @@ class _IteratorCursor(Cursor):
 class _LoadedWhole(OneRecord):
     """All that `load_data` returned, as one record. Bob's video containers tell which frames they hold."""
 
-    def places(self, records: Sequence[int]) -> list[RecordPlace] | None:
+    def times(self, records: Sequence[int]) -> list[RecordTime] | None:
         indices = getattr(self._data, "indices", None)
         if indices is None or callable(indices) or not hasattr(self._data, "__array__"):
             return None
-        return [RecordPlace(np.array([frame_name(index) for index in indices])) for _ in records]
+        return [RecordTime(np.array([frame_name(index) for index in indices])) for _ in records]
 
 
 class CallableReader(Reader):
     """Calls `load_data(database, biofile)`, and makes records of what that returns."""
 
-    counts_cheaply = False
-    thread_safe = False
-
     def __init__(self, load: Callable[[Any, Any], Any], one_record_per_file: bool) -> None:
-        self._load, self.one_record_per_file = load, one_record_per_file
+        self._load = load
+        self.traits = Traits(one_record_per_file, counts_cheaply=False, thread_safe=False)
         self._probed = False
         # What the probe took from an iterator, in case `load` returns that same iterator again.
         self._taken: tuple[Callable[[], Any], Any] | None = None
@@ -120,7 +118,7 @@ class CallableReader(Reader):
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         data = self._call(item, epoch)
-        if self.one_record_per_file:
+        if self.traits.one_record_per_file:
             return _LoadedWhole(data, borrows_buffer=True)
         samples = samples_in(self._restored(data) if isinstance(data, Iterator) else data)
         if isinstance(samples, Listed):
@@ -130,11 +128,10 @@ class CallableReader(Reader):
     def recipe(self) -> Any:
         return None
 
-    def stamp(self, item: Item) -> Any:
-        return item_stamp(item), own_stamp(item), annotations_stamp(item)
-
-    def quick_stamp(self, item: Item) -> Any:
-        return (item_stamp(item), own_stamp(item)) if annotations_need_loading(item) else None
+    def inputs(self, item: Item) -> Inputs:
+        return Inputs(
+            (file_inputs(item).parts, attributes_input(item), annotations_input(item)), is_decoded_by_us=False
+        )
 
     @contextlib.contextmanager
     def _calling(self, epoch: Epoch) -> Iterator[None]:
@@ -144,7 +141,8 @@ class CallableReader(Reader):
             yield
         finally:
             running_call.reset(token)
-            self.draws_at_random |= call.drew_at_random
+            if call.drew_at_random:
+                self.traits = self.traits._replace(draws_at_random=True)
 
     def _call(self, item: Item, epoch: Epoch) -> Any:
         with self._calling(epoch):
@@ -155,7 +153,7 @@ class CallableReader(Reader):
 
     def _again(self, item: Item, epoch: Epoch) -> Iterator[Record]:
         samples = samples_in(self._call(item, epoch))
-        return ListedCursor(samples).read(range(len(samples.places))) if isinstance(samples, Listed) else samples
+        return ListedCursor(samples).read(range(len(samples.rows))) if isinstance(samples, Listed) else samples
 
     def _restored(self, iterator: Iterator[Any]) -> Iterator[Any]:
         """Give back the sample that the probe took, if `load_data` has returned that very iterator again."""

@@ -9,6 +9,7 @@ import numpy as np
 from .._base.errors import closed_on_failure
 from .._catalog.biofiles import one_of_each_kind
 from .._catalog.containers import is_container, listed, numbered_samples
+from .._catalog.inputs import Inputs, file_inputs
 from .._catalog.origin import Item
 from .._media.arrays import ArrayFile
 from .._media.picture import is_picture_shape
@@ -19,7 +20,7 @@ from .callables import CallableReader, ListedCursor
 from .cursors import stack
 from .image import ImageReader, LoadImage
 from .loader import BaseLoader, own_pixels, still_image
-from .protocol import Cursor, Epoch, OneRecord, Reader
+from .protocol import Cursor, Epoch, OneRecord, Reader, Traits, decodes_itself
 from .video import LoadVideo, VideoReader
 
 _IMAGES_THAT_BOB_LACKS = (".avif", ".heic", ".heif", ".hif", ".jp2", ".webp", ".wsq")
@@ -48,9 +49,9 @@ def reader_for(
         reads_sound = _are_recordings(database, biofiles)
         sounds = LoadAudio()._reader_of_files(multiple_samples, database, biofiles) if reads_sound else None
         reader = DefaultReader(not multiple_samples, sounds)
-    if not all(reader.decodes_itself(Item(database, one)) for one in one_of_each_kind(biofiles)):
+    if not all(decodes_itself(reader, Item(database, one)) for one in one_of_each_kind(biofiles)):
         # Those files load by their own code, of which we know nothing.
-        reader.thread_safe = reader.counts_cheaply = False
+        reader.traits = reader.traits._replace(thread_safe=False, counts_cheaply=False)
     return reader
 
 
@@ -84,8 +85,8 @@ class DefaultReader(Reader):
     """
 
     def __init__(self, one_record_per_file: bool, sounds: AudioReader | None = None) -> None:
-        self.one_record_per_file, self._sounds = one_record_per_file, sounds
-        self.needs_attributes = sounds is not None and sounds.needs_attributes
+        self._sounds = sounds
+        self.traits = sounds.traits if sounds else Traits(one_record_per_file, reads_only_the_file=True)
         self._images = ImageReader(LoadImage(), one_record_per_file)
         self._videos = VideoReader(LoadVideo(), one_record_per_file)
         self._own = CallableReader(_load_own_whole if one_record_per_file else _load_own_samples, one_record_per_file)
@@ -95,18 +96,15 @@ class DefaultReader(Reader):
             return self._open_arrays(item.origin.blob or item.path())
         return self._reader_of(item).open(item, epoch)
 
-    def decodes_itself(self, item: Item) -> bool:
-        return item.origin.direct
-
     def recipe(self) -> Any:
         return {"class": "default"}
 
-    def stamp(self, item: Item) -> Any:
-        return self._sounds.stamp(item) if self._sounds and _is_plain_sound(item) else super().stamp(item)
+    def inputs(self, item: Item) -> Inputs:
+        return self._sounds.inputs(item) if self._sounds and _is_plain_sound(item) else file_inputs(item)
 
     def varies_in_length(self, item: Item) -> bool:
         is_sound = self._sounds is not None and _is_plain_sound(item)
-        return is_sound or (self.one_record_per_file and item.origin.kind == "video")
+        return is_sound or (self.traits.one_record_per_file and item.origin.kind == "video")
 
     def _reader_of(self, item: Item) -> Reader:
         origin = item.origin
@@ -122,7 +120,7 @@ class DefaultReader(Reader):
 
     def _open_arrays(self, source: str | Blob) -> Cursor:
         stored = ArrayFile(source)
-        if self.one_record_per_file:
+        if self.traits.one_record_per_file:
             with contextlib.closing(stored):
                 return OneRecord(stored.whole())
         with closed_on_failure(stored):

@@ -3,6 +3,7 @@
 `crop` may be any loader's crop, or `None`.
 """
 
+import functools
 from typing import Any
 
 from .._base.errors import LoadError, Unreadable, blame
@@ -10,7 +11,7 @@ from .._base.locks import ProcessLock
 from .._base.supervision import stop_if_cancelled
 from .._catalog.annotations import annotations_of
 from .._catalog.faces import by_frame, marks_in
-from .._catalog.fingerprint import annotations_need_loading, annotations_path, annotations_stamp
+from .._catalog.inputs import annotations_input
 from .._catalog.origin import Item
 from .crops import names_of
 
@@ -34,10 +35,13 @@ def annotations_for(crop: Any, item: Item) -> Any:
             ) from error
 
 
-def stamp_for(crop: Any, item: Item) -> Any:
-    if not _has_own_reader(crop):
-        return annotations_stamp(item)
-    # The points themselves are the stamp, because a function may return them in any type, such as a tensor.
+def input_for(crop: Any, item: Item) -> Any:
+    """The annotations, as a part of `Inputs`."""
+    return functools.partial(_points, crop, item) if _has_own_reader(crop) else annotations_input(item)
+
+
+def _points(crop: Any, item: Item) -> Any:
+    """As JSON, because a function may return them in any type, such as a tensor."""
     names = names_of(crop)
     try:
         annotations = annotations_for(crop, item)
@@ -45,14 +49,6 @@ def stamp_for(crop: Any, item: Item) -> Any:
         return "read_annotations", marks_in(annotations, names), [pair for pair in of_frames if pair[1]]
     except (Unreadable, LoadError):  # Whoever needs the annotations reports the error.
         return "read_annotations", None
-
-
-def comes_from_code(crop: Any, item: Item) -> bool:
-    return _has_own_reader(crop) or annotations_need_loading(item)
-
-
-def path_for(crop: Any, item: Item) -> str | None:
-    return None if _has_own_reader(crop) else annotations_path(item)
 
 
 def _has_own_reader(crop: Any) -> bool:

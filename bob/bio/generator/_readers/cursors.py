@@ -12,7 +12,7 @@ from .._base.nested import Array, Ints, is_interleaved
 from .._base.spec import Size
 from .._media.limits import MOST_ARRAY_BYTES
 from .._order.selection import ClipTable
-from .protocol import Cursor, Record, RecordPlace
+from .protocol import Cursor, Record, RecordTime
 
 
 def stack(arrays: Iterable[Any], count: int) -> Array:
@@ -20,20 +20,20 @@ def stack(arrays: Iterable[Any], count: int) -> Array:
     parts = map(np.asarray, arrays)
     first = next(parts)
     stacked = empty((count, *first.shape), first.dtype, is_interleaved(first))
-    for place, part in zip(range(count), itertools.chain([first], parts), strict=True):
+    for row, part in zip(range(count), itertools.chain([first], parts), strict=True):
         if part.shape != first.shape:
             raise Unreadable(
                 f"its frames have the shapes {first.shape} and {part.shape}, so cannot be one array",
                 "Give the loader a size=(height, width).",
             )
-        stacked[place] = part
+        stacked[row] = part
     return stacked
 
 
-def _stacked_places(places: Sequence[RecordPlace]) -> RecordPlace:
-    """The place of a record that stacks other records."""
-    frames = np.array([place.frames for place in places])
-    return RecordPlace(frames, None if places[0].times is None else np.array([place.times for place in places]))
+def _stacked_times(times: Sequence[RecordTime]) -> RecordTime:
+    """The time of a record that stacks other records."""
+    frames = np.array([time.frames for time in times])
+    return RecordTime(frames, None if times[0].times is None else np.array([time.times for time in times]))
 
 
 class _Around(Cursor):
@@ -74,8 +74,8 @@ class Picked(_Around):
     def cheap_starts(self) -> Ints:
         return np.searchsorted(self._picks, self._inner.cheap_starts())
 
-    def places(self, records: Sequence[int]) -> list[RecordPlace] | None:
-        return self._inner.places(self._picks[np.asarray(records, np.int64)].tolist())
+    def times(self, records: Sequence[int]) -> list[RecordTime] | None:
+        return self._inner.times(self._picks[np.asarray(records, np.int64)].tolist())
 
     def size(self) -> Size:
         return self._inner.size()._replace(records=len(self._picks))
@@ -118,18 +118,18 @@ class Clips(_Around):
         if len(records) and records[-1] + 1 < len(self._table):
             self._forget_before(self._table.members(records[-1] + 1)[0])
 
-    def places(self, records: Sequence[int]) -> list[RecordPlace] | None:
+    def times(self, records: Sequence[int]) -> list[RecordTime] | None:
         members = self._table.members_of_any(records)
-        if (places := self._inner.places(members)) is None:
+        if (times := self._inner.times(members)) is None:
             return None
-        place_of = dict(zip(members, places, strict=True))
-        return [_stacked_places([place_of[member] for member in self._table.members(clip)]) for clip in records]
+        time_of = dict(zip(members, times, strict=True))
+        return [_stacked_times([time_of[member] for member in self._table.members(clip)]) for clip in records]
 
     def cheap_starts(self) -> Ints:
         return np.searchsorted(self._table.starts, self._inner.cheap_starts())
 
     def _forget_before(self, member: int) -> None:
-        self._held = {place: record for place, record in self._held.items() if place >= member}
+        self._held = {number: record for number, record in self._held.items() if number >= member}
 
     def size(self) -> Size:
         open_bytes = self._inner.size().open_bytes + self._held_bytes
@@ -148,11 +148,11 @@ class Whole(_Around):
         count = self._inner_count()
         yield None, stack((data for _, data in self._inner.read(range(count))), count)
 
-    def places(self, records: Sequence[int]) -> list[RecordPlace] | None:
+    def times(self, records: Sequence[int]) -> list[RecordTime] | None:
         if not records:
             return []
-        places = self._inner.places(range(self._inner_count()))
-        return None if places is None else [_stacked_places(places)]
+        times = self._inner.times(range(self._inner_count()))
+        return None if times is None else [_stacked_times(times)]
 
     def _inner_count(self) -> int:
         if not (count := self._inner.size().records):

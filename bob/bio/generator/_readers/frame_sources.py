@@ -170,8 +170,8 @@ class ArrayFrames(FrameSource):
 
     def __init__(self, frames: Listed, pixels: Pixels, file: ArrayFile | None = None) -> None:
         self._frames, self.pixels, self._file = frames, pixels, file
-        self.known_count, self.names = len(frames.places), frames.frames
-        first = np.asarray(frames.data[frames.places[0]]) if self.known_count else np.empty((0, 0))
+        self.known_count, self.names = len(frames.rows), frames.frames
+        first = np.asarray(frames.data[frames.rows[0]]) if self.known_count else np.empty((0, 0))
         self.shape = ArrayPicture(pixels_in(first)).shape
         self.open_bytes = self.planned_bytes = first.nbytes * (self.known_count if file is None else 1)
 
@@ -195,7 +195,7 @@ class ArrayFrames(FrameSource):
 
     def pictures(self, places: Sequence[int]) -> Iterator[Picture]:
         frames = self._frames
-        return (self.pixels.of_array(np.array(frames.data[frames.places[place]])) for place in places)
+        return (self.pixels.of_array(np.array(frames.data[frames.rows[place]])) for place in places)
 
     def close(self) -> None:
         if self._file is not None:

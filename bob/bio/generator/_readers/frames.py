@@ -21,7 +21,7 @@ from .crops import AnnotationCrop, check_fits_length, region_over, track
 from .cursors import Clips, Picked
 from .frame_sources import FrameSource
 from .loader import Loader, fixed_region
-from .protocol import Cursor, Record, RecordPlace
+from .protocol import Cursor, Record, RecordTime
 
 
 class _Frames(Cursor):
@@ -40,13 +40,13 @@ class _Frames(Cursor):
         for record, place, picture in zip(records, places, self._video.pictures(places), strict=False):
             yield names[place], self._finish(record, picture)
 
-    def places(self, records: Sequence[int]) -> list[RecordPlace]:
+    def times(self, records: Sequence[int]) -> list[RecordTime]:
         places = records if self._places is None else [self._places[record] for record in records]
         names, seconds = self._video.names, self._seconds
         if seconds is None:
-            return [RecordPlace(names[place]) for place in places]
+            return [RecordTime(names[place]) for place in places]
         timed = itertools.takewhile(lambda place: place < len(seconds), places)  # As `read`, it stops at the end.
-        return [RecordPlace(names[place], float(seconds[place])) for place in timed]
+        return [RecordTime(names[place], float(seconds[place])) for place in timed]
 
     @functools.cached_property
     def _seconds(self) -> Array | None:

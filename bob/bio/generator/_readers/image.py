@@ -46,10 +46,8 @@ class LoadImage(Loader):
 class ImageReader(LoaderReader):
     """Opens a file as one record: its picture, cropped and scaled."""
 
-    reads_videos = False
-
     def open(self, item: Item, epoch: Epoch) -> Cursor:
-        if not self.one_record_per_file:
+        if not self.traits.one_record_per_file:
             blob = self.blob_of(item)
             if blob is not None and item.origin.kind != "array":
                 check_is_image(blob)  # A sound file or an archive must not be called a still image.

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from .._base.errors import Unreadable, blame
 from .._base.locks import ProcessLock
 from .._base.supervision import stop_if_cancelled
 from .._catalog.biofiles import key_text
-from .._catalog.fingerprint import describe, item_stamp
+from .._catalog.inputs import Inputs, describe, file_inputs
 from .._catalog.origin import Item
 from .._media.geometry import Box, Rect, Region, Shape
 from .._media.image.decoding import check_jpeg_file, strict_pillow
@@ -21,7 +22,7 @@ from .._storage.blob import Blob, FileBlob
 from .._storage.sources import as_blob
 from . import crop_annotations
 from .crops import AnnotationCrop, check_output_size
-from .protocol import Epoch, Reader, running_call
+from .protocol import Epoch, Reader, Traits, running_call
 
 
 class BaseLoader(abc.ABC):
@@ -41,7 +42,7 @@ class BaseLoader(abc.ABC):
         item = Item(database, biofile)
         reader, call = self._reader(False), running_call.get()
         if call is not None:
-            call.drew_at_random |= reader.draws_at_random
+            call.drew_at_random |= reader.traits.draws_at_random
         try:
             with reader.open(item, Epoch() if call is None else call.epoch) as cursor:
                 return next(cursor.read([0]))[1]
@@ -116,21 +117,19 @@ class BaseLoaderReader(Reader):
     """The base of the loaders' readers. It finds the bytes to decode, and tells a cache what they depend on."""
 
     def __init__(self, loader: BaseLoader, one_record_per_file: bool) -> None:
-        self._loader, self.one_record_per_file = loader, one_record_per_file
+        self._loader = loader
+        self.traits = Traits(one_record_per_file, reads_only_the_file=loader.source is None)
         # A user's `source` may read from one open archive, so threads call it one at a time.
         self._source_lock = ProcessLock()
 
     def recipe(self) -> Any:
         return options_of(self._loader)
 
-    def stamp(self, item: Item) -> Any:
-        stamp = item_stamp(item)
-        if self._loader.source is not None and (blob := self.blob_of(item)):
-            stamp = (*stamp, blob.stamp())
-        return stamp
-
-    def decodes_itself(self, item: Item) -> bool:
-        return self._loader.source is not None or item.origin.direct
+    def inputs(self, item: Item) -> Inputs:
+        inputs = file_inputs(item)
+        if self._loader.source is None:
+            return inputs
+        return Inputs((*inputs.parts, functools.partial(self.blob_of, item)), is_decoded_by_us=True)
 
     def blob_of(self, item: Item) -> Blob | None:
         """What to decode. `None` leaves loading to the file's own class."""
@@ -148,35 +147,15 @@ class LoaderReader(BaseLoaderReader):
     """The base of the readers of images and of videos, whose records may also depend on annotations."""
 
     _loader: Loader
-    reads_videos: bool
 
-    def stamp(self, item: Item) -> Any:
-        stamp = super().stamp(item)
-        return (*stamp, crop_annotations.stamp_for(self._loader.crop, item)) if self._follows_annotations else stamp
+    def __init__(self, loader: Loader, one_record_per_file: bool) -> None:
+        super().__init__(loader, one_record_per_file)
+        if isinstance(loader.crop, AnnotationCrop):
+            self.traits = self.traits._replace(reads_only_the_file=False)
 
-    def reads_only_the_file(self) -> bool:
-        return self._loader.source is None and not self._follows_annotations
-
-    def quick_stamp(self, item: Item) -> Any:
-        if self._follows_annotations and crop_annotations.comes_from_code(self._loader.crop, item):
-            return item_stamp(item)
-        if self._loader.source is None:
-            return None
-        return item_stamp(item), crop_annotations.stamp_for(
-            self._loader.crop, item
-        ) if self._follows_annotations else None
-
-    def input_paths(self, item: Item) -> list[str]:
-        blob = self.blob_of(item)
-        paths = [
-            blob and blob.path,
-            crop_annotations.path_for(self._loader.crop, item) if self._follows_annotations else None,
-        ]
-        return [path for path in paths if path]
-
-    @property
-    def _follows_annotations(self) -> bool:
-        return isinstance(self._loader.crop, AnnotationCrop)
+    def inputs(self, item: Item) -> Inputs:
+        inputs, crop = super().inputs(item), self._loader.crop
+        return inputs.plus(crop_annotations.input_for(crop, item)) if isinstance(crop, AnnotationCrop) else inputs
 
     def _is_upright(self, item: Item) -> bool:
         """For an image. Bob's annotations count in the image as it is stored."""

@@ -1,21 +1,18 @@
 """What the stream needs of a loader: a reader that opens files, and a cursor that reads one of them."""
 
 import abc
-import contextlib
 import contextvars
 import dataclasses
-import hashlib
-import json
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._base.errors import Unreadable
 from .._base.nested import Array, Ints, num_bytes
-from .._base.rows import Rows
 from .._base.spec import Size
 from .._catalog.containers import Frame
-from .._catalog.fingerprint import item_stamp
+from .._catalog.inputs import Inputs
 from .._catalog.origin import Item
 
 #: What a cursor yields: the frame's number, or `None` for a file that is one record, and the data.
@@ -31,7 +28,7 @@ class Epoch(NamedTuple):
     number: int = 0
 
 
-class RecordPlace(NamedTuple):
+class RecordTime(NamedTuple):
     """Where a record lies in its file. Each field is `None` where the file has no such thing."""
 
     #: A frame's number, or an array of them for a clip or a whole video.
@@ -75,7 +72,7 @@ class Cursor(abc.ABC):
     def size(self) -> Size:
         """Counts the records, by reading them if it must."""
 
-    def places(self, records: Sequence[int]) -> list[RecordPlace] | None:
+    def times(self, records: Sequence[int]) -> list[RecordTime] | None:
         """Where these records lie. `None` if nothing is known but the frame numbers that `read` yields.
 
         It must not disturb a `read` that is under way, and should decode nothing where it can avoid that.
@@ -114,29 +111,25 @@ class OneRecord(Cursor):
         return Size(1, num_bytes(self._data), 0)
 
 
-class Gatherer(Protocol):
-    """Hands over many records at once, without opening their files. Each method gives `None` where it cannot."""
+class Traits(NamedTuple):
+    """What holds for all files of a reader."""
 
-    def count(self, file: int) -> int | None: ...
-
-    def gather(self, files: Ints, numbers: Ints) -> tuple[list[Any], Rows] | None:
-        """The frame numbers and the data of record `numbers[i]` of `files[i]`, for each i."""
-
-    def times(self, files: Ints, frames: Any) -> Sequence[RecordPlace] | None:
-        """Of the records whose `frames` came from `gather`."""
+    one_record_per_file: bool
+    #: Whether a file can be counted without loading its records.
+    counts_cheaply: bool = True
+    thread_safe: bool = True
+    #: Whether it gives other records in each epoch. For a user's `load_data`, this is set once that was seen.
+    draws_at_random: bool = False
+    #: Whether it reads a file's attributes, such as a manifest's `channel`, so that workers need more than names.
+    needs_attributes: bool = False
+    #: Whether a plain path is its own only input, so that one system call tells a cache that its entry still holds.
+    reads_only_the_file: bool = False
 
 
 class Reader(abc.ABC):
     """Turns files into numbered records. It is pickled for workers, so it holds no open file."""
 
-    one_record_per_file: bool
-    #: Whether a file can be counted without loading its records.
-    counts_cheaply = True
-    thread_safe = True
-    #: Whether it gives other records in each epoch. For a user's `load_data`, this is set once that was seen.
-    draws_at_random = False
-    #: Whether it reads a file's attributes, such as a manifest's `channel`, so that workers need more than names.
-    needs_attributes = False
+    traits: Traits
 
     @abc.abstractmethod
     def open(self, item: Item, epoch: Epoch) -> Cursor: ...
@@ -145,36 +138,9 @@ class Reader(abc.ABC):
     def recipe(self) -> Any:
         """The options that decide the records, as JSON. `None` for a user's code. Caches and states store it."""
 
-    def stamp(self, item: Item) -> Any:
-        """JSON that changes when `item`'s records may have. Caches store its digest."""
-        return item_stamp(item)
-
-    def reads_only_the_file(self) -> bool:
-        """Whether the records of a plain path depend on nothing but the bytes at that path."""
-        return False
-
-    def quick_stamp(self, item: Item) -> Any:
-        """The part of `stamp` that calls no code of the user's. `None` if that is all of it."""
-        return None
-
-    def fingerprint(self, item: Item) -> bytes:
-        """A digest of `stamp`. What only the user's code can tell is asked once in a run, not in each epoch."""
-        quick = None if item.stats is None else self.quick_stamp(item)
-        if item.stats is None or quick is None:
-            return digest(self.stamp(item), 16)
-        return item.stats.remembered_fingerprint(item.number, digest(quick, 8), lambda: digest(self.stamp(item), 16))
-
-    def decodes_itself(self, item: Item) -> bool:
-        """Whether our own code reads the file, so that `stamp` sees all that decides its number of records."""
-        return False
-
-    def runs_users_code(self, item: Item) -> bool:
-        """Whether the records depend on code or files that `stamp` cannot see."""
-        return not self.decodes_itself(item) or bool(item.origin.video and item.origin.video.transform)
-
-    def input_paths(self, item: Item) -> list[str]:
-        """The local files that the records are made from."""
-        return [item.origin.path] if item.origin.path else []
+    @abc.abstractmethod
+    def inputs(self, item: Item) -> Inputs:
+        """All else that decides the records of `item`. A `Fingerprint` of it tells when they may have changed."""
 
     def varies_in_length(self, item: Item) -> bool:
         """Whether a record's first axis is time."""
@@ -184,13 +150,9 @@ class Reader(abc.ABC):
         """Apply `wrap` to the part of this reader that is the same in every epoch."""
         return wrap(self)
 
-    def in_use(self) -> contextlib.AbstractContextManager[None]:
-        """Entered around each pass."""
-        return contextlib.nullcontext()
 
-    def gatherer(self, item_of: Callable[[int], Item]) -> Gatherer | None:
-        return None
-
-
-def digest(value: Any, size: int) -> bytes:
-    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=size).digest()
+def decodes_itself(reader: Reader, item: Item) -> bool:
+    try:
+        return reader.inputs(item).is_decoded_by_us
+    except Unreadable:  # Our own code has found fault with the file, and reading it will report that.
+        return True

@@ -1,6 +1,5 @@
 """The frames and clips of a video that are drawn anew in each epoch."""
 
-import contextlib
 import copy
 import dataclasses
 from collections.abc import Callable
@@ -10,6 +9,7 @@ import numpy as np
 
 from .._base.errors import closed_on_failure
 from .._base.notices import warn_once
+from .._catalog.inputs import Inputs
 from .._catalog.origin import Item
 from .._order.seeds import stable_random
 from .._order.selection import Sampling, draw_clips
@@ -17,7 +17,7 @@ from .crop_annotations import annotations_for
 from .crops import AnnotationCrop
 from .cursors import Clips, Picked, Whole
 from .frames import have_faces, marks_of
-from .protocol import Cursor, Epoch, Reader
+from .protocol import Cursor, Epoch, Reader, Traits
 
 
 class Gaps(NamedTuple):
@@ -35,14 +35,13 @@ class RandomReader(Reader):
     #: It gives frames, unless `sampling_of` is `None`: then it gives every possible clip.
     inner: Reader
     options: Any
-    one_record_per_file: bool
+    traits: Traits
     #: Set if clips are drawn.
     num_clips: int | None
     #: How a file's frames and clips are chosen among the frames of `inner`.
     sampling_of: Callable[[Item], Sampling] | None = None
     #: Set if `inner` gives frames without a face too, which only the annotations tell from the others.
     gaps: Gaps | None = None
-    draws_at_random = True
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         with closed_on_failure(cursor := self.inner.open(item, epoch)):
@@ -52,14 +51,14 @@ class RandomReader(Reader):
             if self.num_clips is not None:
                 random = stable_random(*epoch, "clips", item.draw_key)
                 cursor = Picked(cursor, draw_clips(cursor.size().records, self.num_clips, random))
-        return Whole(cursor) if self.one_record_per_file else cursor
+        return Whole(cursor) if self.traits.one_record_per_file else cursor
 
     def _chosen(self, frames: Cursor, sampling: Sampling, item: Item, epoch: Epoch) -> Cursor:
         count = frames.size().records
         is_usable = np.ones(count, bool)
         if self.gaps is not None:
-            crop, places = self.gaps.crop, frames.places(range(count))
-            assert places is not None
+            crop, times = self.gaps.crop, frames.times(range(count))
+            assert times is not None
             names = [place.frames for place in places]
             is_usable = have_faces(marks_of(crop, annotations_for(crop, item), names, count == 1))
             if not is_usable.any():
@@ -72,20 +71,11 @@ class RandomReader(Reader):
     def recipe(self) -> Any:
         return self.options
 
-    def fingerprint(self, item: Item) -> bytes:
-        return self.inner.fingerprint(item)
-
-    def decodes_itself(self, item: Item) -> bool:
-        return self.inner.decodes_itself(item)
-
-    def input_paths(self, item: Item) -> list[str]:
-        return self.inner.input_paths(item)
-
-    def in_use(self) -> contextlib.AbstractContextManager[None]:
-        return self.inner.in_use()
+    def inputs(self, item: Item) -> Inputs:
+        return self.inner.inputs(item)
 
     def varies_in_length(self, item: Item) -> bool:
-        return self.one_record_per_file
+        return self.traits.one_record_per_file
 
     def through(self, wrap: Callable[[Reader], Reader]) -> Reader:
         if self.sampling_of is None:

@@ -27,7 +27,7 @@ from .frame_sources import ArrayFrames, BobFrames, DecodedFrames, FrameSource, L
 from .frames import at_rate, records_of
 from .image_frames import ImageFrames
 from .loader import Loader, LoaderReader, options_of, own_data, own_pixels
-from .protocol import Cursor, Epoch, Reader
+from .protocol import Cursor, Epoch, Reader, Traits
 from .random_video import Gaps, RandomReader
 
 _SELECTING = ("selection_style", "max_number_of_frames", "step_size")
@@ -115,8 +115,10 @@ def _random_reader(loader: LoadVideo, one_record_per_file: bool) -> Reader:
     def fixed_part(**changes: Any) -> VideoReader:
         return VideoReader(dataclasses.replace(loader, **changes), one_record_per_file=False)
 
+    traits = Traits(one_record_per_file, draws_at_random=True)
+
     def drawing_from(inner: Reader, **how: Any) -> Reader:
-        return RandomReader(inner, options_of(loader), one_record_per_file, loader.random_clips, **how)
+        return RandomReader(inner, options_of(loader), traits, loader.random_clips, **how)
 
     crop, draws_frames = loader.crop, loader.selection_style == "random"
     # Clips are to be contiguous, so a Bob sample's selection does not apply.
@@ -189,7 +191,6 @@ class VideoReader(LoaderReader):
     """Opens a file as its selected frames or clips, by the decoder that gives Bob's own pixels."""
 
     _loader: LoadVideo
-    reads_videos = True
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         loader = self._loader
@@ -200,10 +201,10 @@ class VideoReader(LoaderReader):
                 offered = video.own_places
             annotations = functools.partial(annotations_for, loader.crop, item)
             cursor = records_of(video, loader, sampling, annotations, loader.fps, offered)
-        return Whole(cursor) if self.one_record_per_file else cursor
+        return Whole(cursor) if self.traits.one_record_per_file else cursor
 
     def varies_in_length(self, item: Item) -> bool:
-        return self.one_record_per_file
+        return self.traits.one_record_per_file
 
     def frames_of(self, item: Item) -> FrameSource:
         loader, sample, blob = self._loader, item.origin.video, self.blob_of(item)

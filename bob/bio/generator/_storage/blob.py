@@ -36,6 +36,10 @@ class Blob(abc.ABC):
     def stamp(self) -> Any:
         """Hashable JSON that changes when the bytes may have. It should not have to fetch them."""
 
+    def has_sure_stamp(self) -> bool:
+        """Not so for a file on a server that tells neither a version nor a time."""
+        return True
+
     def kind(self) -> Kind | None:
         """What its extension promises."""
         return kind_of(str(self))
@@ -131,3 +135,6 @@ class FrameFolder(Blob):
 
     def stamp(self) -> str:
         return hashlib.blake2b(repr([frame.stamp() for frame in self.frames]).encode(), digest_size=16).hexdigest()
+
+    def has_sure_stamp(self) -> bool:
+        return all(frame.has_sure_stamp() for frame in self.frames)

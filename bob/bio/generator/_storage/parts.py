@@ -118,6 +118,9 @@ class Part(Blob):
     def stamp(self) -> Any:
         return *self.source.stamp(), self.start
 
+    def has_sure_stamp(self) -> bool:
+        return self.source.index_key() is not None
+
     def read(self, check_start: Callable[[bytes], Any] | None = None) -> bytes:
         check_whole_size(self.size())
         return self.source.read(self.start, self.size())

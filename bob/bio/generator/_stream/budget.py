@@ -76,7 +76,7 @@ class Budget:
         task_records = min(factor * _TASK_RECORDS, task_bytes // record_bytes, max(SMALL_TASK_RECORDS, share_of_epoch))
         if not wanted.count:
             # Nothing is read ahead. A user's `load_data` may have side effects, so it runs no further than was asked.
-            task_records = batch_size or (min(SMALL_TASK_RECORDS, task_records) if job.reader.thread_safe else 1)
+            task_records = batch_size or (min(SMALL_TASK_RECORDS, task_records) if job.reader.traits.thread_safe else 1)
         task_records = max(1, min(task_records, memory // (4 * record_bytes)))
         # A batch that is too large for a block is put together from several.
         batch_rows = batch_size if batch_size and batch_size * record_bytes <= memory // 4 else task_records

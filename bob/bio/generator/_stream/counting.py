@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import logging
-import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import NamedTuple, TypeVar
@@ -13,12 +12,12 @@ import numpy as np
 from .._base.nested import Ints
 from .._base.progress import progress_bar
 from .._base.spec import Size, Sizes
+from .._catalog.fingerprint import Fingerprint, digest
 from .._catalog.origin import Item
 from .._media.video.versions import DECODER_VERSIONS
 from .._order.shard import WorkerShard
-from .._readers.protocol import Epoch, digest
+from .._readers.protocol import Epoch, decodes_itself
 from .._storage.index_folder import IndexTable
-from .._storage.parts import Part
 from .executors.threads import in_parallel
 from .job import Job
 
@@ -29,7 +28,6 @@ T = TypeVar("T")
 # Raise this when a correction changes what a loader counts, so that no index serves the old numbers.
 _COUNTS_REVISION = 2
 _SECONDS_BEFORE_PROGRESS = 3.0
-_NO_FINGERPRINT = bytes(16)
 
 
 class Counted(NamedTuple):
@@ -86,14 +84,14 @@ class RecordCounter:
     def distrust(self, file: int) -> None:
         """Make the next pass count a file again, because it turned out to have another number of records."""
         self._job.catalog.stats.forget_size(file)
-        if self._job.uncached_reader.decodes_itself(self._job.catalog.item(file)):
+        if decodes_itself(self._job.uncached_reader, self._job.catalog.item(file)):
             self._index.clear()
 
     def _take_from_stats(self, file: int) -> bool:
         stats = self._job.catalog.stats
         if not stats.was_counted(file):
             return False
-        size = stats.size(file, self._fingerprint(self._job.catalog.item(file)), self._epoch.number)
+        size = stats.size(file, _digest_of(self._fingerprint(self._job.catalog.item(file))), self._epoch.number)
         if size is not None:
             self._sizes[file] = size
         return size is not None
@@ -128,50 +126,43 @@ class RecordCounter:
         job = self._job
         item = job.catalog.item(file)
         fingerprint = self._fingerprint(item)
-        if (size := job.catalog.stats.size(file, fingerprint, self._epoch.number)) is not None:
-            return Counted(file, fingerprint, size, is_known=True)
+        if (size := job.catalog.stats.size(file, _digest_of(fingerprint), self._epoch.number)) is not None:
+            return Counted(file, _digest_of(fingerprint), size, is_known=True)
         with contextlib.suppress(Exception):
-            return Counted(file, fingerprint, self._size_of(item, fingerprint))
+            return Counted(file, _digest_of(fingerprint), self._size_of(item, fingerprint))
         # A failure may be a passing one. If only this rank left the file out, the ranks would be unequally long.
         item = job.catalog.item(file)
         fingerprint = self._fingerprint(item)
         try:
-            return Counted(file, fingerprint, self._size_of(item, fingerprint))
+            return Counted(file, _digest_of(fingerprint), self._size_of(item, fingerprint))
         except Exception as error:
-            return Counted(file, fingerprint, Size(0, 0, 0), job.failure(error, item))
+            return Counted(file, _digest_of(fingerprint), Size(0, 0, 0), job.failure(error, item))
 
-    def _size_of(self, item: Item, fingerprint: bytes) -> Size:
-        key = self._index_key(item, fingerprint)
-        if key is not None and (indexed := self._index.find(key)) is not None:
+    def _size_of(self, item: Item, fingerprint: Fingerprint | None) -> Size:
+        # The count of a user's code depends on more than any fingerprint can see.
+        is_lasting = fingerprint is not None and fingerprint.is_decoded_by_us and fingerprint.has_sure_stamps()
+        if is_lasting and (indexed := self._index.find(_digest_of(fingerprint))) is not None:
             return Size(*indexed)
         with self._job.reader.open(item, self._epoch) as cursor:
             size = cursor.size()
-        if key is not None:
-            self._index.add(key, size)
+        if is_lasting:
+            self._index.add(_digest_of(fingerprint), size)
         return size
 
-    def _fingerprint(self, item: Item) -> bytes:
+    def _fingerprint(self, item: Item) -> Fingerprint | None:
         try:
-            return self._job.uncached_reader.fingerprint(item)
+            return self._job.fingerprint(item)
         except Exception:  # Opening the file will fail too, and report it.
-            return _NO_FINGERPRINT
-
-    def _index_key(self, item: Item, fingerprint: bytes) -> bytes | None:
-        """`None` where the count depends on something that no key could capture."""
-        reader = self._job.uncached_reader
-        if fingerprint == _NO_FINGERPRINT or not reader.decodes_itself(item):
             return None
-        # A file can be replaced by one of the same size and modification time. Its change time cannot be set back.
-        change_times = [os.stat(path).st_ctime_ns for path in reader.input_paths(item) if os.path.exists(path)]
-        if not isinstance(stored := item.origin.stored, Part):
-            return digest([fingerprint.hex(), change_times], 16)
-        archive_key = stored.source.index_key()
-        return archive_key and digest([fingerprint.hex(), change_times, archive_key], 16)
 
     @functools.cached_property
     def _index(self) -> IndexTable:
         name = digest([_COUNTS_REVISION, DECODER_VERSIONS, self._job.uncached_reader.recipe()], 8).hex()
         return IndexTable(f"counts-{name}", len(Size._fields))
+
+
+def _digest_of(fingerprint: Fingerprint | None) -> bytes:
+    return bytes(16) if fingerprint is None else fingerprint.digest
 
 
 def _with_progress_when_slow(results: Iterable[T], total: int) -> Iterator[T]:

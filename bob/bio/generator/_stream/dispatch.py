@@ -73,7 +73,7 @@ class Dispatcher:
         is_worth_it = len(numbers) >= (2 * _LEAST_PART_RECORDS if lacks_files else _LONG_FILE_RECORDS)
         bounds = [0]
         # A cache stores a whole file at once, so each worker that got a part would store all of it.
-        if is_worth_it and self._workers > 1 and self._job.cache is None and self._job.reader.counts_cheaply:
+        if is_worth_it and self._workers > 1 and self._job.cache is None and self._job.reader.traits.counts_cheaply:
             key_frames = self.submit(self.least_busy(), FindKeyFrames(file), is_urgent=True, load=0)()
             for index in np.searchsorted(numbers, key_frames).tolist():
                 if bounds[-1] + _LEAST_PART_RECORDS <= index <= len(numbers) - _LEAST_PART_RECORDS // 2:
@@ -94,7 +94,7 @@ class Dispatcher:
         for file in sorted(self._open_files.difference(window.files.tolist(), window.continuing)):
             pending.expect(self.submit(self._owners[file], Read([], [], [], close=[file])), [])
             self._note_owner(file, self._owners[file], is_open=False)
-        draws = window.draws if self._job.uncached_reader.draws_at_random else np.zeros_like(window.draws)
+        draws = window.draws if self._job.draws_at_random else np.zeros_like(window.draws)
         by_file = np.lexsort((window.numbers, draws, window.files))
         files, lengths = np.unique(window.files, return_counts=True)
         start = 0

@@ -1,5 +1,6 @@
 """A stream's work, described once."""
 
+import contextlib
 import dataclasses
 import logging
 import os
@@ -11,11 +12,13 @@ import cloudpickle
 from .._augment import Augment, axes_of_records, for_records
 from .._base.checks import flag, optional_callable
 from .._base.errors import LoadError, blame
+from .._cache.gatherer import Gatherer
 from .._cache.reader import CachedReader
 from .._catalog.biofiles import flatten, frozen, key_of
 from .._catalog.catalog import Catalog
 from .._catalog.clashes import refuse_shared_keys
 from .._catalog.containers import Frame
+from .._catalog.fingerprint import Fingerprint
 from .._catalog.labeller import Labeller, no_label
 from .._catalog.origin import Item
 from .._catalog.stats import FileStats
@@ -23,7 +26,7 @@ from .._order.base import Order
 from .._order.choice import order_for
 from .._order.shard import Layout
 from .._readers.choice import is_ours, load_default, reader_for
-from .._readers.protocol import Reader, RecordPlace
+from .._readers.protocol import Reader, RecordTime
 from .._storage.inherited import reopen_archives
 from .machine import auto_threads
 from .options import Options
@@ -71,7 +74,7 @@ class FirstTarget:
     """The record whose target tells the types and shapes of all."""
 
     file: int
-    time: RecordPlace
+    time: RecordTime
     #: Filled in when first needed, because a subclass of `BioGenerator` may not have its labels before.
     specs: Any = None
 
@@ -121,11 +124,11 @@ class Job:
             readings = axes_of_records(load_data, multiple_samples, database, biofiles)
             options = dataclasses.replace(options, transform=for_records(options.transform, readings))
         uncached = reader or reader_for(load_data, multiple_samples, database, biofiles)
-        needs_places = options.record_to_target is not None
+        needs_times = options.record_to_target is not None
         caches: list[CachedReader] = []
 
         def add_cache(inner: Reader) -> Reader:
-            caches.append(CachedReader(inner, options.cache, needs_places))
+            caches.append(CachedReader(inner, options.cache, needs_times))
             return caches[0]
 
         cached = uncached if options.cache is None else uncached.through(add_cache)
@@ -136,7 +139,7 @@ class Job:
             shared=shared,
         )
         catalog = Catalog(database, frozen(biofiles), biofile_to_label, Labeller(), stats)
-        order = order_for(options.shuffle, uncached.one_record_per_file)
+        order = order_for(options.shuffle, uncached.traits.one_record_per_file)
         return cls(catalog, options, order, load_data, uncached, cached, caches[0] if caches else None, os.getpid())
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -149,7 +152,22 @@ class Job:
 
     @property
     def one_record_per_file(self) -> bool:
-        return self.reader.one_record_per_file
+        return self.reader.traits.one_record_per_file
+
+    @property
+    def draws_at_random(self) -> bool:
+        return self.uncached_reader.traits.draws_at_random
+
+    def in_use(self) -> contextlib.AbstractContextManager[None]:
+        """Entered around each pass."""
+        return contextlib.nullcontext() if self.cache is None else self.cache.in_use()
+
+    def gatherer(self) -> Gatherer | None:
+        """There is one if the cache holds the very records, and not those that each epoch draws from."""
+        return self.cache.gatherer(self.catalog.item) if self.cache is self.reader else None
+
+    def fingerprint(self, item: Item) -> Fingerprint:
+        return Fingerprint(item, self.uncached_reader.inputs(item))
 
     @property
     def reads_in_order(self) -> bool:
@@ -169,7 +187,7 @@ class Job:
         self.order.description(dataclasses.replace(self.catalog, biofiles=self.catalog.biofiles[:1]).classes)
 
     def threads(self) -> int:
-        return self.options.threads or (auto_threads() if self.reader.thread_safe else 1)
+        return self.options.threads or (auto_threads() if self.reader.traits.thread_safe else 1)
 
     def threads_for_whole_files(self) -> int:
         """For counting, checking and caching. Fewer run where each could not have a file open and records in hand."""
@@ -181,7 +199,7 @@ class Job:
         return self.options.on_error == "raise" or layout.has_equal_ranks
 
     def counts_cheaply(self) -> bool:
-        return self.one_record_per_file or self.reader.counts_cheaply or self.catalog.stats.all_counted()
+        return self.one_record_per_file or self.reader.traits.counts_cheaply or self.catalog.stats.all_counted()
 
     def lookup(self, key: Any) -> tuple[Any, Frame | None]:
         return self.catalog.lookup(key, has_frame=self.options.frame_keys and not self.one_record_per_file)

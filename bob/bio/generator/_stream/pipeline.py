@@ -73,7 +73,7 @@ class Pipeline:
     def records(self, may_borrow: bool = False, batch_size: int | None = None) -> Generator[Records, None, None]:
         job = self._job
         known: KnownFiles = {}
-        with job.reader.in_use(), contextlib.ExitStack() as resources:
+        with job.in_use(), contextlib.ExitStack() as resources:
             schedule = self._schedule(resources, batch_size, may_borrow)
             self._counter.count_elsewhere = schedule.count
             resources.callback(setattr, self._counter, "count_elsewhere", None)

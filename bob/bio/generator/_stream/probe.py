@@ -20,7 +20,7 @@ from .records import Records
 def probed(job: Job) -> Job:
     """The job with its `probe` filled in. The files that are passed over here are reported by the passes."""
     first_failure = None
-    with job.reader.in_use():
+    with job.in_use():
         for file in range(len(job.catalog)):
             try:
                 if probe := _probe(job, file):

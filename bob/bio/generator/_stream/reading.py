@@ -11,7 +11,7 @@ from .._base.memo import Memo
 from .._base.nested import Array, copy_arrays
 from .._catalog.origin import Item, stored_blob_of
 from .._readers.choice import is_ours
-from .._readers.protocol import Cursor, Epoch, Record, RecordPlace
+from .._readers.protocol import Cursor, Epoch, Record, RecordTime
 from .._storage.fetching import fetching, is_remote
 from .._storage.server import in_background
 from .job import Job
@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
 
     frame: Any = None
     data: Any = None
-    time: RecordPlace | None = None
+    time: RecordTime | None = None
     #: Whether `data` may be overwritten when the next record is read.
     is_borrowed: bool = False
     error: Exception | None = None
@@ -153,9 +153,9 @@ def _ending(failed: Outcome, records_left: int, counted: int | None) -> list[Out
     return [failed._replace(is_last=True)] * (1 if counted is None else records_left)
 
 
-def time_of(cursor: Cursor, number: int, frame: Any) -> RecordPlace:
-    places = cursor.places([number])
-    return RecordPlace(frame) if places is None else places[0]
+def time_of(cursor: Cursor, number: int, frame: Any) -> RecordTime:
+    times = cursor.times([number])
+    return RecordTime(frame) if times is None else times[0]
 
 
 def _read(

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._base.rows import ListedRows, Rows
 from .._order.window import Position, Window
-from .._readers.protocol import RecordPlace
+from .._readers.protocol import RecordTime
 
 
 class NoRecords(Exception):
@@ -23,7 +23,7 @@ class Records:
     #: By row, the error of each record that did not load. Its data is `None`.
     errors: dict[int, Exception] = dataclasses.field(default_factory=dict)
     #: Each record's times and frame numbers in its file. They are read only for a `record_to_target`.
-    times: Sequence[RecordPlace] = ()
+    times: Sequence[RecordTime] = ()
     #: Whether the task has applied the transform already.
     is_transformed: bool = False
 

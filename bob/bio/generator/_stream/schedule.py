@@ -60,7 +60,7 @@ class Schedule:
         self._may_shorten, self._length = may_shorten, length
         self._dispatcher = Dispatcher(job, counter, executor, budget)
         # The cache's records go into a batch faster than any worker could put them there.
-        self._gatherer = None if budget.transforms else job.reader.gatherer(job.catalog.item)
+        self._gatherer = None if budget.transforms else job.gatherer()
         self._most_tasks = TASKS_FOR_WORKER * executor.workers
         #: The records that the pass will have had before the next step. It decides where blocks are cut.
         self._before = 0
@@ -131,7 +131,7 @@ class Schedule:
     def _with_own_draws(self, window: Window) -> Window:
         """A file that is listed twice gets other random numbers at each of its listings."""
         job = self._job
-        if job.options.transform is None and not job.uncached_reader.draws_at_random:
+        if job.options.transform is None and not job.draws_at_random:
             return window
         if (listings := job.catalog.earlier_listings) is None:
             return window
@@ -163,7 +163,7 @@ class Schedule:
     def _cheap_counts(self, files: list[int]) -> list[int]:
         """0 where it is unknown. A worker that is not ahead gains nothing from a count."""
         cached = [self._gatherer and self._gatherer.count(file) for file in files]
-        if None not in cached or not (self._job.reader.counts_cheaply and self._executor.workers):
+        if None not in cached or not (self._job.reader.traits.counts_cheaply and self._executor.workers):
             return [count or 0 for count in cached]
         return self._counter.counts_where_sound(files)
 

@@ -114,12 +114,12 @@ def _is_possible(job: Job, progress: Progress, earlier_stages: int, rank: int) -
     if len(positions) != layout.workers or not 0 <= turn < layout.workers or min(map(min, positions)) < 0:
         return False
     # Counting a file of the user's would load it once more. A damaged file may have given records, and still counts 0.
-    may_count = not job.order.sequential or (job.reader.counts_cheaply and job.options.on_error == "raise")
+    may_count = not job.order.sequential or (job.reader.traits.counts_cheaply and job.options.on_error == "raise")
     so_far = Progress(progress.epoch, progress.stages[: earlier_stages + 1])
     # Unequal ranks split their records differently among their workers, and the state may be any rank's.
     ranks = range(layout.ranks) if layout.remainder == "keep" else [min(rank, layout.ranks - 1)]
     plan = Pipeline(job, WorkerShard(layout), so_far).plan
-    with job.reader.in_use():
+    with job.in_use():
         return any(
             all(
                 plan.of(WorkerShard(layout, rank, worker)).has_position(position, may_count)

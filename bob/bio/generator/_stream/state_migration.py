@@ -115,7 +115,7 @@ class _Records:
     def frames_and_size(self, item: Item) -> tuple[list[Any], int]:
         with self._reader.open(item, Epoch()) as cursor:
             count, record_bytes, _ = cursor.size()
-            frames = [np.ravel(place.frames).tolist() for place in cursor.places(range(count)) or ()]
+            frames = [np.ravel(time.frames).tolist() for time in cursor.times(range(count)) or ()]
         return frames, record_bytes if count and self._job.order.depends_on_memory else 0
 
 

@@ -151,14 +151,14 @@ class Stream:
 
     def planned_records(self) -> int:
         """The length of this rank's whole epoch, if nothing is skipped on the way. It counts the files."""
-        with self.job.reader.in_use():
+        with self.job.in_use():
             return Pipeline(self.job, self.shard(), Progress(self.progress().epoch)).plan.rank_length()
 
     def records_left(self, progress: Progress, shard: WorkerShard) -> int:
         """What `progress` leaves for all workers of a rank, if nothing is skipped on the way."""
         plan = Pipeline(self.job, shard, progress).plan
         positions = progress.under(shard.layout).stages[-1].positions
-        with self.job.reader.in_use():
+        with self.job.in_use():
             return sum(
                 plan.of(shard._replace(worker=worker)).records_left(position)
                 for worker, position in enumerate(positions)

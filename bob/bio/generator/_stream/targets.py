@@ -9,7 +9,7 @@ import numpy as np
 from .._base.errors import ShapeError, raise_from_users_code
 from .._base.nested import Array
 from .._base.spec import Spec, describe
-from .._readers.protocol import RecordPlace
+from .._readers.protocol import RecordTime
 from .job import Job
 
 _LABEL_SPEC = Spec(np.dtype(np.int64), ())
@@ -46,7 +46,7 @@ def label_specs(job: Job) -> Any:
 class Targets(Sequence[Any]):
     """The targets of some records. Each is made when it is asked for, on the consumer's thread."""
 
-    def __init__(self, job: Job, files: Sequence[int], labels: Sequence[int], times: Sequence[RecordPlace]) -> None:
+    def __init__(self, job: Job, files: Sequence[int], labels: Sequence[int], times: Sequence[RecordTime]) -> None:
         self._job, self._files, self._labels, self._times = job, files, labels, times
         self._specs = label_specs(job)
 
@@ -85,7 +85,7 @@ def stacked_labels(labels: Sequence[Any]) -> Any:
     return np.array(labels, first.dtype)
 
 
-def _call(job: Job, file: int, label: int, time: RecordPlace) -> Any:
+def _call(job: Job, file: int, label: int, time: RecordTime) -> Any:
     record_to_target = job.options.record_to_target
     assert record_to_target is not None
     frames, times, start_sample = time

@@ -12,7 +12,7 @@ from .._base.spec import Spec, fits
 from .._base.supervision import stop_if_cancelled
 from .._order.seeds import record_random
 from .._order.window import RECORD_OVERHEAD
-from .._readers.protocol import Epoch, RecordPlace
+from .._readers.protocol import Epoch, RecordTime
 from .blocks import BlockAddress, BlockLayout, Memory
 from .budget import GROUP_BYTES, GROUP_RECORDS
 from .finishing import run_transform
@@ -37,7 +37,7 @@ class TaskResult:
     #: One for each record that the task has got to.
     frames: list[Any] = dataclasses.field(default_factory=list)
     keys: list[bytes] = dataclasses.field(default_factory=list)
-    times: dict[int, RecordPlace] = dataclasses.field(default_factory=dict)
+    times: dict[int, RecordTime] = dataclasses.field(default_factory=dict)
     #: The data that has no row, or did not fit it.
     loose: dict[int, Any] = dataclasses.field(default_factory=dict)
     loose_bytes: int = 0

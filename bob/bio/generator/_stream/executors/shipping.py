@@ -113,7 +113,7 @@ class ShippedFiles:
         database, biofiles = catalog.database, catalog.biofiles
         if is_ours_alone:
             database = types.SimpleNamespace(original_directory=getattr(database, "original_directory", None))
-            biofiles = _as_columns(biofiles, job.uncached_reader.needs_attributes)
+            biofiles = _as_columns(biofiles, job.uncached_reader.traits.needs_attributes)
         buffers: list[pickle.PickleBuffer] = []
         with io.BytesIO() as file:
             # The arrays of a user's own objects are not shared, because the user's code may write to them.

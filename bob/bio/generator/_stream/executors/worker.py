@@ -79,7 +79,7 @@ class _Worker:
         if task.job is not None:
             self._job = unpickled_job(task.job, self._catalog)
         assert self._job is not None
-        self._resources.enter_context(self._job.reader.in_use())
+        self._resources.enter_context(self._job.in_use())
         new_workspace = pickle.loads(task.new_workspace)
         self._workspace = self._resources.enter_context(contextlib.closing(new_workspace(self._job, self._memory)))
         self._notices.take()  # These come from importing modules, which the trainer's process has imported before.

@@ -14,8 +14,9 @@ import numpy as np
 
 from .._base.errors import Unreadable
 from .._base.locks import ProcessLock
+from .._catalog.fingerprint import digest
 from .._catalog.origin import Item
-from .._readers.protocol import Cursor, Epoch, OneRecord, Reader, RecordPlace, digest
+from .._readers.protocol import Cursor, Epoch, OneRecord, Reader, RecordTime
 from .._storage.index_folder import index_folder
 from .cursors import StoredCursor
 from .layout import NotStorable
@@ -23,14 +24,14 @@ from .permissions import PRIVATE
 from .store import CannotWrite, Entry, Store
 
 # Raise this when the stored columns change, or when a correction changes what a reader tells.
-_PLACES_VERSION = 1
+_TIMES_VERSION = 1
 
-#: A column for each field of `RecordPlace` that a file has. It is empty if the reader knows only the frame numbers.
+#: A column for each field of `RecordTime` that a file has. It is empty if the reader knows only the frame numbers.
 Columns = dict[str, Any]
 
 
-class PlaceStore:
-    """The places of one recipe's entries. It keeps them in the cache's folder, or else in the index folder."""
+class TimeStore:
+    """The times of one recipe's entries. It keeps them in the cache's folder, or else in the index folder."""
 
     def __init__(self, reader: Reader, folder: Path, recipe: str, run: str) -> None:
         self._reader, self._folder, self._recipe, self._run = reader, folder, recipe, run
@@ -39,10 +40,10 @@ class PlaceStore:
         self._has_begun = False
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return PlaceStore, (self._reader, self._folder, self._recipe, self._run)
+        return TimeStore, (self._reader, self._folder, self._recipe, self._run)
 
     def begin(self) -> None:
-        """Start a pass. The folders are looked at only if it asks for a place."""
+        """Start a pass. The folders are looked at only if it asks for a time."""
         self._has_begun = False
 
     def end(self) -> None:
@@ -51,25 +52,25 @@ class PlaceStore:
 
     def known(self, entry: Entry, item: Item) -> Columns | None:
         """`None` if only the source file can tell."""
-        if entry.places is None:
-            entry.places = self._stored(entry) if self._reader_has_places(item) else {}
-        return entry.places
+        if entry.times is None:
+            entry.times = self._stored(entry) if self._reader_has_times(item) else {}
+        return entry.times
 
-    def places(self, entry: Entry, item: Item, records: Sequence[int]) -> list[RecordPlace] | None:
+    def times(self, entry: Entry, item: Item, records: Sequence[int]) -> list[RecordTime] | None:
         columns = self.known(entry, item)
         if columns is None:
             with self._reader.open(item, Epoch()) as source:
                 columns = self._learn(entry, source)
-        return [place_in(columns, record) for record in records] if columns else None
+        return [time_in(columns, record) for record in records] if columns else None
 
     def add(self, entry: Entry, item: Item, source: Cursor) -> None:
-        """Take the places from a file that is open in any case."""
+        """Take the times from a file that is open in any case."""
         if self.known(entry, item) is None:
             self._learn(entry, source)
 
-    def _reader_has_places(self, item: Item) -> bool:
+    def _reader_has_times(self, item: Item) -> bool:
         """A still image and a user's `load_data` have none, and opening them would load their data."""
-        is_image = self._reader.one_record_per_file and not self._reader.varies_in_length(item)
+        is_image = self._reader.traits.one_record_per_file and not self._reader.varies_in_length(item)
         return not is_image and self._reader.recipe() is not None
 
     def _learn(self, entry: Entry, source: Cursor) -> Columns:
@@ -79,7 +80,7 @@ class PlaceStore:
                 f"it has {source.count} records now, but the cache {self._folder} holds {count}",
                 "Give the cache a new Cache(version=...), so that it is built again.",
             )
-        columns = _as_columns(source.places(range(count)) or [])
+        columns = _as_columns(source.times(range(count)) or [])
         for store in self._begun_stores():
             if _is_writable(store.folder):
                 with contextlib.suppress(CannotWrite, NotStorable):  # They can be learnt again.
@@ -89,7 +90,7 @@ class PlaceStore:
                         entry.segment.mode() if store.folder == self._folder else PRIVATE,
                     )
                     break
-        entry.places = columns
+        entry.times = columns
         return columns
 
     def _stored(self, entry: Entry) -> Columns | None:
@@ -103,7 +104,7 @@ class PlaceStore:
     def _begun_stores(self) -> list[Store]:
         with self._lock:
             if not self._stores:
-                recipe, index = digest([self._recipe, "places", _PLACES_VERSION], 8).hex(), index_folder()
+                recipe, index = digest([self._recipe, "places", _TIMES_VERSION], 8).hex(), index_folder()
                 folders = [self._folder] if index is None else [self._folder, index / "places"]
                 self._stores = [Store(folder, recipe, self._run) for folder in folders]
             if not self._has_begun:
@@ -113,13 +114,13 @@ class PlaceStore:
             return self._stores
 
 
-def place_in(columns: Columns, record: int) -> RecordPlace:
-    return RecordPlace(*[columns[name][record] if name in columns else None for name in RecordPlace._fields])
+def time_in(columns: Columns, record: int) -> RecordTime:
+    return RecordTime(*[columns[name][record] if name in columns else None for name in RecordTime._fields])
 
 
-def _as_columns(places: list[RecordPlace]) -> Columns:
+def _as_columns(times: list[RecordTime]) -> Columns:
     columns: Columns = {}
-    for name, values in zip(RecordPlace._fields, zip(*places, strict=True), strict=False):
+    for name, values in zip(RecordTime._fields, zip(*times, strict=True), strict=False):
         if any(value is not None for value in values):
             # The frames of a stored array may have names, which one array would not give back as they were.
             array = np.array(values)
@@ -128,7 +129,7 @@ def _as_columns(places: list[RecordPlace]) -> Columns:
 
 
 def _digest_for(entry: Entry) -> bytes:
-    """The checksum ties the places to this very data, because a file's entry may be built again with other records."""
+    """The checksum ties the times to this very data, because a file's entry may be built again with other records."""
     return digest([entry.row.digest.hex(), entry.row.checksum], 16)
 
 
