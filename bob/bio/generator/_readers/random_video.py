@@ -59,7 +59,7 @@ class RandomReader(Reader):
         if self.gaps is not None:
             crop, times = self.gaps.crop, frames.times(range(count))
             assert times is not None
-            names = [place.frames for place in places]
+            names = [time.frames for time in times]
             is_usable = have_faces(marks_of(crop, annotations_for(crop, item), names, count == 1))
             if not is_usable.any():
                 frames.close()
