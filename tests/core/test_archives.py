@@ -16,7 +16,6 @@ from archives import comparable, contents_of, generator_of, png, stream_of, writ
 from bob.bio.generator import (
     Balanced,
     BioGenerator,
-    BioGeneratorError,
     FolderDatabase,
     LabelMap,
     LoadError,
@@ -227,8 +226,7 @@ def test_a_tar_is_scanned_once_and_the_index_never_misleads(tmp_path, monkeypatc
 
     old, status = FolderDatabase(path), path.stat()
     write_tar(path, dict(reversed(FACES.items())))
-    with pytest.raises(BioGeneratorError, match=r"^\S+ has changed since it was listed"):
-        stream_of(old, on_error="skip")
+    assert stream_of(old) == expected
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     database = FolderDatabase(path)
     shutil.rmtree(index_folder)

@@ -215,7 +215,7 @@ def test_several_writers_at_once(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".bgdata", ".bgindex"])
-@pytest.mark.parametrize("length", [None, 0, 10, 16 + 52 * 3, 300])
+@pytest.mark.parametrize("length", [None, 0, 10, 16 + 72 * 3, 300])
 def test_a_cut_off_or_missing_file_is_rebuilt(tmp_path, suffix, length):
     (tmp_path / "notes.txt").write_text("mine")
     (tmp_path / f"other{suffix}").write_text("mine")

@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import zlib
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from media import damage_frame, make_images, make_videos
 from streams import exact, frames_of, unbatched
 
 from bob.bio.generator import BioGenerator, BioGeneratorError, Cache, LoadImage, LoadVideo
-from bob.bio.generator._cache import store
+from bob.bio.generator._cache import entry, store
 from bob.bio.generator._cli.main import generator
 
 NAMES = list("abcdefgh")
@@ -142,9 +143,7 @@ def overwrite(path, at, content, keep_time=False):
     ("at", "content"), [(-20, bytes(20)), (-8, b"9"), (700, b"\x07")], ids=["json", "shape", "data"]
 )
 @pytest.mark.filterwarnings("error")
-def test_changed_data_or_descriptions_are_built_again(tmp_path, monkeypatch, at, content, keep_time):
-    if not keep_time:
-        monkeypatch.setattr(store, "_SPOT_CHECK_BYTES", 0)
+def test_changed_data_or_descriptions_are_built_again(tmp_path, at, content, keep_time):
     paths = arrays_in_own_segments(tmp_path)
     for path in (tmp_path / "cache").glob("*.bgdata"):
         overwrite(path, at, content, keep_time)
@@ -153,9 +152,40 @@ def test_changed_data_or_descriptions_are_built_again(tmp_path, monkeypatch, at,
     check_own_values(BioGenerator(None, paths, None, None, True, cache=tmp_path / "cache")())
 
 
+@pytest.mark.parametrize("seed", range(12))
 @pytest.mark.filterwarnings("ignore:.*built again")
-def test_verify_finds_what_no_spot_check_does(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "_SPOT_CHECK_BYTES", 0)
+def test_no_changed_byte_of_a_cache_is_ever_served(tmp_path, seed):
+    """Records come in batches straight from the cache, or one by one through a transform."""
+    random = np.random.default_rng(seed)
+    paths = [tmp_path / f"{file}.npy" for file in range(4)]
+    for path in paths:
+        np.save(path, random.integers(0, 256, (5, 8), np.uint8))
+    options = {"shuffle": (False, "uniform", True)[seed % 3], "transform": np.negative if seed % 2 else None}
+
+    def stream(cache):
+        return exact(unbatched(BioGenerator(None, paths, None, None, seed < 9, cache=cache, **options).batches(3)))
+
+    expected = stream(tmp_path / "cache")
+    for trial in range(5):
+        cache = shutil.copytree(tmp_path / "cache", tmp_path / f"damaged{trial}")
+        path = max(cache.glob("*.bgdata"), key=os.path.getsize)
+        at = int(random.integers(path.stat().st_size))
+        overwrite(path, at, bytes([path.read_bytes()[at] ^ 1]), keep_time=True)
+        assert stream(cache) == expected == stream(None)
+
+
+def test_a_run_checks_just_the_records_that_it_uses_and_each_once(tmp_path, monkeypatch):
+    paths, checked = arrays_in_own_segments(tmp_path), []
+    monkeypatch.setattr(entry, "crc32", lambda data: checked.append(len(data)) or zlib.crc32(data))
+    gen = BioGenerator(None, paths, None, None, True, cache=tmp_path / "cache", shuffle="uniform")
+    assert (gen.num_records(), checked) == (200, [256])
+    for _ in range(2):
+        check_own_values(unbatched(gen.batches(9)))
+    assert checked == [256] * 200
+
+
+@pytest.mark.filterwarnings("ignore:.*built again")
+def test_verify_finds_damage_before_any_pass_does(tmp_path):
     database = make_images(tmp_path / "images", 6)
     arguments = ["cache", str(tmp_path / "images"), "--cache", str(tmp_path / "cache"), "--threads", "1"]
     assert "Cached 6 files" in CliRunner().invoke(generator, arguments).output

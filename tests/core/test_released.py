@@ -3,9 +3,12 @@
 import dataclasses
 import functools
 import json
+import os
 import shutil
 import struct
+import time
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +19,7 @@ from media import box, make_videos, shown, write_json
 from bob.bio.generator import (
     AnnotationCrop,
     BioGenerator,
+    Cache,
     FolderDatabase,
     LabelMap,
     LoadVideo,
@@ -23,6 +27,7 @@ from bob.bio.generator import (
     StateError,
 )
 from bob.bio.generator._readers.video import VideoReader
+from bob.bio.generator.generator import stream_of
 
 STREAMS = released.stored_streams()
 MOVED_STATES = json.loads((released.STORED / "moved_states_v2.json").read_text())
@@ -88,29 +93,56 @@ def test_a_cache_of_version_2_needs_its_videos_only_once(tmp_path, monkeypatch):
     assert [target for _, target, _ in second()] == expected
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_wrong_entry_of_an_earlier_version_is_built_again(tmp_path, version):
-    database, cache = make_videos(tmp_path / "videos", [5, 5], identities=2), tmp_path / "cache"
-
-    def frames():
-        return [
-            data.tobytes()
-            for data, _, _ in BioGenerator(database, database.objects(), None, None, True, cache=cache, threads=1)()
-        ]
-
-    expected = frames()
-    (index_path,), (data_path,) = cache.glob("*.bgindex"), cache.glob("*.bgdata")
-    index, data = bytearray(index_path.read_bytes()), bytearray(data_path.read_bytes())
-    struct.pack_into("<I", index, 8, version)
-    start, stop = struct.unpack_from("<2Q", index, 32)
-    data[start + len(expected[0]) + 7] ^= 1  # One value of the first video's second frame.
-    struct.pack_into("<I", index, 60, zlib.crc32(data[start:stop]))
-    struct.pack_into("<I", index, 64, zlib.crc32(index[16:64]))
+def as_earlier_version(gen, version, change=lambda file, data: None):
+    """Fill the cache, and write its one segment as an earlier release did. Each file has two records of four bytes."""
+    list(gen())
+    job = stream_of(gen).job
+    (index_path,), (data_path,) = (Path(job.options.cache.folder).glob(f"*.{kind}") for kind in ("bgindex", "bgdata"))
+    stored, data, index = data_path.read_bytes(), b"", b"BOBGEN\r\n" + struct.pack("<II", version, len(gen))
+    for file in range(len(gen)):
+        row = job.cache.entry(item := job.catalog.item(file)).row
+        records = bytearray(stored[row.start : row.start + 8])
+        change(file, records)
+        entry, start = records + stored[row.description_start :][: row.description_length], len(data)
+        numbers = start, start + len(entry), start + 8, row.description_length, zlib.crc32(entry)
+        fields = struct.pack("<16sQQQII", job.fingerprint(item).digest_without_inodes(), *numbers)
+        data, index = data + entry, index + fields + struct.pack("<I", zlib.crc32(fields))
+    time.sleep(0.02)  # The clock of file times is coarse.
     data_path.write_bytes(data)
     index_path.write_bytes(index)
-    assert frames() == frames() == expected
-    (rebuilt,) = set(cache.glob("*.bgdata")) - {data_path}
-    assert rebuilt.stat().st_size // len(expected[0]) == 5, "the sound entry was kept"
+    return data_path
+
+
+def two_arrays(folder):
+    paths = [folder / "a.npy", folder / "b.npy"]
+    for value, path in enumerate(paths):
+        np.save(path, np.full((2, 4), value, np.uint8))
+        os.utime(path, (1e9, 1e9))
+    return paths
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_wrong_entry_of_an_earlier_version_is_built_again(tmp_path, version):
+    paths, cache = two_arrays(tmp_path), tmp_path / "cache"
+    make = functools.partial(BioGenerator, None, paths, None, None, True, cache=cache, threads=1)
+    data_path = as_earlier_version(make(), version, lambda file, data: data.__setitem__(7, 1))
+    for _ in range(2):
+        assert [data.tolist() for data, _, _ in make()()] == [[0] * 4] * 2 + [[1] * 4] * 2
+    (rebuilt,) = set(cache.glob("*.bgindex")) - {data_path.with_suffix(".bgindex")}
+    assert rebuilt.stat().st_size == 16 + 72, "the sound entry was kept"
+
+
+@pytest.mark.parametrize("load", [None, lambda _, path: np.load(path)], ids=["ours", "the user's"])
+def test_an_earlier_cache_is_kept_until_its_files_are_swapped(tmp_path, load):
+    paths, cache = two_arrays(tmp_path), Cache(tmp_path / "cache", 1)
+    make = functools.partial(BioGenerator, None, paths, load, None, True, cache=cache, threads=1)
+    as_earlier_version(make(), 2)
+    gen = make()
+    assert [data[0] for data, _, _ in gen()] == [0, 0, 1, 1]
+    assert len(os.listdir(cache.folder)) == 2
+    for old, new in (("a.npy", "aside"), ("b.npy", "a.npy"), ("aside", "b.npy")):
+        (tmp_path / old).rename(tmp_path / new)
+    assert [data[0] for data, _, _ in gen()] == [data[0] for data, _, _ in make()()] == [1, 1, 0, 0]
 
 
 @pytest.fixture

@@ -16,8 +16,9 @@ from .._readers.frame_sources import BobFrames
 from .._readers.image import ImageReader, LoadImage
 from .._readers.protocol import Epoch, decodes_itself
 from .._readers.video import LoadVideo, VideoReader, selected_places, selection_of
+from .._storage.contents import content_digest
 from .interpolation import frames_to_search
-from .receipts import SourceState, content_digest, digest_of, location_digest, stamp_digest
+from .receipts import SourceState, digest_of, location_digest, stamp_digest
 
 
 class Outline(NamedTuple):

@@ -10,8 +10,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._storage.blob import Blob, FrameFolder
-from .._storage.parts import Part
+from .._storage.blob import Blob
 from .._storage.urls import is_url
 
 _VERSION = 1
@@ -68,21 +67,6 @@ def location_digest(path: str | None, folder: str) -> str:
     return digest_of(path)
 
 
-def content_digest(blob: Blob) -> str:
-    if isinstance(blob, FrameFolder):
-        return digest_of([content_digest(frame) for frame in blob.frames])
-    with blob.open() as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
-
-
 def stamp_digest(blob: Blob) -> str | None:
-    """`None` where nothing is sure to change with the content. A modification time is not: it can be set back."""
-    if isinstance(blob, FrameFolder):
-        stamps = [stamp_digest(frame) for frame in blob.frames]
-        return None if None in stamps else digest_of(stamps)
-    if blob.path is not None:
-        status = os.stat(blob.path)
-        return digest_of([status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino])
-    if isinstance(blob, Part) and (version := blob.source.index_key()) is not None:
-        return digest_of([version, blob.start])
-    return None
+    """`None` where nothing is sure to change with the content."""
+    return digest_of(blob.stamp()) if blob.has_sure_stamp() else None

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from .._base.nested import Array
 from .._base.spec import Size
@@ -42,18 +43,22 @@ class Description:
 
 
 def write_records(cursor: Cursor, append: Callable[[Array], None]) -> bytes:
-    """Write all of `cursor`, and return its description."""
+    """Write all of `cursor` and then each record's checksum, and return its description."""
     frames: list[Any] = []
     runs: list[list[Any]] = []
+    checksums: list[int] = []
     for frame, data in cursor.read(cursor.all_records()):
         pieces: list[Array] = []
         layout = encode(data, pieces)
+        checksums.append(0)
         for piece in pieces:
             append(piece)
+            checksums[-1] = crc32(piece.data, checksums[-1])
         frames.append(frame)
         if not runs or runs[-1][1] != layout:
             runs.append([0, layout])
         runs[-1][0] += 1
+    append(np.array(checksums, "<u4").view(np.uint8))
     cursor.count = len(frames)
     # The size is the reader's own, so that a cache never changes the plan.
     return json.dumps({"size": cursor.size(), "frames": frames, "runs": runs}, separators=(",", ":")).encode()

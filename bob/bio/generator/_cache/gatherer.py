@@ -10,7 +10,10 @@ from .._base.nested import Array, Ints, channels_last, leaves_like
 from .._base.rows import Rows
 from .._readers.protocol import RecordTime
 from .description import read_record
+from .entry import DamagedEntry, Entry
 from .layout import length, parts
+from .segment import SegmentData
+from .store import Store
 from .table import EntryTable, Files
 from .times import TimeStore, time_in
 
@@ -80,8 +83,8 @@ class StoredTimes(Sequence[RecordTime]):
 class Gatherer:
     """Serves a window without any worker, if all its records are cached and alike. Else its methods give `None`."""
 
-    def __init__(self, table: EntryTable, source: Files, times: TimeStore) -> None:
-        self._table, self._source, self._times = table, source, times
+    def __init__(self, table: EntryTable, source: Files, store: Store, times: TimeStore) -> None:
+        self._table, self._source, self._store, self._times = table, source, store, times
 
     def count(self, file: int) -> int | None:
         found = self._table.find(np.array([file]), self._source)
@@ -97,6 +100,8 @@ class Gatherer:
             return None
         if (memories := self._mapped(where)) is None:
             return None
+        if not self._are_intact(files, entries.tolist(), numbers.tolist(), memories):
+            return None
         layout = json.loads(layout_text)
         starts = where["start"] + numbers * length(layout)
         return StoredFrames(entries, numbers), MappedRows(layout, memories, starts.tolist())
@@ -108,6 +113,19 @@ class Gatherer:
             if entry.times is None and self._times.known(entry, self._source.item_of(file)) is None:
                 return None
         return StoredTimes(frames)
+
+    def _are_intact(self, files: Ints, entries: list[Entry], numbers: list[int], memories: list[memoryview]) -> bool:
+        """Checks the records that this process has not used yet."""
+        if all(map(Entry.is_checked, entries, numbers)):
+            return True
+        for row, (entry, number, memory) in enumerate(zip(entries, numbers, memories, strict=True)):
+            try:
+                entry.read(SegmentData(memory), number)
+            except DamagedEntry:
+                self._store.drop_damaged(entry)
+                self._table.forget(files.item(row))
+                return False
+        return True
 
     def _mapped(self, where: Array) -> list[memoryview] | None:
         """The memory map of each record's segment."""

@@ -5,8 +5,6 @@ import stat
 from pathlib import Path
 
 from .._catalog.fingerprint import Fingerprint
-from .._storage.blob import Blob, FrameFolder
-from .._storage.parts import Part
 
 PRIVATE = 0o600
 _GROUP, _OTHERS = 0o060, 0o006
@@ -22,7 +20,7 @@ class Permissions:
 
     def for_entry_of(self, fingerprint: Fingerprint) -> int:
         """What comes from a server, or from code of which we know no file, is private."""
-        paths = list(map(_local_path, fingerprint.blobs()))
+        paths = fingerprint.paths()
         if fingerprint.is_decoded_by_us:  # Where a loader has a `source`, the file's own path may lead nowhere.
             paths = [path for path in paths if path is None or os.path.exists(path)]
         mode = PRIVATE | _GROUP | _OTHERS if paths else PRIVATE
@@ -60,9 +58,3 @@ class Permissions:
             is_inherited = status.st_mode & stat.S_ISGID or not hasattr(os, "getegid")
             self._group = status.st_gid if is_inherited else os.getegid()
         return self._group
-
-
-def _local_path(blob: Blob) -> str | None:
-    if isinstance(blob, FrameFolder):
-        blob = blob.frames[0]
-    return blob.source.path if isinstance(blob, Part) else blob.path

@@ -17,12 +17,13 @@ from .._catalog.inputs import Inputs
 from .._catalog.origin import Item
 from .._readers.protocol import Cursor, Epoch, Reader, Record, RecordTime
 from .cursors import StoredCursor
+from .entry import DamagedEntry, Entry
 from .format import VERSION
 from .gatherer import Gatherer
 from .layout import NotStorable
 from .options import Cache
 from .permissions import Permissions
-from .store import CannotWrite, Entry, ReadOnly, Store
+from .store import CannotWrite, ReadOnly, Store
 from .table import CheckedEntryTable, EntryTable, Files
 from .times import TimeStore
 from .validation import EntryValidator
@@ -79,24 +80,24 @@ class CachedReader(Reader):
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         fingerprint = Fingerprint(item, self.inputs(item))
-        return self._open_stored(fingerprint) or _FillingCursor(self, fingerprint, epoch)
+        return _CachedCursor(self, fingerprint, epoch)
 
     def gatherer(self, item_of: Callable[[int], Item]) -> Gatherer:
         files = Files(item_of, self.entry)
         if not self.traits.one_record_per_file:
-            return Gatherer(EntryTable(), files, self._times)
+            return Gatherer(EntryTable(), files, self.store, self._times)
         if self._table is None or self._table_drops != self.store.drops:
             self._table = CheckedEntryTable(self.traits.reads_only_the_file)
             self._table_drops = self.store.drops
-        return Gatherer(self._table, files, self._times)
+        return Gatherer(self._table, files, self.store, self._times)
 
-    def entry(self, item: Item) -> Entry | None:
-        """`None` also for an entry that is costly to validate. `open` does that, on the threads that read."""
+    def entry(self, item: Item, may_read: bool = False) -> Entry | None:
+        """Without `may_read`, it is `None` where only reading the source could tell. `open` does that, on a worker."""
         try:
             fingerprint = Fingerprint(item, self.inputs(item))
         except Exception:  # Reading the file will report it.
             return None
-        return self._find(fingerprint, may_decode=False)
+        return self._find(fingerprint, may_read)
 
     def is_stored_intact(self, item: Item) -> bool:
         """As `entry`, but all the data is compared with its checksum."""
@@ -142,39 +143,68 @@ class CachedReader(Reader):
                     self._unstorable.add(fingerprint.digest)
         cursor.close()
         # A damaged file must give the same records, and the same error, as without a cache.
-        return self._open_stored(fingerprint) or self.inner.open(fingerprint.item, epoch)
+        return self.open_stored(fingerprint) or self.inner.open(fingerprint.item, epoch)
 
-    def _find(self, fingerprint: Fingerprint, may_decode: bool = True) -> Entry | None:
-        for entry in self.store.candidates(fingerprint.digest):
-            if entry.is_approved:
-                return entry
-            if not may_decode and self._validator.needs_whole_file(entry):
-                return None
-            if entry.segment.version < VERSION:
-                entry.segment.restrict_to(self._permissions.for_entry_of(fingerprint))
-            if (
-                not self._validator.is_rejected(entry)
-                and self.store.is_intact(entry)
-                and self._accepts(entry, fingerprint)
-            ):
-                entry.is_approved = True
-                return entry
-            self.store.drop(entry)
-        return None
-
-    def _accepts(self, entry: Entry, fingerprint: Fingerprint) -> bool:
-        try:
-            return self._validator.accepts(entry, fingerprint)
-        except FileNotFoundError:  # The segment has gone.
-            return False
-
-    def _open_stored(self, fingerprint: Fingerprint) -> Cursor | None:
+    def open_stored(self, fingerprint: Fingerprint) -> StoredCursor | None:
         while entry := self._find(fingerprint):
             try:
                 return StoredCursor(entry, functools.partial(self._times.times, entry, fingerprint.item))
             except FileNotFoundError:
                 self.store.drop_damaged(entry)
         return None
+
+    def _find(self, fingerprint: Fingerprint, may_read: bool = True) -> Entry | None:
+        entries = self.store.candidates(fingerprint.digest)
+        for entry in entries:
+            if entry.holds_for == fingerprint.digest and self._approves(entry, fingerprint):
+                return entry
+        others = [entry for entry in entries if entry.holds_for != fingerprint.digest]
+        return self._find_among(others, fingerprint, may_read) or self._find_earlier_version(fingerprint, may_read)
+
+    def _find_earlier_version(self, fingerprint: Fingerprint, may_read: bool) -> Entry | None:
+        if not self.store.has_earlier_versions:
+            return None
+        wanted = fingerprint.digest_without_inodes()
+        entries = [entry for entry in self.store.candidates(wanted) if entry.row.digest == wanted]
+        for entry in entries:
+            if not entry.is_approved:
+                entry.segment.restrict_to(self._permissions.for_entry_of(fingerprint))
+        return self._find_among(entries, fingerprint, may_read)
+
+    def _find_among(self, entries: list[Entry], fingerprint: Fingerprint, may_read: bool) -> Entry | None:
+        """Each of `entries` may have been made from the same bytes."""
+        for entry in entries:
+            if entry.holds_for == fingerprint.digest or self._validator.is_known_to_hold(entry, fingerprint):
+                entry.holds_for = fingerprint.digest
+                if self._approves(entry, fingerprint):
+                    return entry
+        for entry in entries if may_read else ():
+            if entry.holds_for != fingerprint.digest and self._holds(entry, fingerprint):
+                entry.holds_for = fingerprint.digest
+                if self._approves(entry, fingerprint):
+                    return entry
+        return None
+
+    def _holds(self, entry: Entry, fingerprint: Fingerprint) -> bool:
+        with contextlib.suppress(FileNotFoundError):  # The segment has gone.
+            if self.store.is_intact(entry) and self._validator.holds(entry, fingerprint):
+                return True
+        if entry.segment.version < VERSION:  # To compare it again would decode its file again.
+            self.store.drop(entry)
+        return False
+
+    def _approves(self, entry: Entry, fingerprint: Fingerprint) -> bool:
+        """An entry that fails is dropped."""
+        if not entry.is_approved:
+            validator = self._validator
+            try:
+                is_sound = not validator.is_rejected(entry) and self.store.is_intact(entry)
+                entry.is_approved = is_sound and validator.accepts(entry, fingerprint)
+            except (FileNotFoundError, DamagedEntry):
+                entry.segment.is_damaged = True
+            if not entry.is_approved:
+                self.store.drop(entry)
+        return entry.is_approved
 
     def _add(self, fingerprint: Fingerprint, cursor: Cursor) -> None:
         item = fingerprint.item
@@ -184,8 +214,9 @@ class CachedReader(Reader):
                 "Cache(..., version='1'), and change the version when the files change."
             )
         self._validator.check_can_store(cursor, fingerprint)
+        mode = self._permissions.for_entry_of(fingerprint)
         try:
-            entry = self.store.add(fingerprint.digest, cursor, self._permissions.for_entry_of(fingerprint))
+            entry = self.store.add(fingerprint.digest, cursor, mode, fingerprint.digest_of_contents)
         except NotStorable as error:
             raise CannotWrite(
                 f"Cannot cache {item}: its data holds {error}. Return NumPy arrays, numbers or text, "
@@ -195,21 +226,27 @@ class CachedReader(Reader):
             self._times.add(entry, item, cursor)
 
 
-class _FillingCursor(Cursor):
-    """A file that is not cached yet. Its first read stores all of it. Counting does not, where that costs less."""
-
-    borrows_buffer = True
+class _CachedCursor(Cursor):
+    """A file's entry. If there is none, the first read stores all of it. Counting does not, where that costs less."""
 
     def __init__(self, reader: CachedReader, fingerprint: Fingerprint, epoch: Epoch) -> None:
-        self._reader, self._arguments = reader, (fingerprint, epoch)
-        self._cursor = reader.inner.open(fingerprint.item, epoch)
-        self._is_filled = False
+        self._reader, self._fingerprint, self._epoch = reader, fingerprint, epoch
+        self._open()
         self.count, self.open_bytes = self._cursor.count, self._cursor.open_bytes
         if self.count == 0:  # Nobody will read it.
             self._filled()
 
     def read(self, records: Sequence[int]) -> Iterator[Record]:
-        return self._filled().read(records)
+        done = 0
+        while True:
+            cursor = self._filled()
+            try:
+                for record in cursor.read(records[done:]):
+                    done += 1
+                    yield record
+                return
+            except DamagedEntry:
+                self._start_over(cursor)
 
     def times(self, records: Sequence[int]) -> list[RecordTime] | None:
         return self._cursor.times(records)
@@ -221,8 +258,19 @@ class _FillingCursor(Cursor):
     def close(self) -> None:
         self._cursor.close()
 
+    def _open(self) -> None:
+        stored = self._reader.open_stored(self._fingerprint)
+        self._cursor: Cursor = stored or self._reader.inner.open(self._fingerprint.item, self._epoch)
+        self._is_filled, self.borrows_buffer = stored is not None, stored is None
+
     def _filled(self) -> Cursor:
         if not self._is_filled:
-            self._cursor, self._is_filled = self._reader.fill(*self._arguments, self._cursor), True
+            self._cursor, self._is_filled = self._reader.fill(self._fingerprint, self._epoch, self._cursor), True
             self.borrows_buffer = self._cursor.borrows_buffer
         return self._cursor
+
+    def _start_over(self, damaged: Cursor) -> None:
+        assert isinstance(damaged, StoredCursor)
+        self._reader.store.drop_damaged(damaged.entry)
+        self._open()
+        damaged.close()

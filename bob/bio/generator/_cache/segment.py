@@ -3,13 +3,14 @@
 import contextlib
 import mmap
 import os
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from zlib_ng.zlib_ng import crc32
+
 from .._base.descriptors import MEMORY_MAPS
 from .description import Description
-from .format import DATA, HEADER, INDEX, MAGIC, READABLE_VERSIONS, ROW_BYTES, VERSION, Row
+from .format import CHECKSUM, DATA, HEADER, INDEX, MAGIC, READABLE_VERSIONS, VERSION, Row, row_bytes
 from .permissions import PRIVATE
 
 _READ_BYTES = 1 << 20
@@ -24,13 +25,11 @@ class Segment:
         self.version = VERSION
         #: Whether some of what it once held is cut off, missing or changed.
         self.is_damaged = False
-        #: Whether its data must be compared with the checksums before it is used.
-        self.is_suspect = False
         self.modified_ns = 0
         self._rows = self._data_needed = 0
         self._widest_mode = 0o666
         self._map: memoryview | None = None
-        # Rows may share a description. It is covered by the checksum of the first, which stored it.
+        # Rows may share a description. Before version 3, only the checksum of the first covers it.
         self._rows_by_description: dict[int, Row] = {}
         self._descriptions: dict[int, Description] = {}
 
@@ -38,6 +37,10 @@ class Segment:
     def run(self) -> str:
         """Segments with the same were filled by one stream, and so by one loader. Format 1 does not tell."""
         return "" if self.version == 1 else self.name[-16:-8]
+
+    @property
+    def has_record_checksums(self) -> bool:
+        return self.version >= 3
 
     def has_changed(self) -> bool:
         """Whether data that was listed has gone, or was written to by something other than a writer of ours."""
@@ -62,7 +65,7 @@ class Segment:
     def note(self, row: Row) -> None:
         """Count a row as read, or as written by this process."""
         self._rows, self._data_needed = self._rows + 1, row.stop
-        if row.start <= row.description_start:
+        if not self.has_record_checksums and row.start <= row.description_start:
             self._rows_by_description[row.description_start] = row
 
     def new_rows(self) -> Iterator[Row]:
@@ -78,9 +81,8 @@ class Segment:
             self.is_damaged = had_data
             return
         self.version = version
-        self.is_suspect |= bool(rows) and self._was_touched()
-        for at in range(0, len(rows) - ROW_BYTES + 1, ROW_BYTES):
-            if (row := Row.unpacked(rows, at)) is None:
+        for at in range(0, len(rows) - row_bytes(version) + 1, row_bytes(version)):
+            if (row := Row.unpacked(rows, at, version)) is None:
                 break
             # After a power cut, a row that was not synced may have reached the disk without its data.
             if row.stop > data_size or (self._rows >= synced_rows and not self.matches_checksum(row)):
@@ -95,7 +97,7 @@ class Segment:
         with contextlib.suppress(FileNotFoundError), open(self._data_path, "rb") as data:
             data.seek(row.start)
             for at in range(row.start, row.stop, _READ_BYTES):
-                checksum = zlib.crc32(data.read(min(_READ_BYTES, row.stop - at)), checksum)
+                checksum = crc32(data.read(min(_READ_BYTES, row.stop - at)), checksum)
             return checksum == row.checksum
         return False
 
@@ -107,16 +109,18 @@ class Segment:
     def description(self, row: Row) -> Description | None:
         """`None` if it is damaged."""
         if row.description_start not in self._descriptions:
-            if not self._is_intact_description(row):
-                return None
             try:
                 with self.open() as data:
-                    self.described_as(row, bytes(data.read(row.description_start, row.description_length)))
+                    text = bytes(data.read(row.description_start, row.description_length))
+                if not self._is_intact_description(row, text):
+                    return None
+                self.described_as(row, text)
             except (FileNotFoundError, ValueError, KeyError, TypeError, IndexError):
                 return None
         description = self._descriptions[row.description_start]
-        records_stop = row.description_start if row.start <= row.description_start else row.stop
-        return description if description.length == records_stop - row.start else None
+        length = description.length + self.has_record_checksums * CHECKSUM.size * description.size.records
+        stop = row.description_start if row.start <= row.description_start else row.stop
+        return description if length == stop - row.start else None
 
     def mapped(self, least: int) -> memoryview | None:
         """The data in memory, at least `least` bytes of it. `None` if the process has no descriptor to spare."""
@@ -137,11 +141,13 @@ class Segment:
 
     def open(self) -> "SegmentData":
         """Raises `FileNotFoundError` if the data has gone. Once it is open, it stays readable."""
-        return SegmentData(self.mapped(self._data_needed), self._data_path)
+        return SegmentData(self.mapped(self._data_needed) or self._data_path)
 
-    def _is_intact_description(self, row: Row) -> bool:
+    def _is_intact_description(self, row: Row, text: bytes) -> bool:
+        if row.description_checksum is not None:
+            return crc32(text) == row.description_checksum
         owner = self._rows_by_description.get(row.description_start)
-        return owner is not None and (owner == row or not self.is_suspect or self.matches_checksum(owner))
+        return owner is not None and (owner == row or self.matches_checksum(owner))
 
     def _was_touched(self) -> bool:
         """A writer's last act is to write to the index. A later change to the data is someone else's."""
@@ -151,7 +157,7 @@ class Segment:
         try:
             with open(self._index_path, "rb", buffering=0) as index:
                 header = index.read(HEADER.size)
-                index.seek(HEADER.size + self._rows * ROW_BYTES)
+                index.seek(HEADER.size + self._rows * row_bytes(self.version))
                 return header, index.read()
         except FileNotFoundError:
             return b"", b""
@@ -160,9 +166,9 @@ class Segment:
 class SegmentData:
     """An open data file: its memory map if it has one, and else the file itself."""
 
-    def __init__(self, memory: memoryview | None, path: Path) -> None:
-        self._memory = memory
-        self._file = open(path, "rb") if memory is None else None  # noqa: SIM115 (`close` closes it)
+    def __init__(self, data: memoryview | Path) -> None:
+        self._memory = data if isinstance(data, memoryview) else None
+        self._file = open(data, "rb") if isinstance(data, Path) else None  # noqa: SIM115 (`close` closes it)
 
     def read(self, start: int, length: int) -> memoryview:
         if self._memory is not None:

@@ -8,15 +8,16 @@ import re
 import time
 import warnings
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from .._base.errors import BioGeneratorError
 from .._base.locks import ProcessLock
+from .._catalog.fingerprint import NAME_BYTES
 from .._readers.protocol import Cursor
-from .description import Description, write_records
-from .format import DATA, INDEX, Row
+from .description import write_records
+from .entry import Entry
+from .format import DATA, INDEX, NO_CONTENTS, VERSION
 from .segment import Segment
 from .writer import Writer
 
@@ -24,9 +25,6 @@ logger = logging.getLogger(__name__)
 
 _REFRESH_SECONDS = 0.5
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
-# Checking everything would make each run read the whole cache before it is fast. So each run checks this much of what
-# it uses, and all of a segment that looks changed.
-_SPOT_CHECK_BYTES = 32 << 20
 
 # The stores that keep their memory maps between passes, oldest first. Only a few do, or a long list of generators
 # would use up the descriptors.
@@ -41,21 +39,6 @@ class CannotWrite(BioGeneratorError):
 
 class ReadOnly(CannotWrite):
     """The cache's folder may be read, but not written to."""
-
-
-class Entry:
-    """One source file's records in a segment."""
-
-    __slots__ = ("description", "is_approved", "row", "segment", "times")
-
-    def __init__(self, segment: Segment, row: Row) -> None:
-        self.segment, self.row = segment, row
-        #: Set by `Store.is_intact`.
-        self.description: Description
-        #: Whether it has passed all checks in this process, and may be served.
-        self.is_approved = False
-        #: Set by the `TimeStore`, once it was asked.
-        self.times: dict[str, Any] | None = None
 
 
 class Store:
@@ -75,8 +58,7 @@ class Store:
         self._being_written: set[str] = set()
         self._pid = os.getpid()
         self._refresh_due = 0.0
-        self._spot_checked_bytes = 0
-        self._has_warned = self.is_read_only = False
+        self._has_warned = self.is_read_only = self.has_earlier_versions = False
 
     def __reduce__(self) -> tuple[type, tuple[Path, str, str]]:
         return Store, (self.folder, self.recipe, self.run)
@@ -113,23 +95,21 @@ class Store:
             segment.unmap()
 
     def candidates(self, digest: bytes) -> Sequence[Entry]:
-        """The entries for a source file, newest first. There are several where one was built again."""
-        if digest not in self._entries and time.monotonic() > self._refresh_due:
+        """The entries whose digest starts as this one, newest first. They may be of other states of the source."""
+        name = digest[:NAME_BYTES]
+        is_known = any(entry.holds_for == digest for entry in self._entries.get(name, ()))
+        if not is_known and time.monotonic() > self._refresh_due:
             with self._lock:
                 self._refresh()
-        return self._entries.get(digest, ())
+        return self._entries.get(name, ())
 
     def is_intact(self, entry: Entry, check_data: bool = False) -> bool:
-        """Read the entry's description, and check its data if there is cause to. A damaged entry is dropped."""
+        """Read the entry's description, and check its data if no record has a checksum. Drop it if it is damaged."""
         segment, row = entry.segment, entry.row
-        if self._spot_checked_bytes < _SPOT_CHECK_BYTES:
-            self._spot_checked_bytes += row.stop - row.start
-            check_data = True
-        is_sound = not (check_data or segment.is_suspect) or segment.matches_checksum(row)
+        is_sound = (segment.has_record_checksums and not check_data) or segment.matches_checksum(row)
         if is_sound and (description := segment.description(row)):
             entry.description = description
             return True
-        segment.is_suspect = True
         self.drop_damaged(entry)
         return False
 
@@ -141,12 +121,17 @@ class Store:
         entry.is_approved = False
         with self._lock:
             self.drops += 1
-            others = tuple(other for other in self._entries.pop(entry.row.digest, ()) if other is not entry)
+            others = tuple(other for other in self._entries.pop(entry.name, ()) if other is not entry)
             if others:
-                self._entries[entry.row.digest] = others
+                self._entries[entry.name] = others
 
-    def add(self, digest: bytes, cursor: Cursor, mode: int) -> Entry:
-        """Store all of `cursor`, or nothing, in files of that `mode`. Its own errors pass through."""
+    def add(
+        self, digest: bytes, cursor: Cursor, mode: int, contents: Callable[[], bytes | None] | None = None
+    ) -> Entry:
+        """Store all of `cursor`, or nothing, in files of that `mode`. Its own errors pass through.
+
+        The digest of the source's `contents` is taken last, so that it can tell of a change during the reading.
+        """
         with self._writer(mode) as writer:
 
             def append(piece: bytes) -> None:
@@ -154,14 +139,16 @@ class Store:
                     writer.append(piece)
 
             text = write_records(cursor, append)  # type: ignore[arg-type]
+            source_contents = (contents and contents()) or NO_CONTENTS
             with self._writing_errors():
-                row = writer.commit(digest, text)
+                row = writer.commit(digest, text, source_contents)
             with self._lock:
                 segment = self._segments.setdefault(writer.name, Segment(self.folder, writer.name))
                 segment.note(row)
                 entry = Entry(segment, row)
                 entry.description, entry.is_approved = segment.described_as(row, text), True
-                self._entries[digest] = entry, *self._entries.get(digest, ())
+                entry.skip_checks()
+                self._entries[entry.name] = entry, *self._entries.get(entry.name, ())
                 return entry
 
     def _forget(self, segment: Segment) -> None:
@@ -179,8 +166,10 @@ class Store:
         for name in sorted({match[1] for match in map(ours.fullmatch, files) if match} - self._being_written):
             segment = self._segments.setdefault(name, Segment(self.folder, name))
             for row in segment.new_rows():
-                entries = (Entry(segment, row), *self._entries.get(row.digest, ()))
-                self._entries[row.digest] = entries if len(entries) == 1 else tuple(sorted(entries, key=_age))
+                self.has_earlier_versions |= segment.version < VERSION
+                entry = Entry(segment, row)
+                entries = (entry, *self._entries.get(entry.name, ()))
+                self._entries[entry.name] = entries if len(entries) == 1 else tuple(sorted(entries, key=_age))
         # Listing a large folder again and again must not take more than a twentieth of the time.
         now = time.monotonic()
         self._refresh_due = now + max(_REFRESH_SECONDS, 20 * (now - started))

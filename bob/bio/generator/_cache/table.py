@@ -1,7 +1,6 @@
 """Where the files of a stream lie in the cache, as columns, so that a window needs no loop over its files."""
 
 import contextlib
-import operator
 import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,8 +10,9 @@ import numpy as np
 from .._base.locks import ProcessLock
 from .._base.nested import Array, Ints
 from .._catalog.origin import Item, plain_path, stored_blob_of
+from .._storage.blob import status_fields
+from .entry import Entry
 from .segment import Segment
-from .store import Entry
 
 _NUMBERS = np.dtype(
     [
@@ -28,7 +28,6 @@ _NUMBERS = np.dtype(
     ],
     align=True,
 )
-_status_fields = operator.attrgetter("st_dev", "st_ino", "st_size", "st_mtime_ns")
 
 
 class Files(NamedTuple):
@@ -57,12 +56,15 @@ class EntryTable:
                 return None
         return self._numbers.take(files), self._entries[files]
 
+    def forget(self, file: int) -> None:
+        self._numbers[file] = 0
+
     def _still_holds(self, files: Ints) -> Array:
         return self._numbers["is_known"][files]
 
     def _look_up(self, file: int, item: Item, source: Files, status: int = 0) -> bool:
         if (entry := source.entry_of(item)) is None:
-            self._numbers[file] = 0
+            self.forget(file)
             return False
         segment = _numbered(entry.segment, self.segments, self._segment_numbers)
         layout = _numbered(entry.description.even_layout, self.layouts, self._layout_numbers)
@@ -102,7 +104,7 @@ class CheckedEntryTable(EntryTable):
         known = files[holds]
         paths = self._paths[known].tolist()
         try:
-            statuses = np.fromiter(map(hash, map(_status_fields, map(os.stat, paths))), np.int64, len(paths))
+            statuses = np.fromiter(map(hash, map(status_fields, map(os.stat, paths))), np.int64, len(paths))
         except OSError:  # One of them has gone.
             return np.zeros(len(files), bool)
         holds[holds] = statuses == self._numbers["status"][known]
@@ -123,7 +125,7 @@ class CheckedEntryTable(EntryTable):
         """0 if only a fingerprint can tell whether the file has changed."""
         with contextlib.suppress(Exception):  # Reading the file will report it.
             if (path := self._path(item)) is not None:
-                return hash(_status_fields(os.stat(path)))
+                return hash(status_fields(os.stat(path)))
             if self._trusts_status and (blob := stored_blob_of(item)) is not None:
                 return hash(blob.stamp())
         return 0

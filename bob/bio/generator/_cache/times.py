@@ -19,9 +19,10 @@ from .._catalog.origin import Item
 from .._readers.protocol import Cursor, Epoch, OneRecord, Reader, RecordTime
 from .._storage.index_folder import index_folder
 from .cursors import StoredCursor
+from .entry import Entry
 from .layout import NotStorable
 from .permissions import PRIVATE
-from .store import CannotWrite, Entry, Store
+from .store import CannotWrite, Store
 
 # Raise this when the stored columns change, or when a correction changes what a reader tells.
 _TIMES_VERSION = 1
@@ -95,8 +96,9 @@ class TimeStore:
 
     def _stored(self, entry: Entry) -> Columns | None:
         for store in self._begun_stores():
-            for candidate in store.candidates(_digest_for(entry)):
-                if store.is_intact(candidate, check_data=True):
+            wanted = _digest_for(entry)
+            for candidate in store.candidates(wanted):
+                if candidate.row.digest == wanted and store.is_intact(candidate, check_data=True):
                     with contextlib.suppress(FileNotFoundError), StoredCursor(candidate) as cursor:
                         return next(cursor.read([0]))[1]
         return None

@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import os
 import warnings
 from pathlib import Path
 
@@ -13,8 +14,9 @@ from .._catalog.origin import Item
 from .._readers.protocol import Cursor, Epoch, Reader, Record
 from .._storage.index_folder import IndexTable
 from .cursors import StoredCursor
+from .entry import DamagedEntry, Entry
 from .format import VERSION
-from .store import CannotWrite, Entry
+from .store import CannotWrite
 
 _FILES_TO_COMPARE = 3
 # A step that is taken for every second file then goes unseen once in 65,000 runs.
@@ -27,7 +29,8 @@ class EntryValidator:
     Two loaders with one `version`, or two databases with the same keys, look alike to a fingerprint. So the first few
     entries that are used of each earlier run are compared. If one differs, nothing of that run is served.
 
-    An entry of an earlier format was made by another release of our loaders, so each of those is compared once.
+    An entry of an earlier format was made by another release of our loaders, and knows too little about its source.
+    So each of those is compared once. An entry whose source was copied, moved or touched needs only its contents read.
     """
 
     def __init__(self, reader: Reader, folder: Path, recipe: str, own_run: str, allow_random: bool) -> None:
@@ -43,17 +46,25 @@ class EntryValidator:
     def is_rejected(self, entry: Entry) -> bool:
         return entry.segment.run in self._rejected_runs
 
-    def needs_whole_file(self, entry: Entry) -> bool:
-        """Whether `accepts` would decode all of the entry's file."""
-        is_ours = self._reader.recipe() is not None
-        return entry.segment.version < VERSION and is_ours and self._confirmed.find(self._key_of(entry)) is None
+    def is_known_to_hold(self, entry: Entry, fingerprint: Fingerprint) -> bool:
+        """As `holds`, as far as that can be told without reading the source."""
+        if entry.segment.version < VERSION and self._reader.recipe() is None and _predates(fingerprint, entry):
+            return True
+        return self._confirmed.find(self._key_of(entry, fingerprint)) is not None
+
+    def holds(self, entry: Entry, fingerprint: Fingerprint) -> bool:
+        """Whether an entry that was made from another state of the source, or by another release, is still right."""
+        if entry.segment.version == VERSION:
+            is_same = entry.row.contents == fingerprint.digest_of_contents()
+        else:
+            is_same = self._equals_its_file(entry, fingerprint.item)
+        if is_same:
+            self._confirmed.add(self._key_of(entry, fingerprint))
+        return is_same
 
     def accepts(self, entry: Entry, fingerprint: Fingerprint) -> bool:
+        """Whether the entry's run had the code that we have."""
         item = fingerprint.item
-        if self.needs_whole_file(entry):
-            if is_same := self._equals_its_file(entry, item):
-                self._confirmed.add(self._key_of(entry))
-            return is_same
         run = entry.segment.run
         if self._comparisons[run] >= _FILES_TO_COMPARE or not fingerprint.runs_users_code:
             return True
@@ -86,6 +97,8 @@ class EntryValidator:
                 fresh_count, fresh = self._fresh(item)
                 is_same = fresh_count in (None, cursor.count) and same_data(fresh, _some_records(cursor, fresh_count))
                 is_repeatable = is_same or same_data(fresh, self._fresh(item)[1])
+            except DamagedEntry:
+                raise
             except Exception as error:
                 self._warn(
                     "The cache {folder} is used unchecked, because a file that it holds does not load now.",
@@ -121,8 +134,8 @@ class EntryValidator:
             "To keep the first on purpose, pass Cache(..., allow_random=True)."
         )
 
-    def _key_of(self, entry: Entry) -> bytes:
-        return digest([self._recipe, entry.row.digest.hex(), entry.row.checksum], 16)
+    def _key_of(self, entry: Entry, fingerprint: Fingerprint) -> bytes:
+        return digest([self._recipe, entry.row.digest.hex(), entry.row.checksum, fingerprint.digest.hex()], 16)
 
     @functools.cached_property
     def _confirmed(self) -> IndexTable:
@@ -132,6 +145,12 @@ class EntryValidator:
         if message not in self._warnings:
             self._warnings.add(message)
             warnings.warn(message.format(folder=self._folder) + detail, stacklevel=1)
+
+
+def _predates(fingerprint: Fingerprint, entry: Entry) -> bool:
+    """Whether nothing has happened to the source's files since the entry was written."""
+    paths = [path for path in fingerprint.paths() if path and os.path.exists(path)]
+    return all(os.stat(path).st_ctime_ns < entry.segment.modified_ns for path in paths)
 
 
 def _some_records(cursor: Cursor, count: int | None) -> list[Record]:

@@ -4,12 +4,13 @@ import contextlib
 import os
 import secrets
 import time
-import zlib
 from pathlib import Path
 from typing import BinaryIO
 
+from zlib_ng.zlib_ng import crc32
+
 from .._base.nested import Array
-from .format import DATA, HEADER, INDEX, MAGIC, ROW_BYTES, VERSION, Row
+from .format import DATA, HEADER, INDEX, MAGIC, VERSION, Row, row_bytes
 
 _SYNC_SECONDS = 2.0
 _MOST_SHARED_DESCRIPTIONS = 64
@@ -38,14 +39,15 @@ class Writer:
     def append(self, piece: Array | bytes) -> None:
         _write(self._data, piece)
         self._stop += len(piece)
-        self._checksum = zlib.crc32(piece, self._checksum)  # type: ignore[arg-type]
+        self._checksum = crc32(piece, self._checksum)  # type: ignore[arg-type]
 
-    def commit(self, digest: bytes, description: bytes) -> Row:
+    def commit(self, digest: bytes, description: bytes, contents: bytes) -> Row:
         """List what was appended as one entry."""
         description_start = self._description_starts.get(description, self._stop)
         if description not in self._description_starts:
             self.append(description)
-        row = Row(digest, self._start, self._stop, description_start, len(description), self._checksum)
+        offsets = self._start, self._stop, description_start
+        row = Row(digest, *offsets, len(description), self._checksum, crc32(description), contents)
         _write(self._index, row.packed())
         self._rows, self._start, self._checksum = self._rows + 1, self._stop, 0
         if len(self._description_starts) < _MOST_SHARED_DESCRIPTIONS:
@@ -56,7 +58,7 @@ class Writer:
 
     def abandon(self) -> None:
         """Take back what was appended since the last commit."""
-        for file, end in ((self._index, HEADER.size + self._rows * ROW_BYTES), (self._data, self._start)):
+        for file, end in ((self._index, HEADER.size + self._rows * row_bytes()), (self._data, self._start)):
             file.truncate(end)
             file.seek(end)
         self._stop, self._checksum = self._start, 0

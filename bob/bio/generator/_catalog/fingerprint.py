@@ -1,13 +1,22 @@
-"""The one answer to whether a file's records may have changed."""
+"""The one answer to whether a file's records may have changed. doc/formats.rst describes the digests."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Callable
 from typing import Any
 
-from .._storage.blob import Blob
+from .._base.errors import BioGeneratorError, Unreadable
+from .._storage.blob import Blob, FileBlob, FrameFolder
+from .._storage.contents import content_digest
+from .._storage.parts import Part
 from .inputs import Inputs
 from .origin import Item
+
+#: The bytes at the start of a fingerprint's digest that stay the same when its files are changed, copied or moved.
+NAME_BYTES = 8
+# A larger file is mostly a container, of which an item needs only a little.
+_MOST_HASHED_BYTES = 4 << 30
 
 
 class Fingerprint:
@@ -18,14 +27,14 @@ class Fingerprint:
     def __init__(self, item: Item, inputs: Inputs) -> None:
         self.item, (self._parts, self.is_decoded_by_us) = item, inputs
         self._answered = None if any(map(callable, self._parts)) else self._parts
-        #: It changes when the records may have.
+        #: It changes when the records may have. Taking it reads no file.
         self.digest: bytes
         if self._answered is not None or item.stats is None:
-            self.digest = self.digest_by(_stamp)
+            self.digest = self._present_digest()
         else:
             # What only the user's code can tell is asked once in a run, and again when another part has changed.
-            others = digest([part for part in self._parts if not callable(part)], 8, _stamp)
-            self.digest = item.stats.remembered_fingerprint(item.number, others, lambda: self.digest_by(_stamp))
+            others = digest([part for part in self._parts if not callable(part)], 8, lambda blob: blob.stamp())
+            self.digest = item.stats.remembered_fingerprint(item.number, others, self._present_digest)
 
     @property
     def runs_users_code(self) -> bool:
@@ -33,20 +42,42 @@ class Fingerprint:
         video = self.item.origin.video
         return not self.is_decoded_by_us or bool(video and video.transform)
 
-    def digest_by(self, describe_blob: Callable[[Blob], Any]) -> bytes:
+    def has_sure_stamps(self) -> bool:
+        """Whether `digest` is sure to change with the files' bytes, so that it may be relied on in a later run."""
+        return all(blob.has_sure_stamp() for blob in self._blobs())
+
+    def paths(self) -> list[str | None]:
+        """The local file that each input lies in, or `None`. A folder of frames counts by its first."""
+        return list(map(_local_path, self._blobs()))
+
+    def digest_of_contents(self) -> bytes | None:
+        """It reads the files, and so is the same for a copy of them. `None` if they have changed since `digest`.
+
+        A user's code may read whatever lies beside a file, so there the path and the time count too.
+        """
+        contents = self._digest_by(_contents)
+        if self.runs_users_code:
+            contents = digest([contents.hex(), self.digest_without_inodes().hex()], 16)
+        return contents if self._present_digest() == self.digest else None
+
+    def digest_without_inodes(self) -> bytes:
+        """It knows a file by its path, size and modification time, as caches of the versions 1 and 2 do."""
+        return self._digest_by(_without_inode)
+
+    def _present_digest(self) -> bytes:
+        blobs: list[Blob] = []
+        name = self._digest_by(blobs.append)[:NAME_BYTES]
+        return name + digest([blob.stamp() for blob in blobs], 16 - NAME_BYTES)
+
+    def _blobs(self) -> list[Blob]:
+        blobs: list[Blob] = []
+        self._digest_by(blobs.append)
+        return blobs
+
+    def _digest_by(self, describe_blob: Callable[[Blob], Any]) -> bytes:
         if self._answered is None:
             self._answered = tuple(part() if callable(part) else part for part in self._parts)
         return digest(self._answered, 16, describe_blob)
-
-    def blobs(self) -> list[Blob]:
-        """The files that are read."""
-        found: list[Blob] = []
-        self.digest_by(found.append)
-        return found
-
-    def has_sure_stamps(self) -> bool:
-        """Whether `digest` is sure to change with the files' bytes, so that it may be relied on in a later run."""
-        return all(blob.has_sure_stamp() for blob in self.blobs())
 
 
 def digest(value: Any, size: int, describe_blob: Callable[[Blob], Any] | None = None) -> bytes:
@@ -54,5 +85,32 @@ def digest(value: Any, size: int, describe_blob: Callable[[Blob], Any] | None = 
     return hashlib.blake2b(text.encode(), digest_size=size).digest()
 
 
-def _stamp(blob: Blob) -> Any:
-    return blob.stamp()
+def _local_path(blob: Blob) -> str | None:
+    if isinstance(blob, FrameFolder):
+        blob = blob.frames[0]
+    return blob.source.path if isinstance(blob, Part) else blob.path
+
+
+def _contents(blob: Blob) -> Any:
+    """What is not on a local disk counts by its stamp, which no copy or mount changes."""
+    try:
+        if _local_path(blob) is None or blob.size() > _MOST_HASHED_BYTES:
+            return blob.stamp()
+        return _contents_of_file(*blob.stamp()) if isinstance(blob, FileBlob) else content_digest(blob)
+    except (OSError, ValueError, Unreadable, BioGeneratorError):  # Whoever loads it reports that.
+        return blob.stamp()
+
+
+@functools.lru_cache(256)
+def _contents_of_file(path: str, *status: int) -> str:
+    """Many items may lie in one file."""
+    return content_digest(FileBlob(path))
+
+
+def _without_inode(blob: Blob) -> Any:
+    if isinstance(blob, FrameFolder):
+        stamps = repr(list(map(_without_inode, blob.frames)))
+        return hashlib.blake2b(stamps.encode(), digest_size=16).hexdigest()
+    if isinstance(blob, Part):
+        return *blob.source.stamp()[:3], blob.start
+    return blob.stamp()[:3] if isinstance(blob, FileBlob) else blob.stamp()

@@ -11,6 +11,7 @@ from .._base.columns import Coded, Decimals
 from .._base.nested import Ints
 from .._storage.blob import Blob
 from .._storage.column_files import Columns, remembered
+from .._storage.listed import ListedSource
 from .._storage.parts import Source
 from .._storage.recordio import RecordImage, list_records
 from .._storage.trees import named_errors, source_at
@@ -52,24 +53,33 @@ class RecordIODatabase(Database):
                 f"{rec_name} leads through a file. A .rec is not read inside an archive, so unpack it and its .idx."
             ) from None
         with named_errors(rec.name):
-            key = rec.index_key() and idx.index_key() and ["rec", _LISTING_REVISION, rec.index_key(), idx.index_key()]
-            stored = remembered(key, lambda: list_records(rec, idx))
+            stored = _listed(rec, idx)
         if not len(stored.arrays["codes"]):
             raise ValueError(f"{rec.name} holds no image. Check that it is the training set.")
         root = DatabaseRoot.at(rec.name, annotations)
-        super().__init__(root, LazyFiles(_RecordTable(root, stored, _Records(rec, stored))))
+        super().__init__(root, LazyFiles(_RecordTable(root, stored, _Records(rec, idx, stored))))
+
+
+def _listed(rec: Source, idx: Source) -> Columns:
+    key = rec.index_key() and idx.index_key() and ["rec", _LISTING_REVISION, rec.index_key(), idx.index_key()]
+    return remembered(key, lambda: list_records(rec, idx))
+
+
+def _listed_again(idx_path: str, rec: Source) -> Columns:
+    return _listed(rec, source_at(idx_path))
 
 
 class _Records:
     """Where the images lie."""
 
-    def __init__(self, rec: Source, stored: Columns) -> None:
-        self._rec, self._stored = rec, stored
+    def __init__(self, rec: Source, idx: Source, stored: Columns) -> None:
+        self._rec = ListedSource(rec, functools.partial(_listed_again, idx.name), stored.checksum())
+        self._stored = stored
 
     def blob(self, member: int) -> Blob:
-        arrays = self._stored.arrays
-        name = f"{self._rec.name}/{arrays['numbers'].item(member)}"
-        return RecordImage(self._rec, name, arrays["starts"].item(member), arrays["lengths"].item(member))
+        arrays, rec = self._stored.arrays, self._rec.as_listed()
+        name = f"{rec.name}/{arrays['numbers'].item(member)}"
+        return RecordImage(rec, name, arrays["starts"].item(member), arrays["lengths"].item(member))
 
     def total_bytes(self, members: Ints) -> int:
         return int(self._stored.arrays["lengths"][members].sum())

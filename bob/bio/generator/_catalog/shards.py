@@ -3,7 +3,6 @@
 import concurrent.futures
 import functools
 import glob
-import itertools
 import logging
 import os
 import posixpath
@@ -18,6 +17,7 @@ from .._base.nested import Ints
 from .._base.progress import progress_bar
 from .._storage.blob import Blob
 from .._storage.column_files import Columns, remembered
+from .._storage.listed import ListedSource
 from .._storage.parts import Part, Source
 from .._storage.server import Server
 from .._storage.trees import local_path, named_errors, source_at
@@ -32,7 +32,7 @@ from .tables import LazyFiles
 logger = logging.getLogger(__name__)
 
 # Raise this when a correction changes what a shard is found to hold.
-_LISTING_REVISION = 3
+_LISTING_REVISION = 4
 _MOST_SHARDS = 1 << 20
 _SHARDS_AT_ONCE = 8
 _NOT_YET_A_SHARD = re.compile(
@@ -72,7 +72,7 @@ class TarDatabase(Database):
             try:
                 stored = remembered(
                     keys if all(keys) else None,
-                    lambda: _joined(sources, threads.map(_listed, sources, keys, itertools.repeat(wanted))),
+                    lambda: _joined(sources, threads.map(functools.partial(_listed, wanted), sources)),
                 )
             finally:
                 threads.shutdown(cancel_futures=True)
@@ -83,7 +83,7 @@ class TarDatabase(Database):
                 f"attributes: {', '.join(root.columns) or 'they have none'}. If it has a folder for each identity, "
                 "use FolderDatabase, or give a command no --identity."
             )
-        table = _SampleTable(root, stored, _Samples(sources, stored), identity)
+        table = _SampleTable(root, stored, _Samples(sources, wanted, stored), identity)
         if identity is not None and len(rows := table.rows_without_identity()):
             logger.warning(
                 "%r is missing or empty in %d of the samples, so they have no identity. The first is %s.",
@@ -161,12 +161,16 @@ def _shard_at(name: str, extensions: frozenset[str] | None) -> tuple[Source, Any
     """The shard, and the key of its listing in the index folder."""
     source = source_at(name)
     with named_errors(name):
-        return source, source.index_key() and ["shard", _LISTING_REVISION, source.index_key(), sorted(extensions or ())]
+        return source, _index_key(source, extensions)
 
 
-def _listed(source: Source, index_key: Any, extensions: frozenset[str] | None) -> Columns:
+def _index_key(source: Source, extensions: frozenset[str] | None) -> Any:
+    return source.index_key() and ["shard", _LISTING_REVISION, source.index_key(), sorted(extensions or ())]
+
+
+def _listed(extensions: frozenset[str] | None, source: Source) -> Columns:
     with named_errors(source.name):
-        stored = remembered(index_key, lambda: list_samples(source, extensions))
+        stored = remembered(_index_key(source, extensions), lambda: list_samples(source, extensions))
     # A mapped file holds a descriptor, and there may be thousands of shards.
     return Columns({name: np.array(array) for name, array in stored.arrays.items()}, stored.facts)
 
@@ -185,7 +189,7 @@ def _joined(sources: tuple[Source, ...], listings: Iterable[Columns]) -> Columns
             [_json_column(part, name, count) for part, count in zip(parts, counts, strict=True)]
         )
         arrays |= Texts.of(values).as_arrays(f"values/{name}") | {f"codes/{name}": codes}
-    return Columns(arrays, {"columns": names})
+    return Columns(arrays, {"columns": names, "checksums": [part.checksum() for part in parts]})
 
 
 def _distinct_keys(sources: tuple[Source, ...], parts: list[Columns]) -> list[str]:
@@ -210,12 +214,14 @@ def _json_column(part: Columns, name: str, count: int) -> Coded:
 class _Samples:
     """Where the samples' files lie."""
 
-    def __init__(self, sources: tuple[Source, ...], stored: Columns) -> None:
-        self._sources, self._stored = sources, stored
+    def __init__(self, sources: tuple[Source, ...], extensions: frozenset[str] | None, stored: Columns) -> None:
+        list_again, checksums = functools.partial(_listed, extensions), stored.facts["checksums"]
+        self._sources = [ListedSource(one, list_again, its) for one, its in zip(sources, checksums, strict=True)]
+        self._stored = stored
 
     def part(self, member: int, name: str) -> Part:
         arrays = self._stored.arrays
-        shard = self._sources[arrays["shards"].item(member)]
+        shard = self._sources[arrays["shards"].item(member)].as_listed()
         return Part(shard, f"{shard.name}/{name}", arrays["starts"].item(member), arrays["lengths"].item(member))
 
     def total_bytes(self, members: Ints) -> int:

@@ -10,7 +10,7 @@ from .._base.spec import Size
 _COUNTED = np.dtype(
     [
         ("size", np.int64, len(Size._fields)),
-        # The start of the fingerprint that the file had when it was counted. 0 means that it was not counted.
+        # A short form of the fingerprint that the file had when it was counted. 0 means that it was not counted.
         ("fingerprint", np.uint64),
         # One more than the epoch in which counting failed, or else 0.
         ("failed_in", np.int64),
@@ -21,7 +21,7 @@ _REMEMBERED = np.dtype([("quick", np.uint64), ("fingerprint", "V16")])
 
 def _short(fingerprint: bytes) -> int:
     """Never 0, which stands for an empty row."""
-    return int.from_bytes(fingerprint[:8], "little") | 1
+    return (int.from_bytes(fingerprint[:8], "little") ^ int.from_bytes(fingerprint[8:], "little")) | 1
 
 
 class FileStats:

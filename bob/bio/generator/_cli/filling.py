@@ -39,7 +39,7 @@ def run_fill(arguments: dict[str, Any], folder: str | None, dask_client: Any, ve
         for outcome in outcomes:
             bar.update(outcome.files)
             failures |= outcome.failures
-    if unseen := set(missing_files(job)) - set(failures):
+    if unseen := set(missing_files(job, may_read=True)) - set(failures):
         raise ValueError(
             f"{counted(len(unseen), 'file')} that were stored are not in {job.options.cache.folder}. They changed "
             "meanwhile, or the workers see other files and another cache under these paths."

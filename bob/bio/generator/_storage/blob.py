@@ -3,6 +3,7 @@
 import abc
 import hashlib
 import io
+import operator
 import os
 import stat
 from collections.abc import Callable, Sequence
@@ -15,6 +16,10 @@ _FIRST_READ_BYTES = 1 << 16
 # Without O_NONBLOCK, a named pipe among the files would hang the pass.
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 _JPEG_END = b"\xff\xd9"
+
+#: What the system's status of a file says about its bytes. Files that swap their names may share the first two fields,
+#: and a file that is written over may get its time back. The device is left out, because each mount numbers it anew.
+status_fields = operator.attrgetter("st_size", "st_mtime_ns", "st_ino", "st_ctime_ns")
 
 
 class Blob(abc.ABC):
@@ -75,7 +80,7 @@ class FileBlob(Blob):
             status = os.stat(self.path)
         except (OSError, ValueError):
             return (os.path.abspath(self.path),)
-        return os.path.abspath(self.path), status.st_size, status.st_mtime_ns
+        return os.path.abspath(self.path), *status_fields(status)
 
     def read(self, check_start: Callable[[bytes], Any] | None = None) -> bytes:
         # Each system call hands Python's lock over, which costs small files dearly, and `open` makes twice as many.

@@ -10,12 +10,12 @@ import mmap
 import os
 import secrets
 import struct
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from zlib_ng import zlib_ng as zlib
 
 from .._base.nested import Array
 from .._base.shared import is_spawning
@@ -34,6 +34,12 @@ class Columns:
     def __init__(self, arrays: dict[str, Array], facts: Any = None) -> None:
         self.arrays, self.facts = arrays, facts
         self._file: tuple[Path, int] | None = None
+
+    def checksum(self) -> int:
+        checksum = zlib.crc32(json.dumps([self.facts, list(self.arrays)]).encode())
+        for array in self.arrays.values():
+            checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
+        return checksum
 
     def by_reference(self) -> Any:
         """How to pickle it for a process on this machine. `None` if it is in no file, or that has gone."""

@@ -4,11 +4,12 @@ import abc
 import functools
 import io
 import os
+import platform
 from collections.abc import Callable
 from typing import Any
 
 from .._base.errors import BioGeneratorError, Unreadable
-from .blob import Blob
+from .blob import Blob, status_fields
 
 #: The most that is read into memory in one piece, as an image is. Videos and arrays are read bit by bit.
 MOST_WHOLE_BYTES = 1 << 30
@@ -42,7 +43,7 @@ class Source(abc.ABC):
         """JSON that is sure to change with the content. `None` if there is no such thing."""
 
     def reader(self, start: int, length: int) -> ReadAt:
-        """For many small reads within one range. Its places count from `start`."""
+        """For many small reads within one range. Its offsets count from `start`."""
         return lambda at, count: self.read(start + at, count)
 
     def open(self) -> io.BufferedIOBase:
@@ -56,16 +57,25 @@ class LocalSource(Source):
 
     def __init__(self, path: str) -> None:
         self.name = self.path = path
-        status = os.stat(path)
-        self._size, self._time, self._change_time = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        self._status = self._size, self._time, self._inode, _ = status_fields(os.stat(path))
+        self._host = platform.node()
+
+    def has_changed(self) -> bool:
+        """Not so for one that has gone, which can still be read while it is open."""
+        try:
+            return status_fields(os.stat(self.path)) != self._status
+        except OSError:
+            return False
 
     def read(self, start: int, length: int) -> bytes:
-        opened = _opened(self.path, self._size, self._time, self._change_time)
+        opened = _opened(self.path, *self._status)
         content = os.pread(opened.descriptor, length, start)
-        # The places of the members were learnt from the old file. In a new one, they could hold other members.
+        # The offsets of the members were learnt from the old file. In a new one, they could hold other members.
         status = os.fstat(opened.descriptor)
-        if (status.st_size, status.st_mtime_ns) != (self._size, self._time):
-            raise BioGeneratorError(f"{self.name} has changed since it was listed. Make the database again.")
+        # The change time may differ, because `chmod` sets it too. So may the inode on another machine.
+        is_another_file = status.st_ino != self._inode and platform.node() == self._host
+        if is_another_file or (status.st_size, status.st_mtime_ns) != (self._size, self._time):
+            raise changed_since_listed(self.name)
         if len(content) != length:
             raise Unreadable(f"{self.name} is cut off", "Download it again.")
         return content
@@ -74,11 +84,15 @@ class LocalSource(Source):
         return self._size
 
     def stamp(self) -> tuple[Any, ...]:
-        return self.path, self._size, self._time
+        return self.path, *self._status
 
     def index_key(self) -> Any:
-        # A file can be replaced by one of the same size and modification time. Its change time cannot be set back.
-        return [*self.stamp(), self._change_time]
+        return self.stamp()
+
+
+def changed_since_listed(name: str) -> BioGeneratorError:
+    """It is no `LoadError`, because skipping would drop all the files in there."""
+    return BioGeneratorError(f"{name} has changed since it was listed. Make the database again.")
 
 
 class _Opened:
@@ -92,7 +106,7 @@ class _Opened:
 
 
 @functools.lru_cache(_KEPT_DESCRIPTORS)
-def _opened(path: str, *size_and_times: int) -> _Opened:
+def _opened(path: str, *status: int) -> _Opened:
     """Archives stay open, because opening is slow on the network file systems of clusters."""
     return _Opened(os.open(path, os.O_RDONLY))
 
@@ -179,7 +193,7 @@ class _RawFile(io.RawIOBase):
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         origin = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
         if origin + offset < 0:
-            raise OSError("The place lies before the start of the file.")
+            raise OSError("The offset lies before the start of the file.")
         self._position = origin + offset
         return self._position
 

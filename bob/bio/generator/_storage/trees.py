@@ -13,6 +13,7 @@ from .._base.errors import Unreadable
 from .._base.nested import Ints
 from .blob import Blob, FileBlob
 from .column_files import Columns, remembered
+from .listed import ListedSource, Outdated
 from .parts import LocalSource, Part, Source
 from .remote import RemoteSource
 from .server import Server, version_in
@@ -84,41 +85,62 @@ class RemoteTree(Tree):
 
 
 class Archive(Tree):
-    """A zip or an uncompressed tar. Its listing is made once, and kept in the index folder."""
+    """A zip or an uncompressed tar. Its listing is made once, and kept in the index folder.
+
+    Like a folder, it gives what a name holds now, even if the archive was replaced after it was listed.
+    """
 
     def __init__(self, source: Source) -> None:
-        self._source, self.name = source, source.name
+        self.name = source.name
         with named_errors(source.name):
-            self._is_zip = archive_format(source) == "zip"
-            self.index_key = source.index_key() and ["archive", _LISTING_REVISION, source.index_key()]
-            self._columns: Columns = remembered(
-                self.index_key, lambda: (list_zip if self._is_zip else list_tar)(source)
-            )
+            self.index_key, self._columns = _index_key(source), _list_archive(source)
+        self._source = ListedSource(source, _list_archive, self._columns.checksum())
+        self._renumbered: tuple[Columns, dict[str, int]] | None = None
         self.broken_links = self._columns.facts or ()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "names"}
+        return {**{name: value for name, value in vars(self).items() if name != "names"}, "_renumbered": None}
 
     @functools.cached_property
     def names(self) -> Texts:  # type: ignore[override]
         return Texts.stored_in(self._columns.arrays, "names")
 
     def blob(self, member: int) -> Blob:
-        arrays = self._columns.arrays
-        name, start, length = (
-            f"{self.name}/{self.names[member]}",
-            arrays["starts"].item(member),
-            arrays["lengths"].item(member),
-        )
-        if not self._is_zip:
-            return Part(self._source, name, start, length)
-        packing = Packing(
-            *(arrays[column].item(member) for column in ("packed_sizes", "sizes", "checksums", "methods"))
-        )
-        return ZipMember(self._source, name, start, length, packing)
+        name, (source, other_listing) = self.names[member], self._source.now()
+        if other_listing is None:
+            return _member(source, self._columns, member, f"{self.name}/{name}")
+        if (number := self._numbers_in(other_listing).get(name)) is None:
+            return Part(Outdated(self.name), f"{self.name}/{name}")
+        return _member(source, other_listing, number, f"{self.name}/{name}")
+
+    def _numbers_in(self, listing: Columns) -> dict[str, int]:
+        known = self._renumbered
+        if known is None or known[0] is not listing:
+            names = Texts.stored_in(listing.arrays, "names") if listing.arrays else ()
+            known = self._renumbered = listing, {name: number for number, name in enumerate(names)}
+        return known[1]
 
     def total_bytes(self, members: Ints) -> int:
-        return int(self._columns.arrays["sizes" if self._is_zip else "lengths"][members].sum())
+        arrays = self._columns.arrays
+        return int(arrays.get("sizes", arrays["lengths"])[members].sum())
+
+
+def _index_key(source: Source) -> Any:
+    return source.index_key() and ["archive", _LISTING_REVISION, source.index_key()]
+
+
+def _list_archive(source: Source) -> Columns:
+    list_members = list_zip if archive_format(source) == "zip" else list_tar
+    return remembered(_index_key(source), lambda: list_members(source))
+
+
+def _member(source: Source, listing: Columns, number: int, name: str) -> Blob:
+    arrays = listing.arrays
+    start, length = arrays["starts"].item(number), arrays["lengths"].item(number)
+    if "methods" not in arrays:  # It is a tar.
+        return Part(source, name, start, length)
+    packing = Packing(*(arrays[column].item(number) for column in ("packed_sizes", "sizes", "checksums", "methods")))
+    return ZipMember(source, name, start, length, packing)
 
 
 def archive_format(source: Source) -> str:

@@ -17,10 +17,11 @@ class Filled(NamedTuple):
     failures: dict[int, str]
 
 
-def missing_files(job: Job) -> list[int]:
+def missing_files(job: Job, may_read: bool = False) -> list[int]:
+    """Without `may_read`, they include the files that must be read to tell."""
     assert job.cache is not None
     with job.cache.in_use():
-        return [file for file in range(len(job.catalog)) if job.cache.entry(job.catalog.item(file)) is None]
+        return [file for file in range(len(job.catalog)) if not job.cache.entry(job.catalog.item(file), may_read)]
 
 
 def verify_files(job: Job, files: list[int]) -> Filled:
