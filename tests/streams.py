@@ -35,6 +35,7 @@ def counting(lengths, iterate=False, cls=BioGenerator, **options):
         rows = [np.array([int(name), number]) for number in range(lengths[int(name)])]
         return iter(rows) if iterate else rows
 
+    load.short = "skip"  # As our loaders do with this option, it means to give some files no record.
     options.setdefault("biofile_to_label", lambda name: int(name) % 3)
     return cls(None, list(map(str, range(len(lengths)))), load, multiple_samples=True, **options)
 

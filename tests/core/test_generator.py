@@ -61,11 +61,11 @@ def test_attributes_are_read_anew():
     gen.biofiles.reverse()
     gen.biofile_to_label = lambda file: file.number * 10
     assert [(data[0], label) for data, label, _ in gen()] == [(3, 30), (2, 20), (1, 10), (0, 0)]
-    gen.database, gen.load_data, gen.multiple_samples = 5, lambda database, file: [database] * file.number, True
-    assert [data for data, _, _ in gen()] == [5] * 6
-    assert gen.num_records() == 6
+    gen.database, gen.load_data, gen.multiple_samples = 5, lambda database, file: [database] * (file.number + 1), True
+    assert [data for data, _, _ in gen()] == [5] * 10
+    assert gen.num_records() == 10
     del gen.biofiles[0]
-    assert gen.num_records() == 3
+    assert gen.num_records() == 6
 
 
 def test_the_callers_list_is_left_alone():
@@ -105,7 +105,7 @@ def test_no_label_loses_a_fraction(number):
 @pytest.mark.parametrize("wrap", [iter, lambda values: (value for value in values)])
 def test_the_probe_loses_no_record_and_passes_over_empty_files(wrap):
     shared = [wrap([]), wrap([1, 2]), wrap([3])]
-    gen = classic(lambda database, file: shared[file.number], 3, multiple_samples=True)
+    gen = classic(lambda database, file: shared[file.number], 3, multiple_samples=True, on_error="skip")
     assert [data for data, _, _ in gen()] == [1, 2, 3]
     assert gen.skipped == ["é/0".encode()]
 

@@ -294,7 +294,7 @@ def test_a_state_of_other_options_is_refused(videos, change, message):
 def test_a_state_of_other_files_or_no_state_is_refused(videos, tmp_path):
     gen = frames_of(videos)
     state = gen.state_dict()
-    for broken in (None, {}, [], {**state, "version": 3}, {**state, "positions": [[-1, 0]]}, {**state, "epoch": "x"}):
+    for broken in (None, {}, [], {**state, "version": 4}, {**state, "positions": [[-1, 0]]}, {**state, "epoch": "x"}):
         with pytest.raises(StateError):
             gen.load_state_dict(broken)
     with pytest.raises(StateError, match="file_bytes"):

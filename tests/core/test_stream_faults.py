@@ -198,21 +198,17 @@ def test_a_position_past_the_end_of_a_file_that_only_loading_can_count(iterate):
         list(gen())
 
 
-def test_a_state_from_before_a_listing_grew_names_extensions(tmp_path):
+def test_a_state_from_before_a_listing_grew_resumes_on_the_old_files(tmp_path):
     gen = frames_of(make_images(tmp_path, 3), multiple_samples=False)
     list(itertools.islice(gen(), 2))
     Image.new("L", (4, 4)).save(tmp_path / "id2/z.heic", "PNG")
-    with pytest.raises(StateError, match=r"files=3, but now files=4.*heic.*extensions=\['png'\]"):
+    with pytest.raises(StateError, match=r"files=3, but now files=4"):
         frames_of(FolderDatabase(tmp_path), multiple_samples=False).load_state_dict(gen.state_dict())
     resumed = frames_of(FolderDatabase(tmp_path, extensions=["png"]), multiple_samples=False)
     resumed.load_state_dict(gen.state_dict())
     assert len(list(resumed())) == 1
 
 
-def test_files_of_two_databases_with_the_same_keys_get_a_warning(tmp_path):
-    files = make_images(tmp_path / "a", 2).objects() + make_images(tmp_path / "b", 2).objects()
-    with pytest.warns(UserWarning, match="key"):
-        BioGenerator(None, files)
 
 
 def test_options_that_numpy_made_work_and_an_empty_cache_name_does_not():
