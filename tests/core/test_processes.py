@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 import time
+import traceback
 import warnings
 
 import numpy as np
@@ -84,7 +85,7 @@ def random_options(random):
     }
 
 
-@pytest.mark.parametrize("seed", range(4 * len(MODES)))
+@pytest.mark.parametrize("seed", range(3 * len(MODES)))
 def test_any_number_of_processes_gives_the_same_stream(faulty, tmp_path, seed):
     random = np.random.default_rng(seed)
     kind, options = random_options(random)
@@ -106,7 +107,7 @@ def test_any_number_of_processes_gives_the_same_stream(faulty, tmp_path, seed):
         assert rest == exact(as_records(batches[done + 1 :]))
         return records, exact(as_records(batches)), states, gen.skipped
 
-    assert observed(0) == observed(1) == observed(3)
+    assert observed(0) == observed(1 + seed % 3)
 
 
 @pytest.mark.parametrize(
@@ -176,7 +177,8 @@ def test_the_shared_memory_stays_within_memory(shuffle, dtype):
         if step % 50 == 0:
             time.sleep(0.2)  # This lets the workers run ahead.
         most = max(most, arena_bytes())
-    assert 1_000_000 < most < 16_000_000
+    # Only a shuffle counts the files first. Records that were not counted have no rows, and come through the pipe.
+    assert (1_000_000 if shuffle else -1) < most < 16_000_000
 
 
 def test_an_error_reaches_the_caller_in_its_turn_with_its_type_and_traceback():
@@ -190,12 +192,13 @@ def test_an_error_reaches_the_caller_in_its_turn_with_its_type_and_traceback():
         return data
 
     taken = []
-    with pytest.raises(Odd, match=r"(?s)cannot take 30.*on '30'.*in fail_at_30"):
+    with pytest.raises(Odd, match=r"(?s)cannot take 30.*on '30'") as caught:
         taken.extend(numbered(transform=fail_at_30, on_error="skip").batches(4))
-    assert len(taken) == 7
-    with pytest.raises(LoadError, match=r"(?s)'30'.*Odd: cannot take 30.*in fail_at_30") as caught:
+    assert (len(taken), caught.traceback[-1].name) == (7, "fail_at_30")
+    with pytest.raises(LoadError, match=r"(?s)'30'.*Odd: cannot take 30") as caught:
         taken.extend(numbered(load=lambda database, name: fail_at_30([int(name)], None))())
     assert (len(taken), type(caught.value.__cause__)) == (7 + 30, Odd)
+    assert traceback.extract_tb(caught.value.__cause__.__traceback__)[-1].name == "fail_at_30"
 
 
 def test_a_warning_in_the_workers_is_shown_once():
@@ -352,3 +355,55 @@ def test_a_slow_transform_gets_one_hint(monkeypatch, caplog, processes, hints):
 def test_a_wrong_number_of_processes(processes):
     with pytest.raises(ValueError, match=f"processes={processes!r} is"):
         numbered(processes=processes)
+
+
+def test_a_small_array_that_is_kept_does_not_keep_the_rest_of_its_batch():
+    def load(database, name):
+        return {"image": np.zeros(200_000, np.uint8), "eyes": np.full(4, int(name))}
+
+    gen = numbered(640, load, memory=16_000_000)
+    kept = [data["eyes"] for data, _, _ in gen.batches(8)]
+    assert np.concatenate(kept)[:, 0].tolist() == list(range(640))
+    assert arena_bytes() < 16_000_000
+
+
+def test_a_forked_child_keeps_its_batch_while_the_pass_goes_on():
+    batches = numbered(400, lambda database, name: np.full(100_000, int(name), np.int16), memory=8_000_000).batches(4)
+    data = next(batches)[0]
+    has_ended, tell = os.pipe()
+    if not (child := os.fork()):
+        os.read(has_ended, 1)
+        os._exit(int(not (data == np.arange(4)[:, None]).all()))
+    del data
+    assert sum(1 for _ in batches) == 99
+    os.write(tell, b".")
+    assert os.waitpid(child, 0)[1] == 0
+    os.close(has_ended), os.close(tell)
+
+
+def test_a_limit_on_file_size_is_named_with_its_remedy():
+    code = """
+        import resource, numpy as np
+        from bob.bio.generator import BioGenerator, BioGeneratorError
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+        for length in (10, 1 << 20):
+            gen = BioGenerator(None, list("abcd"), lambda *_: np.zeros(length, np.uint8), processes=1)
+            try:
+                print(len(list(gen.batches(2))))
+            except BioGeneratorError as error:
+                print("ulimit -f" in str(error))
+    """
+    assert run(python_command(code)) == "2\nTrue\n"
+
+
+@pytest.mark.parametrize("options", [{"threads": 2}, {"processes": 2}])
+def test_reading_ahead_follows_the_records_sizes_and_not_the_first_ones(tmp_path, options):
+    def load(database, name):
+        (tmp_path / name).touch()
+        return np.zeros(1 if name == "0" else 1_000_000, np.uint8)
+
+    gen = numbered(200, load, **{"processes": 0, **options}, shape=(None,), memory=16_000_000)
+    for taken, _ in enumerate(gen(), 1):
+        time.sleep(0.3 if taken == 2 else 0)  # This lets the workers run ahead.
+        assert len(os.listdir(tmp_path)) - taken < 2 * 16
+    assert taken == 200

@@ -6,6 +6,7 @@ import warnings
 
 import numpy as np
 import pytest
+from in_processes import NewWorkers
 
 from bob.bio.generator import Augment, BioGenerator, BioGeneratorError, LoadImage
 from bob.bio.generator._stream.executors import choice
@@ -53,19 +54,14 @@ def test_a_warning_of_an_import_is_not_given_again(import_new):
         assert [data for data, _, _ in through([module.double])()] == [[2], [4]]
 
 
-def test_an_augment_that_would_miss_a_modules_setting_stays_out_of_workers(import_new, tmp_path, monkeypatch, caplog):
+def test_an_augment_sees_a_modules_setting_in_default_workers_or_is_refused(import_new, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(choice, "cores_of_rank", lambda: 2)
     monkeypatch.setattr(choice, "_LEAST_AUGMENTED_RECORDS", 1)
     module = import_new("GAIN = 1\ndef brighten(data): return GAIN * data")
     np.save(tmp_path / "a.npy", np.ones((4, 4), np.uint8))
-
-    def brightness(**options):
-        gen = BioGenerator(None, [tmp_path / "a.npy"], LoadImage(), transform=Augment(module.brighten), **options)
-        return [data.max() for data, _, _ in gen()]
-
-    assert (brightness(), caplog.text) == ([1], "")
     module.GAIN = 5
-    assert brightness() == [5]
-    assert "other pixels in a worker" in caplog.text
+    gen = BioGenerator(None, [tmp_path / "a.npy"], LoadImage(), transform=Augment(module.brighten))
+    new_workers = NewWorkers()
+    assert ([data.max() for data, _, _ in gen()], len(new_workers()), caplog.text) == ([5], 2, "")
     with pytest.raises(BioGeneratorError, match="other pixels in a worker"):
-        brightness(processes=1)
+        list(BioGenerator(None, gen.biofiles, LoadImage(), transform=Augment(module.brighten), processes=1)())

@@ -209,8 +209,6 @@ def test_a_state_from_before_a_listing_grew_resumes_on_the_old_files(tmp_path):
     assert len(list(resumed())) == 1
 
 
-
-
 def test_options_that_numpy_made_work_and_an_empty_cache_name_does_not():
     assert pairs(counting([9], shuffle=np.True_, frame_keys=np.False_)()) == pairs(counting([9], shuffle=True)())
     with pytest.raises(ValueError, match="empty name"):
