@@ -4,10 +4,21 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from archives import contents_of, write_zip
 from media import LENGTHS, damage_frame, make_images, make_videos, shown
 from protocols import files_of
 
-from bob.bio.generator import Balanced, BioGenerator, LabelMap, LoadError, LoadImage, LoadVideo, ShapeError, Shard
+from bob.bio.generator import (
+    Balanced,
+    BioGenerator,
+    FolderDatabase,
+    LabelMap,
+    LoadError,
+    LoadImage,
+    LoadVideo,
+    ShapeError,
+    Shard,
+)
 from bob.bio.generator.evaluation import AttackScores, Trials, collect
 
 
@@ -39,6 +50,16 @@ def test_each_record_counts_once_and_the_epoch_stays(videos, options):
     assert outputs.keys == [file.key for file in files]
     assert outputs.values.tolist() == [[file, (length - 1) / 2] for file, length in enumerate(LENGTHS) if length]
     assert (gen.state_dict(), outputs.notes) == (state, [])
+
+
+def test_a_cache_and_an_archive_serve_the_right_files(tmp_path):
+    make_images(tmp_path / "images", 5)
+    write_zip(tmp_path / "images.zip", contents_of(tmp_path / "images"))
+    database = FolderDatabase(tmp_path / "images.zip")
+    gen = BioGenerator(database, database.objects()[[3, 3, 0, 4]], cache=tmp_path / "cache", shuffle=True)
+    for _ in range(2):
+        assert collect(what_is_shown, gen).values[:, 0].tolist() == [3, 0, 4]
+        assert len(list(gen())) == 4
 
 
 @pytest.mark.parametrize(("pool", "expected"), [("mean", [3.5, 0, 6]), ("max", [9, 0, 16]), ("median", [2.5, 0, 4])])

@@ -7,6 +7,7 @@ from .._base.columns import Coded
 from .._base.nested import Array
 from .._catalog.labels import natural_order
 from ._rates import REJECTED, TooFewTrials
+from ._templates import MIXED
 
 #: Gives a row's cell for one group of trials.
 Row = Callable[[Any], str]
@@ -18,8 +19,8 @@ def percent(rate: float) -> str:
 
 def groups_in(column: Coded) -> list[tuple[str, Array]]:
     """Each value of some trial, in natural order, with a mask of its trials."""
-    ordered = sorted(enumerate(column.values), key=lambda pair: natural_order(pair[1]))
-    masks = (("unknown" if value in (None, "") else str(value), column.codes == code) for code, value in ordered)
+    ordered = sorted(enumerate(column.values), key=lambda pair: (pair[1] == MIXED, natural_order(pair[1])))
+    masks = (("(none)" if value in (None, "") else str(value), column.codes == code) for code, value in ordered)
     return [(title, mask) for title, mask in masks if mask.any()]
 
 

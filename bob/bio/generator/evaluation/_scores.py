@@ -103,8 +103,8 @@ class Scores:
         for power in range(1, min(6, len(str((~self.is_genuine).sum()))) + 1):
             rows[f"TAR at FAR 1e-{power}"] = functools.partial(_tar_cell, float(f"1e-{power}"))
         if self._has_gallery():
-            rows["Probes with a mate"] = lambda scores: f"{len(scores._ranks):,}"
-            rows["Rank 1"] = lambda scores: percent(scores.rank(1))
+            rows["Probes with a mate"] = lambda scores: f"{len(scores._ranks):,}" if scores._has_gallery() else "no gallery"
+            rows["Rank 1"] = lambda scores: percent(scores.rank(1)) if scores._has_gallery() else "no gallery"
         groups = [] if by is None else [(title, self._part(mask)) for title, mask in groups_in(self._classes(by))]
         return report_of(rows, [("all", self), *groups], self._all_notes())
 

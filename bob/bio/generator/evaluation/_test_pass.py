@@ -10,16 +10,14 @@ import numpy as np
 
 from .._base.nested import copy_arrays, leaves, map_leaves, nesting, same_data
 from .._catalog.labeller import no_label
-from .._catalog.stats import FileStats
 from .._catalog.tables import LazyFiles
-from .._order.choice import order_for
 from .._order.progress import Progress
 from .._order.shard import WorkerShard
 from .._readers.protocol import Epoch
 from .._stream.batches import as_arrays
 from .._stream.executors.keeper import WorkerKeeper
 from .._stream.finishing import run_transform
-from .._stream.job import Job
+from .._stream.job import Arguments, Job
 from .._stream.machine import distributed_rank
 from .._stream.pipeline import Pipeline
 from ..generator import BioGenerator, stream_of
@@ -69,22 +67,12 @@ def _refuse_own_records(source: Any, base: type, *methods: str) -> None:
 
 def job_for_test(job: Job, files: list[int]) -> Job:
     """`job` for some of its files, unshuffled and without labels, as a test set's identities may have none."""
-    catalog = job.catalog
-    biofiles, keys = catalog.biofiles, catalog.keys
-    stats = FileStats(len(files), has_counts=not job.one_record_per_file, has_fingerprints=True, shared=False)
-    job = job.with_catalog(
-        biofiles=biofiles[files] if isinstance(biofiles, LazyFiles) else tuple(biofiles[file] for file in files),
-        keys=None if keys is None else [keys[file] for file in files],
-        biofile_to_label=no_label,
-        labels=None,
-        stats=stats,
-    )
-    return dataclasses.replace(
-        job,
-        options=dataclasses.replace(job.options, shuffle=False, shard=None, record_to_target=None),
-        order=order_for(False, job.one_record_per_file),
-        probe=job.probe._replace(first_target=None),
-    )
+    biofiles, keys = job.catalog.biofiles, job.catalog.keys
+    chosen = biofiles[files] if isinstance(biofiles, LazyFiles) else [biofiles[file] for file in files]
+    arguments = Arguments(job.catalog.database, chosen, job.load_data, no_label, not job.one_record_per_file)
+    options = dataclasses.replace(job.options, shuffle=False, shard=None, record_to_target=None)
+    test = Job.of(arguments, options, reader=job.uncached_reader).with_catalog(keys=keys and [keys[n] for n in files])
+    return dataclasses.replace(test, probe=job.probe._replace(first_target=None))
 
 
 def alike_batches(job: Job, batch_size: int) -> Generator[tuple[list[int], Any], None, None]:
@@ -122,10 +110,10 @@ def _stacked(*arrays: Any) -> Any:
 def randomness_notes(job: Job, file: int) -> list[str]:
     """What a report must say of a source that was set up for training. `file` is one that loads."""
     notes = []
-    if job.uncached_reader.draws_at_random:
+    if job.uncached_reader.traits.draws_at_random:
         notes.append("The loader takes random parts of each file, so the rest of it was not scored.")
     if job.options.transform is not None:
-        with job.reader.in_use(), job.reader.open(job.catalog.item(file), Epoch(job.options.seed)) as cursor:
+        with job.uncached_reader.open(job.catalog.item(file), Epoch(job.options.seed)) as cursor:
             loaded = copy_arrays(next(cursor.read(cursor.all_records()[:1]))[1])
         generators = map(np.random.default_rng, range(_TRANSFORM_TRIES))
         results = (as_arrays(run_transform(job, copy_arrays(loaded), rng, file), file) for rng in generators)
