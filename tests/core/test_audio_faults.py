@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 from sounds import LOSSLESS, LOSSY, Pathless, encode_all, load, voice, write_sphere, write_wav
 
-from bob.bio.generator import Balanced, BioGenerator, BioGeneratorError, LoadAudio, LoadError, Shard
+from bob.bio.generator import Balanced, BioGenerator, BioGeneratorError, LoadAudio, LoadError, ServerError, Shard
 
 CUT_OFF = ("s16.wav", "rf64.wav", "adpcm.wav", "cbr.mp3", "low.mp3", "aac.m4a", "raw.aac", "vorbis.ogg", "silk.opus")
 CUT_OFF += ("aac.mp4", "aac.mkv", "pcm.avi", "s16.flac", "s24.flac", "s16.aiff", "s24.w64", "s16.caf", "ulaw.au")
@@ -111,7 +111,7 @@ class Outage(BioGeneratorError):
 
 
 @pytest.mark.parametrize("name", CUT_OFF)
-@pytest.mark.parametrize(("failure", "raised"), [(ConnectionError, LoadError), (Outage, Outage)])
+@pytest.mark.parametrize(("failure", "raised"), [(ConnectionError, ServerError), (Outage, Outage)])
 def test_a_lost_connection_is_not_called_damage(encoded, name, failure, raised):
     blob = Pathless(encoded[name])
     whole = load("any", source=lambda _: blob)

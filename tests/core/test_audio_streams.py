@@ -96,9 +96,9 @@ def test_random_windows_follow_the_seed_and_the_epoch_and_reach_every_place(data
     assert np.bincount(starts).min() > 70 and max(starts) == 4
 
 
-def test_one_seed_keeps_its_random_windows(database):
-    gen = generator(database, RANDOM, record_to_target=lambda record: record.start_sample)
-    assert [int(start) for _, start, _ in gen()][:3] == [186, 1929, 5752]
+def test_one_seed_keeps_its_random_windows_for_one_key(database):
+    gen = BioGenerator(database, ["0.wav"], RANDOM, None, True, record_to_target=lambda record: record.start_sample)
+    assert [(int(start), key) for _, start, key in gen()] == [(start, b"0.wav") for start in (186, 1929, 5752)]
 
 
 def test_windows_that_start_at_one_sample_still_differ_in_key_and_rng(database):

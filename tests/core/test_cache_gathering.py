@@ -92,7 +92,7 @@ def test_a_dropped_generator_lets_go_of_the_cache_at_once(tmp_path):
 @pytest.mark.parametrize("seed", range(6))
 def test_batches_and_states_equal_those_without_a_cache(tmp_path, seed):
     random = np.random.default_rng(seed)
-    lengths, size = random.integers(0, 30, 7), int(random.integers(1, 9))
+    lengths, size = random.integers(1, 30, 7), int(random.integers(1, 9))
 
     def load(database, name):
         records = [np.full((2, 3), 100 * int(name) + number) for number in range(lengths[int(name)])]

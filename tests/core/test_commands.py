@@ -110,7 +110,7 @@ def test_check_finds_each_planted_fault(demo, tmp_path):
     (notes / "s5/live1.json").unlink()
     (notes / "s5/live2.json").write_text("{")
     write_json(notes / "s6/live1.json", json.loads((notes / "s6/live1.json").read_text()) | {"2": None, "4": None})
-    clips = config(tmp_path, "load_data = LoadVideo(clip_length=2)")
+    clips = config(tmp_path, "load_data = LoadVideo(clip_length=2, short='skip')")
     output = command("check", videos, clips, "--annotations", notes, code=1).stdout
     sections = {}
     for line in output.splitlines()[:-1]:

@@ -9,6 +9,7 @@ from PIL import Image
 from streams import check_resumes, exact, frames_of
 
 from bob.bio.generator import AnnotationCrop, BioGenerator, FolderDatabase, LoadError, LoadVideo, decode_video
+from bob.bio.generator._base.errors import Unreadable
 from bob.bio.generator._order.selection import STYLES, Clipping, Sampling, Selection
 
 WHOLE = box(0, 0, 48, 96)
@@ -31,7 +32,12 @@ def test_any_usable_frame_gives_a_record_and_no_clip_spans_a_gap():
     random = np.random.default_rng(0)
     for seed in range(1500):
         sampling, is_usable = any_sampling(random), random.random(random.integers(1, 50)) < random.random() ** 0.3
-        frames, clips = sampling.choose(is_usable, np.random.RandomState(seed))
+        try:
+            frames, clips = sampling.choose(is_usable, np.random.RandomState(seed))
+        except Unreadable:  # A clip of one frame over and over would pass for a photo.
+            assert sampling.clipping.length > 1 and is_usable.sum() > 1
+            assert sampling.selection.style == "step" or not (is_usable[1:] & is_usable[:-1]).any()
+            continue
         assert is_usable[frames].all() and (np.diff(frames) > 0).all() and bool(len(frames)) == is_usable.any()
         if clips is None:
             continue

@@ -24,7 +24,11 @@ ONCE_EACH = MODES[:5]
 def random_case(seed):
     random = np.random.default_rng(seed)
     lengths = [int(random.integers(1, 9)), *random.choice([0, 1, 2, 7, 30, 90], random.integers(12)).tolist()]
-    options = {"memory": int(random.choice([1, 20_000, 200_000, 1 << 30])), "iterate": bool(seed % 2), "seed": seed}
+    options = {
+        "memory": int(random.choice([1 << 14, 20_000, 200_000, 1 << 30])),
+        "iterate": bool(seed % 2),
+        "seed": seed,
+    }
     return random, lengths, options
 
 

@@ -15,7 +15,7 @@ from PIL import Image
 from streams import exact, run
 
 from bob.bio.generator import AnnotationCrop, BioGenerator, LabelMap, LoadError, LoadImage, LoadVideo
-from bob.bio.generator._catalog.clashes import warn_of_shared_keys
+from bob.bio.generator._catalog.clashes import refuse_shared_keys
 from bob.bio.generator._catalog.inputs import annotations_input
 from bob.bio.generator._catalog.origin import Item
 
@@ -117,14 +117,13 @@ def test_an_annotations_loader_crops_each_sample_by_its_own_file(file_list, tmp_
         loader(None, annotated[0])
 
 
-def test_bobs_files_of_two_databases_with_the_same_keys(file_list, recwarn):
-    warn_of_shared_keys(None, image_samples("one", "ab") + image_samples("one", "ac"))
-    warn_of_shared_keys(file_list, file_list.objects() + file_list.objects())
-    assert not [warning for warning in recwarn if "same key" in str(warning.message)]
-    with pytest.warns(UserWarning, match=r"'a' is both .*one/a\.png and .*two/a\.png"):
-        warn_of_shared_keys(None, image_samples("one", "ab") + image_samples("two", "ac"))
-    with pytest.warns(UserWarning, match=r"'a' is both .*one/a\.png .* and .*two/a\.png"):
-        warn_of_shared_keys(file_list, [BioFile(1, "a", 1, folder, ".png") for folder in ("one", "two")])
+def test_bobs_files_of_two_databases_with_the_same_keys(file_list):
+    refuse_shared_keys(None, image_samples("one", "ab") + image_samples("one", "ac"))
+    refuse_shared_keys(file_list, file_list.objects() + file_list.objects())
+    with pytest.raises(ValueError, match=r"'a' is both .*one/a\.png and .*two/a\.png"):
+        refuse_shared_keys(None, image_samples("one", "ab") + image_samples("two", "ac"))
+    with pytest.raises(ValueError, match=r"'a' is both .*one/a\.png .* and .*two/a\.png"):
+        refuse_shared_keys(file_list, [BioFile(1, "a", 1, folder, ".png") for folder in ("one", "two")])
 
 
 def test_a_subclasss_own_load_is_honoured(file_list):
