@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from archives import contents_of, write_zip
+from in_processes import NewWorkers, needs_proc
 from media import LENGTHS, damage_frame, make_images, make_videos, shown
 from protocols import files_of
 
@@ -32,6 +33,7 @@ def of_lengths(lengths, **options):
     return BioGenerator(None, names, lambda _, name: np.arange(lengths[int(name)]) ** 2, None, True, **options)
 
 
+@needs_proc
 @pytest.mark.parametrize(
     "options",
     [
@@ -44,12 +46,12 @@ def test_each_record_counts_once_and_the_epoch_stays(videos, options):
     files = [file for file, length in zip(videos.objects(), LENGTHS, strict=True) if length]
     gen = BioGenerator(videos, files + files[:2], LoadVideo(), LabelMap.fit(files), True, **options)
     gen.set_epoch(3)
-    state, seen = gen.state_dict(), []
+    state, seen, new_workers = gen.state_dict(), [], NewWorkers()
     outputs = collect(lambda batch: seen.extend(what_is_shown(batch)) or what_is_shown(batch), gen, batch_size=7)
     assert seen == [(file, number) for file, length in enumerate(LENGTHS) for number in range(length)]
     assert outputs.keys == [file.key for file in files]
     assert outputs.values.tolist() == [[file, (length - 1) / 2] for file, length in enumerate(LENGTHS) if length]
-    assert (gen.state_dict(), outputs.notes) == (state, [])
+    assert (gen.state_dict(), outputs.notes, new_workers()) == (state, [], set())
 
 
 def test_a_cache_and_an_archive_serve_the_right_files(tmp_path):

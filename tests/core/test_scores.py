@@ -73,6 +73,7 @@ def test_accuracy_takes_each_threshold_from_the_other_folds(seed):
         (lambda: attack_scores([1, 2], [1, "maybe"]), "'maybe', which could mean"),
         (lambda: attack_scores([1, 2], [1, None]), "'f1' has no is_bonafide"),
         (lambda: attack_scores([[1, 2], [3, 4]], [1, 0]), "needs one score"),
+        (lambda: attack_scores([1, 2], [0, 0], attack_type=["print", "Print"]), "look like one"),
         (lambda: attack_scores([1, 2], [1, 1]).apcer(0), "no attack score"),
         (lambda: attack_scores([1, 2], [1, 0]).acer(np.nan), "threshold is NaN"),
         (lambda: AttackScores(files_of(is_bonafide=[1, 0]), Outputs(["f0"], [1])), "1 of the 2 files have no output"),

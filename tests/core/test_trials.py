@@ -161,6 +161,7 @@ def test_each_fold_of_calfw_takes_from_both_halves(tmp_path):
         (Trials.from_lfw, calfw_lines()[:-2], "line 78: the list ends"),
         (Trials.from_list, ["1 a/1.wav a/2.wav", "", "2 a/1.wav b/1.wav"], "line 3: it reads '2 a/1.wav b/1.wav'"),
         (Trials.from_list, ["1 a/1.wav a/2.wav"] * 2 + ["0 a/1.wav"], "line 3: it has 2 cells, not two files and a"),
+        (Trials.from_list, ["# A title", "#N/A a.wav b.wav", "1.0 a.wav c.wav"], "line 2: it reads '#N/A"),
         (Trials.from_list, ["a b target", "a c 0.7"], "line 2: it reads"),
         (Trials.from_list, ["1 2 0", "0 2 1"], "both ends could be the label"),
     ],

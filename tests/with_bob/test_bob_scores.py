@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from pathlib import Path
 
 import bob.measure
 import numpy as np
@@ -13,6 +14,7 @@ from bob.bio.base.script.commands import metrics as bio_metrics
 from bob.pad.base.error_utils import apcer_bpcer
 from bob.pad.base.script.pad_commands import metrics as pad_metrics
 from bob.pipelines import wrap
+from bob_data import pad_samples
 from click.testing import CliRunner
 from PIL import Image
 from protocols import files_of, random_outputs, tied_scores
@@ -111,3 +113,12 @@ def test_plots_show_both_kinds(tmp_path, values):
     Scores(values, [1, 1, 0, 0]).plot(tmp_path / "plot.png")
     red, _, blue = np.moveaxis(np.asarray(Image.open(tmp_path / "plot.png").convert("RGB"), int), 2, 0)
     assert (red > blue + 50).any() and (blue > red + 50).any()
+
+
+def test_bobs_attack_samples_are_scored(videos):
+    paths = sorted(Path(videos.original_directory, "id0").iterdir())[:2]
+    samples = pad_samples(paths)
+    outputs = collect(lambda data: data.mean(axis=(1, 2, 3)), BioGenerator(None, samples, multiple_samples=True))
+    scores = AttackScores(samples, outputs)
+    assert scores.is_bonafide.tolist() == [True, False] and "  of print" in scores.report()
+    assert scores.values == pytest.approx([np.mean(list(sample.data)) for sample in samples])

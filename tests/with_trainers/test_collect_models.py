@@ -41,11 +41,17 @@ def means(function):
 
 
 @pytest.mark.parametrize("cls", [BioIterableDataset, BioDataset, BioGenerator])
-@pytest.mark.parametrize("way", ["module", "method", "lambda"])
+@pytest.mark.parametrize("way", ["module", "method", "closure", "hidden"])
 def test_a_module_runs_in_eval_mode_and_is_left_as_it_was(cls, way):
     model = Network()
     frozen = copy.deepcopy(model).eval().requires_grad_(False)
-    function = {"module": model, "method": model.embed, "lambda": lambda data: model(torch.as_tensor(data))}[way]
+    holder = [model]
+    function = {
+        "module": model,
+        "method": model.embed,
+        "closure": lambda data: model.embed(torch.as_tensor(data)),
+        "hidden": lambda data: holder[0](torch.as_tensor(data)),
+    }[way]
     outputs = collect(function, source(cls), batch_size=5)
     assert outputs.values == pytest.approx(means(lambda data: frozen(torch.from_numpy(data))), abs=1e-6)
     assert [module.training for module in model.modules()] == [True, True, True, True, False]
@@ -100,6 +106,8 @@ def on_each_rank(folder):
     found |= {"records": sum(seen), "parallel": collect(model, source(), batch_size=4).values.tolist()}
     with pytest.raises(ZeroDivisionError if rank == 1 else BioGeneratorError, match="division"):
         collect(lambda data: data * (1 / (rank - 1)), source())
+    with pytest.raises(ValueError, match="different files"):
+        collect(torch.sin, source(files=FILES[::-1] if rank else FILES))
     if rank == 0:
         assert len(collect(torch.sin, source(shard=Shard(0, 1)))) == len(FILES)
     distributed.barrier()

@@ -29,6 +29,11 @@ def column_of(names: Sequence[str], wanted: tuple[str, ...]) -> int | None:
     return next((names.index(name) for name in wanted if name in names), None)
 
 
+def is_comment(text: str) -> bool:
+    """A spreadsheet's error, such as #N/A, is none: its row would be lost unnoticed."""
+    return re.match(r"\s*#(?![A-Z]+[/!?])", text) is not None
+
+
 def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -98,7 +103,7 @@ class ManifestText:
 
     def _find_first_row(self, lines: list[str]) -> tuple[int, str]:
         """How many lines come before the rows of a list that should have no header, and its separator."""
-        lines = [line if not line.lstrip().startswith("#") else "" for line in lines]
+        lines = [line if not is_comment(line) else "" for line in lines]
 
         def lines_that_fit(separator: str) -> int:
             return sum(len(_without_empty_end(_split(line, separator))) == len(self.names) for line in lines)
@@ -133,8 +138,8 @@ class ManifestText:
         try:
             for row in reader:
                 cells = [cell.strip() for cell in row]
-                is_comment = not self._has_header and "".join(cells[:1]).startswith("#")
-                if any(cells) and not is_comment and not self._repeats_header(cells):
+                is_remark = not self._has_header and is_comment("".join(cells[:1]))
+                if any(cells) and not is_remark and not self._repeats_header(cells):
                     yield line, self._checked(line, cells, reader.line_num + self.header_line > line)
                 line = self.header_line + reader.line_num + 1
         except csv.Error as error:

@@ -3,6 +3,7 @@
 import functools
 import math
 import types
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -59,6 +60,7 @@ class AttackScores:
         #: For each file, whether it is bona fide.
         self.is_bonafide = _truths(files)
         self._types = Coded.of(_attack_types(files.files, self.is_bonafide, attack_type))
+        _refuse_two_spellings(self._types.values)
         has_types = any(self._types.values)
         self._notes = [] if has_types else ["The attacks have no attack_type, so the APCER is that of all together."]
 
@@ -227,3 +229,12 @@ def _attack_types(files: Sequence[Any], is_bonafide: Array, by: By) -> list[str 
         found = list(map(_TYPE_OF_LABEL.get, labels))
     named = ("" if value is None else str(value).strip() for value in found)
     return [None if truth else next(named) for truth in is_bonafide]
+
+
+def _refuse_two_spellings(attack_types: Iterable[str | None]) -> None:
+    """One type that counted as two would change the APCER."""
+    first_spellings: dict[str, str] = {}
+    for name in filter(None, attack_types):
+        first = first_spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name:
+            raise ValueError(f"The attack types {first!r} and {name!r} look like one. Spell it in one way.")

@@ -74,7 +74,7 @@ def collect(
         with contextlib.closing(Model(function, given.wants_tensors)) as model:
             return _share_of(job_for_test(given.job, own), model, batch_size, flip, pool, shows_progress=not rank)
 
-    return _joined(given.job, files, [work()] if takers == 1 else _on_all_ranks(work, ranks))
+    return _joined(given.job, files, [work()] if takers == 1 else _on_all_ranks(work, given.job, ranks))
 
 
 def _first_listings(job: Job) -> list[int]:
@@ -90,7 +90,7 @@ def _first_listings(job: Job) -> list[int]:
 def _share_of(job: Job, model: Model, batch_size: int, flip: bool, pool: str, shows_progress: bool) -> _Share:
     values, is_whole = None, np.zeros(len(job.catalog), bool)
     with (
-        progress_bar("Collecting", len(job.catalog), delay=2, disable=not shows_progress) as bar,
+        progress_bar("Collecting", len(job.catalog), disable=not shows_progress) as bar,
         contextlib.closing(_rows(job, model, batch_size, flip)) as rows,
     ):
         for file, group in itertools.groupby(rows, operator.itemgetter(0)):
@@ -144,9 +144,13 @@ def _mirrored(batch: Any, job: Job) -> Array:
     return np.flip(batch, -2 if has_channels_last else -1).copy("K")
 
 
-def _on_all_ranks(work: Callable[[], _Share], ranks: int) -> list[_Share]:
+def _on_all_ranks(work: Callable[[], _Share], job: Job, ranks: int) -> list[_Share]:
     """A rank that fails still takes part, as the others would wait for it for ever."""
     distributed = sys.modules["torch.distributed"]
+    digests: list[Any] = [None] * ranks
+    distributed.all_gather_object(digests, job.catalog.keys_digest)
+    if len(set(digests)) > 1:
+        raise ValueError("The ranks list different files, or in different orders. Give them all one sorted list.")
     shares: list[Any] = [None] * ranks
     try:
         share = work()

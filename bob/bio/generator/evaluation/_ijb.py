@@ -27,7 +27,7 @@ _LISTS: dict[str, tuple[Any, str]] = {
     "name_5pts_score": ([("name", object), ("points", float, (5, 2)), ("score", float)], "an image and 11 numbers"),
     "template_pair_label": ([("templates", np.int32, 2), ("label", np.int8)], "two templates and a label"),
 }
-_TO_SPACES = bytes.maketrans(b',;"', b"   ")
+_PLAIN_SEPARATORS = bytes.maketrans(b',;"\r', b"   \n")
 _LINES_AT_ONCE = 1 << 12
 _MOST_TEMPLATE_NUMBER = 1 << 27
 
@@ -49,7 +49,7 @@ class _List:
 
     def __init__(self, name: str, content: bytes, dtype: Any, layout: str) -> None:
         self._name, self._dtype = name, dtype
-        self._content = content.removeprefix(codecs.BOM_UTF8).translate(_TO_SPACES)
+        self._content = content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").translate(_PLAIN_SEPARATORS)
         rows = self._parsed(self._content)
         if rows is None or not len(rows):
             line, text = self._first_malformed()
@@ -65,13 +65,13 @@ class _List:
         with warnings.catch_warnings():
             warnings.simplefilter("error")  # NumPy 1 only warns of a fraction where a whole number belongs.
             try:
-                return np.loadtxt(io.BytesIO(content), self._dtype, ndmin=1, encoding="utf-8")
+                return np.loadtxt(io.BytesIO(content), self._dtype, comments=None, ndmin=1, encoding="utf-8")
             except (ValueError, OverflowError, Warning):
                 return None
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(io.BytesIO(self._content), 1):
-            if line.partition(b"#")[0].strip():
+            if line.strip():
                 yield number, line.decode(errors="replace").strip()
 
     def _first_malformed(self) -> tuple[int, str]:

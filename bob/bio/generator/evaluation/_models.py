@@ -1,6 +1,7 @@
 """Calls a user's function as a test needs it. torch is used if the program has imported it, and never imported."""
 
 import contextlib
+import inspect
 import itertools
 import sys
 import threading
@@ -25,6 +26,12 @@ class Model:
             self._set_to_eval(owner)
             self._wants_tensors, self._may_hide_modules = True, False
             self._device = next((one.device for one in itertools.chain(owner.parameters(), owner.buffers())), None)
+        elif self._torch is not None and inspect.isfunction(function):
+            # In `lambda data: model.embed(data)`, only the model's parts are run as modules.
+            variables = inspect.getclosurevars(function)
+            for value in (*variables.nonlocals.values(), *variables.globals.values()):
+                if isinstance(value, self._torch.nn.Module):
+                    self._set_to_eval(value)
 
     def __call__(self, batch: Any) -> Any:
         if self._torch is None:
@@ -48,7 +55,7 @@ class Model:
 
     @contextlib.contextmanager
     def _finding_modules(self) -> Iterator[None]:
-        """For the first call. In `lambda data: model(data / 255)`, only running it shows the module."""
+        """For the first call. In `lambda data: self.model(data / 255)`, only running it shows the module."""
         torch: Any = self._torch
         thread, self._may_hide_modules = threading.get_ident(), False
 

@@ -1,5 +1,6 @@
 """Lists of pairs of files: LFW's, CALFW's and CPLFW's, VoxCeleb's and Kaldi's."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -11,15 +12,15 @@ import numpy as np
 from .._base.columns import Coded
 from .._base.kinds import split_extension
 from .._base.nested import Array
+from .._catalog.bonafide import truth_of
 from .._catalog.cells import normal_text
 from .._catalog.entries import PathLike
 from .._catalog.manifest import ManifestDatabase
-from .._catalog.manifest_text import ManifestText, read_text
+from .._catalog.manifest_text import ManifestText, is_comment, read_text
 from ._templates import distinct_files
 
 _FOLDS = 10
-_GENUINE, _IMPOSTOR = ("1", "+1", "target", "true"), ("0", "-1", "nontarget", "false")
-_LABELS = dict.fromkeys(_GENUINE, True) | dict.fromkeys(_IMPOSTOR, False)
+_LABELS = {"1": True, "target": True, "true": True, "0": False, "-1": False, "nontarget": False, "false": False}
 
 
 class Pair(NamedTuple):
@@ -78,20 +79,21 @@ def read_labelled_pairs(path: Path) -> PairList:
         raise ValueError(re.sub(r", columns= 3\. Name.*?\. ", ", not two files and a label. ", str(error))) from None
     if not rows:
         raise _error(path, 1, "there is no trial. List two files and a label on each line.")
-    firsts, lasts = (sum(cells[column].lower() in _LABELS for _, cells in rows) for column in (0, 2))
+    truth, name_in = functools.cache(functools.partial(truth_of, spellings=_LABELS)), functools.cache(_name)
+    firsts, lasts = (sum(truth(cells[column]) is not None for _, cells in rows) for column in (0, 2))
     if firsts == lasts == len(rows):
         raise _error(path, rows[0][0], "in all lines, both ends could be the label. Write target and nontarget.")
     pairs = []
     for line, cells in rows:
         label, reference, probe = cells if firsts > lasts else (cells[2], *cells[:2])
-        if label.lower() not in _LABELS or not reference or not probe:
+        if (is_genuine := truth(label)) is None or not reference or not probe:
             raise _error(
                 path,
                 line,
                 f"it reads {' '.join(cells).strip()!r}. A trial is two files, with a label before or after them, as in "
                 "the other lines: 1 or 0, or target or nontarget.",
             )
-        pairs.append(Pair(line, _name(reference), _name(probe), _LABELS[label.lower()]))
+        pairs.append(Pair(line, name_in(reference), name_in(probe), is_genuine))
     return PairList(path, pairs, None, _first_folders(pairs))
 
 
@@ -140,7 +142,7 @@ def _cells_by_line(path: Path) -> Iterator[tuple[int, list[str]]]:
     """No name in these lists holds a space, a comma or a quote."""
     for number, line in enumerate(read_text(path).split("\n"), 1):
         cells = re.findall(r'[^\s,;"]+', normal_text(line))
-        if cells and not cells[0].startswith("#"):
+        if cells and not is_comment(cells[0]):
             yield number, cells
 
 

@@ -65,14 +65,16 @@ def read_scores(path: PathLike, needed: Sequence[str]) -> Iterator[ScoreRow]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for row in reader:
-            where, texts = f"{file}, line {header_line + reader.line_num}", list(map(normal_text, row))
+            where = f"{file}, line {header_line + reader.line_num}"
+            texts = [normal_text(cell).replace("\N{NO-BREAK SPACE}", " ") for cell in row]
             if row == header or not any(texts):
                 continue  # Files that were joined have the header again.
             if any(texts[len(names) :]):
                 raise ValueError(f"{where}: it has more cells than the header. Quote a cell that holds {separator!r}.")
             cells = dict.fromkeys(names, "") | dict(zip(names, map(_unescaped, texts), strict=False))
             if empty := [name for name in needed if not cells[name]]:
-                raise ValueError(f"{where}: its {empty[0]!r} is empty. Fill it in. A failed trial's score is nan.")
+                remedy = "A failed trial's is nan" if empty == ["score"] else "Fill it in, or remove the line"
+                raise ValueError(f"{where}: its {empty[0]!r} is empty. {remedy}.")
             has_rows = True
             yield ScoreRow(where, cells, _score(where, cells.pop("score"), has_decimal_comma=separator != ","))
     except csv.Error as error:

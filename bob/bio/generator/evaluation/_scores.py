@@ -103,8 +103,8 @@ class Scores:
         for power in range(1, min(6, len(str((~self.is_genuine).sum()))) + 1):
             rows[f"TAR at FAR 1e-{power}"] = functools.partial(_tar_cell, float(f"1e-{power}"))
         if self._has_gallery():
-            rows["Probes with a mate"] = lambda scores: f"{len(scores._ranks):,}" if scores._has_gallery() else "no gallery"
-            rows["Rank 1"] = lambda scores: percent(scores.rank(1)) if scores._has_gallery() else "no gallery"
+            rows["Probes with a mate"] = lambda scores: f"{len(_with_gallery(scores)._ranks):,}"
+            rows["Rank 1"] = lambda scores: percent(_with_gallery(scores).rank(1))
         groups = [] if by is None else [(title, self._part(mask)) for title, mask in groups_in(self._classes(by))]
         return report_of(rows, [("all", self), *groups], self._all_notes())
 
@@ -168,14 +168,15 @@ class Scores:
     def _is_each_with_each(self) -> bool:
         """Whether the trials are all pairs of one set of templates, each pair once. Then all templates are probes."""
         assert self._pairs is not None
-        references, probes, count = (np.count_nonzero(np.bincount(one)) for one in (*self._pairs, np.r_[self._pairs]))
-        return references == probes == count - 1 and len(self) == count * (count - 1) // 2
+        references, probes = map(_count_distinct, self._pairs)
+        fits = references == probes and len(self) == probes * (probes + 1) // 2
+        return fits and _count_distinct(np.concatenate(self._pairs)) == probes + 1
 
     def _has_gallery(self) -> bool:
         """Whether each probe meets all references, but for itself. Only then does a report show a rank."""
         if self._pairs is None:
             return False
-        references, trials_of_probes = np.count_nonzero(np.bincount(self._pairs[0])), np.bincount(self._pairs[1])
+        references, trials_of_probes = _count_distinct(self._pairs[0]), np.bincount(self._pairs[1])
         return trials_of_probes[trials_of_probes > 0].min() >= max(2, references - 1) or self._is_each_with_each()
 
     @functools.cached_property
@@ -183,7 +184,8 @@ class Scores:
         if self._pairs is None:
             raise ValueError("A rank needs each trial's probe. Use Trials.score, or a file with both template_ids.")
         if self._is_each_with_each():
-            return ranks_of_mates(np.tile(self.values, 2), np.tile(self.is_genuine, 2), np.r_[self._pairs].astype(int))
+            probes = np.concatenate(self._pairs).astype(int)
+            return ranks_of_mates(np.tile(self.values, 2), np.tile(self.is_genuine, 2), probes)
         return ranks_of_mates(self.values, self.is_genuine, self._pairs[1].astype(int))
 
     def _classes(self, by: By) -> Coded:
@@ -238,6 +240,16 @@ def _loaded_side(prefix: str, described: dict[Any, int], numbers: list[int]) -> 
     names = [row.get("template_id") or row.get("key", "") for row in rows]
     files = [types.SimpleNamespace(**{"key": name, **row}) for name, row in zip(names, rows, strict=True)]
     return Side(Templates.of_single_files(names, files), np.array(numbers))
+
+
+def _count_distinct(numbers: Array) -> int:
+    return int(np.count_nonzero(np.bincount(numbers)))
+
+
+def _with_gallery(scores: Scores) -> Scores:
+    if not scores._has_gallery():
+        raise TooFewTrials("The probes of this group meet different references.", "no gallery")
+    return scores
 
 
 def _accuracy_cell(scores: Scores) -> str:
