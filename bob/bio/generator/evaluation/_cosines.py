@@ -39,7 +39,7 @@ def pooled(templates: Templates, embeddings: Array, rows: Ints, dtype: type) -> 
     members, bounds = rows[templates.members], templates.bounds.tolist()
     if len(members) == len(templates.names) and (templates.weights > 0).all():
         return unit_vectors(embeddings[members].astype(dtype), templates.names)
-    weights = templates.weights.astype(dtype)
+    weights: Array = templates.weights.astype(dtype)
     sums: Array = np.empty((len(templates.names), embeddings.shape[1]), dtype)
     for template, (start, stop) in enumerate(itertools.pairwise(bounds)):
         sums[template] = weights[start:stop] @ embeddings[members[start:stop]]

@@ -2,7 +2,7 @@
 
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -65,7 +65,7 @@ class Outputs:
         """Read saved outputs."""
         name = local_path(path)
         try:
-            with np.lib.npyio.NpzFile(name, allow_pickle=False) as saved:
+            with open(name, "rb") as file, np.lib.npyio.NpzFile(cast(Any, file), allow_pickle=False) as saved:
                 if (saved["format"].item(), saved["version"].item()) != (_FORMAT, _VERSION):
                     raise ValueError(f"it is a file of {saved['format']}, version {saved['version']}")
                 keys, values, notes = saved["keys"], saved["values"], saved["notes"]

@@ -113,7 +113,7 @@ def read_lfw(path: Path) -> PairList:
     rows = list(_cells_by_line(path))
     if rows and len(rows[0][1]) == 2 and split_extension(rows[0][1][0])[1]:
         return _read_calfw(path, rows)
-    header_line, header = 0, []
+    header_line, header = 0, list[str]()
     if rows and len(rows[0][1]) <= 2 and all(map(str.isdecimal, rows[0][1])):
         header_line, header = rows.pop(0)
     pairs = [_lfw_pair(path, line, cells) for line, cells in rows]

@@ -157,7 +157,7 @@ class Trials:
         if is_absent.any():
             is_incomplete = np.logical_or.reduceat(is_absent[templates.members], templates.bounds[:-1])
             values[is_incomplete[self._references] | is_incomplete[self._probes]] = REJECTED
-            example = self._keys[is_absent.argmax()]
+            example = self._keys[int(is_absent.argmax())]
             notes.append(f"{is_absent.sum():,} of the {len(rows):,} files have no output, such as '{example}'.")
         scores = Scores(values, self._is_genuine.copy(), self._folds)
         scores._sides, scores._notes = (Side(templates, self._references), Side(templates, self._probes)), notes
