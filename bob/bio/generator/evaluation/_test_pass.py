@@ -12,14 +12,12 @@ from .._base.nested import copy_arrays, leaves, map_leaves, nesting, same_data
 from .._catalog.labeller import no_label
 from .._catalog.tables import LazyFiles
 from .._order.progress import Progress
-from .._order.shard import WorkerShard
 from .._readers.protocol import Epoch
 from .._stream.batches import as_arrays
-from .._stream.executors.keeper import WorkerKeeper
 from .._stream.finishing import run_transform
 from .._stream.job import Arguments, Job
 from .._stream.machine import distributed_rank
-from .._stream.pipeline import Pipeline
+from .._stream.stream import Stream
 from ..generator import BioGenerator, stream_of
 
 _TRANSFORM_TRIES = 12
@@ -51,9 +49,9 @@ class Source:
                 f"source is a {type(source).__name__}. Give a BioGenerator, a BioIterableDataset or a BioDataset "
                 "itself. For a loop of your own, use Outputs(keys, values)."
             )
-        shard = stream.shard()
-        is_split = (shard.rank, shard.layout.ranks) == distributed_rank() and shard.layout.ranks > 1
-        return cls(stream.job, not isinstance(source, BioGenerator), distributed_rank() if is_split else None)
+        world = distributed_rank()
+        is_split = world is not None and stream.shard().layout.ranks == world[1]
+        return cls(stream.job, not isinstance(source, BioGenerator), world if is_split else None)
 
 
 def _refuse_own_records(source: Any, base: type, *methods: str) -> None:
@@ -79,9 +77,9 @@ def alike_batches(job: Job, batch_size: int) -> Generator[tuple[list[int], Any],
     """Each record's file, and the stacked records. A batch ends where the shape changes, so nothing is padded."""
     files: list[int] = []
     held: list[Any] = []
-    form = None
+    form, stream = None, Stream(job)
     # The epoch is always 0, so that random choices are the same at each test during a training.
-    with contextlib.closing(Pipeline(job, WorkerShard(), Progress(0), WorkerKeeper()).records()) as arriving:
+    with contextlib.closing(stream.pipeline(stream.shard(), Progress(0)).records()) as arriving:
         for records in arriving:
             for row, file in enumerate(records.files):
                 data = records.data[row]
