@@ -167,7 +167,11 @@ def _digest(value):
 
 
 def stored_streams():
-    return json.loads((STORED / "streams_v1.json").read_text())
+    """Release 2.0 gave `Balanced` another order for more than five classes. The states are still those of 1.0."""
+    streams = json.loads((STORED / "streams_v1.json").read_text())
+    for case, results in json.loads((STORED / "balanced_streams_v2.json").read_text()).items():
+        streams[case] |= results
+    return streams
 
 
 def _texture(number, shape):

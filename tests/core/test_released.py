@@ -42,6 +42,15 @@ def test_a_released_state_is_followed_by_the_same_records(released_databases, ca
     assert released.summary(list(gen.batches(released.BATCH_SIZE))) == STREAMS[str(case)]["rest"]
 
 
+def test_a_released_state_of_balanced_resumes_at_its_position_in_the_present_order(released_databases):
+    case = released.Case("530", "frames", "runs", "drop", "small")
+    gen, state = released.build(BioGenerator, released_databases, case), STREAMS[str(case)]["state"]
+    gen.set_epoch(state["epoch"])
+    epoch, ((_, offset),) = list(gen()), state["positions"]
+    gen.load_state_dict(state)
+    assert list(gen()) == epoch[offset:] != []
+
+
 @pytest.mark.parametrize("moved", MOVED_STATES, ids=lambda moved: moved["shuffle"])
 def test_a_state_of_version_2_is_followed_by_the_same_records(released_databases, moved):
     """Each epoch began on three ranks and was saved on two. One rank now reads what is left of it."""

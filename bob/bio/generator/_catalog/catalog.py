@@ -15,7 +15,7 @@ from .._base.nested import Ints
 from .biofiles import as_key, key_of, key_text, keys_of
 from .containers import Frame, frame_name
 from .labeller import Labeller, no_label
-from .labels import By, class_of, classes_in_column, labels_in_column
+from .labels import By, classes_of, labels_in_column
 from .origin import Item, total_bytes_of
 from .stats import FileStats
 from .tables import LazyFiles
@@ -74,24 +74,15 @@ class Catalog:
     def skipped_keys(self) -> list[bytes]:
         return [self.key(file) for file in self.stats.skipped()]
 
-    def classes(self, by: By) -> Ints:
-        """A number for each file's class, which is its label or its value of `by`."""
-        if by is None:
-            if self.labels is None and self.biofile_to_label is no_label:
-                raise ValueError(
-                    "Balanced needs labels. Pass biofile_to_label=LabelMap.fit(biofiles), or Balanced(by=...)."
-                )
-            if (labels := self._label_column) is not None:
-                return np.asarray(labels.values)[labels.codes]
-            return np.array([self.label(file) for file in range(len(self))], np.int64)
-        if (column := classes_in_column(self.biofiles, by)) is not None:
-            # Classes are numbered in the order of their first files, as below.
-            in_order = np.argsort(column.first_rows(), kind="stable")
-            numbers = np.empty(len(in_order), np.int64)
-            numbers[in_order] = Coded.of(map(column.values.__getitem__, in_order.tolist())).codes
-            return numbers[column.codes]
-        seen: dict[Any, int] = {}
-        return np.array([seen.setdefault(class_of(biofile, by), len(seen)) for biofile in self.biofiles], np.int64)
+    def classes(self, by: By) -> Coded:
+        """Each file's value of `by`, or else its label. Of labels, two may be alike, and some may be of no file."""
+        if by is not None:
+            return classes_of(self.biofiles, by)
+        if self.labels is None and self.biofile_to_label is no_label:
+            raise ValueError(
+                "Balanced needs labels. Pass biofile_to_label=LabelMap.fit(biofiles), or Balanced(by=...)."
+            )
+        return self._label_column or Coded.of(map(self.label, range(len(self))))
 
     @functools.cached_property
     def keys_digest(self) -> str:

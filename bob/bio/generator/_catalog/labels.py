@@ -63,6 +63,18 @@ def classes_in_column(biofiles: Sequence[Any], by: By) -> Coded | None:
     return None if lacks_identities else Coded(values, column.codes)
 
 
+def classes_of(biofiles: Sequence[Any], by: By) -> Coded:
+    """What `class_of` gives for all files. The values stand in the order of their first files."""
+    if (column := classes_in_column(biofiles, by)) is None:
+        return Coded.of(class_of(biofile, by) for biofile in biofiles)
+    first_rows = column.first_rows()
+    in_order = np.argsort(first_rows)[: np.count_nonzero(first_rows < len(biofiles))]
+    merged = Coded.of(map(column.values.__getitem__, in_order.tolist()))
+    codes = np.zeros(len(first_rows), merged.codes.dtype)
+    codes[in_order] = merged.codes
+    return Coded(merged.values, codes[column.codes])
+
+
 def _as_class(value: Any, by: By) -> Any:
     if by == "is_bonafide":
         return BASIC_SPELLINGS.get(str(value).lower(), _plain(value))
@@ -85,7 +97,7 @@ def natural_order(value: Any) -> tuple[Any, ...]:
     return 2, [int(part) if place % 2 else part for place, part in enumerate(parts)], str(value)
 
 
-def _in_natural_order(classes: Collection[Any]) -> list[Any]:
+def in_natural_order(classes: Collection[Any]) -> list[Any]:
     # The largest sets have millions of identities, which are all numbers. Those sort ten times faster as such.
     if set(map(type, classes)) == {str} and re.fullmatch(r"(?:(?:0|[1-9][0-9]{,17}),)*+", ",".join([*classes, ""])):
         with contextlib.suppress(ValueError):
@@ -134,7 +146,7 @@ class LabelMap:
             files = files[np.sort(first_rows[is_present])]  # One file of each class is enough from here on.
         if all(isinstance(value, bool) for value in classes):
             classes = {False, True}
-        ordered = _in_natural_order(classes)
+        ordered = in_natural_order(classes)
         if by == "is_bonafide" and ordered != [False, True]:
             check_unambiguous({class_of(biofile, by): key_text(key_of(biofile)) for biofile in reversed(files)})
             if len(ordered) != 2 or mislabelled(ordered):

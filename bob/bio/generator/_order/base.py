@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from .._base.columns import Coded
 from .._base.nested import Ints
 from .._base.spec import Sizes
 from .seeds import stable_random
 from .window import Window
 
-#: Takes an attribute's name, a callable or `None` (the label), and gives a number for each file's class.
-Classes = Callable[[Any], Ints]
+#: Takes an attribute's name, a callable or `None` (the label), and gives each file's class.
+Classes = Callable[[Any], Coded]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,6 +68,8 @@ class Order(abc.ABC):
     has_fixed_places = True
     #: Whether an epoch holds each record once. If so, a record's second draw is padding.
     covers_each_record_once = True
+    #: Whether `description` can find a mistake only in the classes of all files. Otherwise one file is tried first.
+    checks_all_classes = False
 
     @abc.abstractmethod
     def windows(self, inputs: EpochInputs, span: range, skip: int) -> Iterator[Window]:

@@ -125,7 +125,7 @@ class CallableReader(Reader):
         samples = samples_in(self._restored(data) if isinstance(data, Iterator) else data)
         if isinstance(samples, Listed):
             return ListedCursor(samples)
-        return _IteratorCursor(samples, lambda: self._again(item, epoch), lambda: self._calling(epoch))
+        return _IteratorCursor(samples, lambda: self._again(item, epoch), lambda: self._calling(item, epoch))
 
     def recipe(self) -> Any:
         return None
@@ -137,8 +137,8 @@ class CallableReader(Reader):
         return (item_stamp(item), own_stamp(item)) if annotations_need_loading(item) else None
 
     @contextlib.contextmanager
-    def _calling(self, epoch: Epoch) -> Iterator[None]:
-        call = UserCall(epoch)
+    def _calling(self, item: Item, epoch: Epoch) -> Iterator[None]:
+        call = UserCall(epoch, item.draw)
         token = running_call.set(call)
         try:
             yield
@@ -147,7 +147,7 @@ class CallableReader(Reader):
             self.draws_at_random |= call.drew_at_random
 
     def _call(self, item: Item, epoch: Epoch) -> Any:
-        with self._calling(epoch):
+        with self._calling(item, epoch):
             data = self._load(item.database, item.biofile)
         if data is None:
             raise Unreadable("its data is None", "Make load_data return the data.")

@@ -41,6 +41,7 @@ class BaseLoader(abc.ABC):
         item = Item(database, biofile)
         reader, call = self._reader(False), running_call.get()
         if call is not None:
+            item.draw = call.draw
             call.drew_at_random |= reader.draws_at_random
         try:
             with reader.open(item, Epoch() if call is None else call.epoch) as cursor:

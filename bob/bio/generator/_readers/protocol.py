@@ -46,6 +46,8 @@ class UserCall:
     """Links a user's `load_data` with those of our loaders that it calls."""
 
     epoch: Epoch
+    #: The `Item.draw` of the file that is being loaded.
+    draw: int = 0
     #: Set by a loader whose result depends on the epoch.
     drew_at_random: bool = False
 

@@ -152,6 +152,11 @@ class Job:
         return self.reader.one_record_per_file
 
     @property
+    def may_draw_at_random(self) -> bool:
+        """Whether a file may give other records when it comes again. A user's `load_data` may, for any of its files."""
+        return self.uncached_reader.draws_at_random or not is_ours(self.load_data)
+
+    @property
     def reads_in_order(self) -> bool:
         """Whether records are read in the order in which they leave, so that none is held to be shuffled."""
         return self.one_record_per_file or self.order.sequential
@@ -166,7 +171,8 @@ class Job:
 
     def check_order(self) -> None:
         """Raise now what the order would raise in the first pass, such as for labels that it needs."""
-        self.order.description(dataclasses.replace(self.catalog, biofiles=self.catalog.biofiles[:1]).classes)
+        first = self.with_catalog(biofiles=self.catalog.biofiles[:1])
+        self.order.description((self if self.order.checks_all_classes else first).catalog.classes)
 
     def threads(self) -> int:
         return self.options.threads or (auto_threads() if self.reader.thread_safe else 1)
