@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ._readers.decode import decode_video
     from ._readers.image import LoadImage
     from ._readers.video import LoadVideo
+    from ._split import split
     from ._stream.targets import RecordInfo
     from .generator import BioGenerator
 
@@ -55,6 +56,7 @@ __all__ = [
     "YuNet",
     "annotate",
     "decode_video",
+    "split",
 ]
 
 # Names load on first use, because `bob` imports every subcommand's package each time it starts.
@@ -79,6 +81,7 @@ _MODULES = {
     "._catalog.folder": ("FolderDatabase",),
     "._catalog.labels": ("LabelMap",),
     "._catalog.manifest": ("ManifestDatabase",),
+    "._split": ("split",),
     ".generator": ("BioGenerator",),
 }
 
