@@ -111,8 +111,7 @@ class FileReader:
             return kept[0]
         if kept:
             self.close([item.number])
-        if not self._job.one_record_per_file:
-            item.memo = self._memo
+        item.memo = self._memo
         cursor = self._job.reader.open(item, self._epoch)
         if counted is not None and cursor.count not in (None, counted):
             cursor.close()
