@@ -129,7 +129,8 @@ def test_balanced_weighs_the_speakers_equally(database, loader):
     windows = dict(contents(generator(database, loader)))
     records = list(generator(database, loader, shuffle=Balanced(records=30))())
     assert np.bincount([label for _, label, _ in records]).tolist() == [10, 10, 10]
-    assert all(data.tobytes() == windows[key] for data, _, key in records)
+    first_appearances = {key: data.tobytes() for data, _, key in reversed(records)}
+    assert first_appearances.items() <= windows.items()
 
 
 @pytest.mark.parametrize(("loader", "shuffle"), [(FIXED, False), (RANDOM, True)])

@@ -8,6 +8,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from archives import contents_of, write_zip
 from media import LENGTHS, cut_off, damage_frame, everything, make_images, make_videos, numbers, shown
 from sounds import voice, write_wav
 from streams import counting, exact, frames_of, pairs, seen, unbatched
@@ -204,6 +205,14 @@ def test_workers_with_lambdas_and_a_cache(videos, tmp_path, monkeypatch, start):
     assert len(list(tmp_path.glob("*.bgdata"))) <= 2 + workers, "one for the count, and one for each process"
     monkeypatch.setattr(VideoReader, "open", None)
     assert [shown(data) for (data, _), _, _ in copy.deepcopy(dataset)] == everything()
+
+
+def test_forked_workers_read_an_archive_that_their_parent_has_read(tmp_path):
+    make_images(tmp_path / "images")
+    write_zip(tmp_path / "images.zip", contents_of(tmp_path / "images"))
+    dataset = frames_of(FolderDatabase(tmp_path / "images.zip"), BioDataset, multiple_samples=False)
+    assert exact(dataset) == exact(unbatched(DataLoader(dataset, 2, num_workers=2)))
+    assert seen(dataset) == [(file, 0) for file in range(11)]
 
 
 def test_workers_draw_differently_and_repeat_under_one_seed():

@@ -94,7 +94,7 @@ class Dispatcher:
         for file in sorted(self._open_files.difference(window.files.tolist(), window.continuing)):
             pending.expect(self.submit(self._owners[file], Read([], [], [], close=[file])), [])
             self._note_owner(file, self._owners[file], is_open=False)
-        draws = window.draws if self._job.may_draw_at_random else np.zeros_like(window.draws)
+        draws = window.draws if self._job.draws_at_random else np.zeros_like(window.draws)
         by_file = np.lexsort((window.numbers, draws, window.files))
         files, lengths = np.unique(window.files, return_counts=True)
         start = 0

@@ -1,5 +1,6 @@
 """A stream's work, described once."""
 
+import contextlib
 import dataclasses
 import logging
 import os
@@ -152,9 +153,13 @@ class Job:
         return self.reader.one_record_per_file
 
     @property
-    def may_draw_at_random(self) -> bool:
+    def draws_at_random(self) -> bool:
         """Whether a file may give other records when it comes again. A user's `load_data` may, for any of its files."""
         return self.uncached_reader.draws_at_random or not is_ours(self.load_data)
+
+    def in_use(self) -> contextlib.AbstractContextManager[None]:
+        """Entered around each pass."""
+        return contextlib.nullcontext() if self.cache is None else self.cache.in_use()
 
     @property
     def reads_in_order(self) -> bool:

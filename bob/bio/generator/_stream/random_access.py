@@ -41,7 +41,7 @@ class RandomAccess:
         self._file_reader: FileReader | None = None
         self._end_use: Any = None
         files = np.arange(len(job.catalog))
-        with job.reader.in_use():
+        with job.in_use():
             self._counts = RecordCounter(job, _EPOCH).sizes(files).records.copy()
             self._all_records = Concatenation(files, self._counts)
             #: The places among all records of those that load. `None` stands for all.
@@ -94,7 +94,7 @@ class RandomAccess:
             if self._end_use is None:
                 self.job.leave_parents_archives()
                 in_use = contextlib.ExitStack()
-                in_use.enter_context(self.job.reader.in_use())
+                in_use.enter_context(self.job.in_use())
                 # Unlike `weakref.finalize`, this also runs when a worker process ends.
                 self._end_use = multiprocessing.util.Finalize(self, in_use.close, exitpriority=0)
                 _IN_USE.add(self)
@@ -104,7 +104,7 @@ class RandomAccess:
 
     def _openings(self, files: list[int], numbers: list[int], draws: Sequence[int]) -> list[_Opening]:
         """A file is opened once. Only a repeated record that may be drawn at random needs another opening."""
-        is_random = self.job.may_draw_at_random
+        is_random = self.job.draws_at_random
         openings: dict[tuple[int, int], _Opening] = {}
         uses = collections.Counter[tuple[int, int]]()
         for row, (file, number) in enumerate(zip(files, numbers, strict=True)):

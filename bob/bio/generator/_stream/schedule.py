@@ -131,7 +131,7 @@ class Schedule:
     def _with_own_draws(self, window: Window) -> Window:
         """A file that is listed twice gets other random numbers at each of its listings."""
         job = self._job
-        if job.options.transform is None and not job.may_draw_at_random:
+        if job.options.transform is None and not job.draws_at_random:
             return window
         if (listings := job.catalog.earlier_listings) is None:
             return window

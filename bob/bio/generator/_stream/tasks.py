@@ -109,7 +109,7 @@ class Read:
     def _runs(self, job: Job) -> Iterator[tuple[Item, range]]:
         """Each opening of a file, with the indices of the records that it serves."""
         # A file that comes again in an epoch is opened again if that may give other records.
-        tells_draws_apart = job.one_record_per_file or job.may_draw_at_random
+        tells_draws_apart = job.one_record_per_file or job.draws_at_random
         draws = self.draws if tells_draws_apart else itertools.repeat(0)
         start = 0
         for (file, draw), run in itertools.groupby(zip(self.files, draws, strict=False)):
