@@ -38,10 +38,10 @@ class BaseLoader(abc.ABC):
 
     def __call__(self, database: Any, biofile: Any) -> Any:
         """Load the whole file, as one array."""
-        item = Item(database, biofile)
         reader, call = self._reader(False), running_call.get()
+        item = Item(database, biofile)
+        item.draw = 0 if call is None else call.draw
         if call is not None:
-            item.draw = call.draw
             call.drew_at_random |= reader.draws_at_random
         try:
             with reader.open(item, Epoch() if call is None else call.epoch) as cursor:
