@@ -73,7 +73,7 @@ class Dispatcher:
         is_worth_it = len(numbers) >= (2 * _LEAST_PART_RECORDS if lacks_files else _LONG_FILE_RECORDS)
         bounds = [0]
         # A cache stores a whole file at once, so each worker that got a part would store all of it.
-        if is_worth_it and self._workers > 1 and self._job.cache is None and self._job.reader.counts_cheaply:
+        if is_worth_it and self._workers > 1 and self._job.cache is None and self._job.reader.traits.counts_cheaply:
             key_frames = self.submit(self.least_busy(), FindKeyFrames(file), is_urgent=True, load=0)()
             for index in np.searchsorted(numbers, key_frames).tolist():
                 if bounds[-1] + _LEAST_PART_RECORDS <= index <= len(numbers) - _LEAST_PART_RECORDS // 2:
