@@ -156,7 +156,8 @@ class Job:
 
     @property
     def draws_at_random(self) -> bool:
-        return self.uncached_reader.traits.draws_at_random
+        """Whether a file may give other records when it comes again. A user's `load_data` may, for any of its files."""
+        return self.uncached_reader.traits.draws_at_random or not is_ours(self.load_data)
 
     def in_use(self) -> contextlib.AbstractContextManager[None]:
         """Entered around each pass."""
@@ -168,15 +169,6 @@ class Job:
 
     def fingerprint(self, item: Item) -> Fingerprint:
         return Fingerprint(item, self.uncached_reader.inputs(item))
-
-    @property
-    def draws_at_random(self) -> bool:
-        """Whether a file may give other records when it comes again. A user's `load_data` may, for any of its files."""
-        return self.uncached_reader.draws_at_random or not is_ours(self.load_data)
-
-    def in_use(self) -> contextlib.AbstractContextManager[None]:
-        """Entered around each pass."""
-        return contextlib.nullcontext() if self.cache is None else self.cache.in_use()
 
     @property
     def reads_in_order(self) -> bool:
