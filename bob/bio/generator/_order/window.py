@@ -44,9 +44,8 @@ class Window:
         return len(self.files)
 
     def select(self, chosen: slice | Array, start: Position) -> "Window":
-        return dataclasses.replace(
-            self, files=self.files[chosen], numbers=self.numbers[chosen], draws=self.draws[chosen], start=start
-        )
+        files, numbers, draws = self.files[chosen], self.numbers[chosen], self.draws[chosen]
+        return Window(files, numbers, draws, self.sequential, self.continuing, start)
 
 
 @dataclasses.dataclass(frozen=True)

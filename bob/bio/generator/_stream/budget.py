@@ -75,8 +75,9 @@ class Budget:
         share_of_epoch = len(job.catalog) * probe.records // (_LEAST_TASKS_FOR_WORKER * max(1, wanted.count))
         task_records = min(factor * _TASK_RECORDS, task_bytes // record_bytes, max(SMALL_TASK_RECORDS, share_of_epoch))
         if not wanted.count:
-            # Nothing is read ahead. A user's `load_data` may have side effects, so it runs no further than was asked.
-            task_records = batch_size or (min(SMALL_TASK_RECORDS, task_records) if job.reader.traits.thread_safe else 1)
+            # A user's `load_data` may have side effects, so it is called for no file before that is asked for.
+            calls_for_each_record = job.one_record_per_file and not job.reader.traits.thread_safe
+            task_records = batch_size or (1 if calls_for_each_record else min(SMALL_TASK_RECORDS, task_records))
         task_records = max(1, min(task_records, memory // (4 * record_bytes)))
         # A batch that is too large for a block is put together from several.
         batch_rows = batch_size if batch_size and batch_size * record_bytes <= memory // 4 else task_records

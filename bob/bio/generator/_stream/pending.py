@@ -59,8 +59,10 @@ class PendingWindow:
                 for index, frame, key in zip(indices, part.frames, part.keys, strict=True):
                     whole.frames[index], whole.keys[index] = frame, key
             for name in ("times", "loose", "load_errors", "transform_errors"):
-                getattr(whole, name).update((indices[at], value) for at, value in getattr(part, name).items())
-            whole.loose.update((indices[at], None) for at in part.load_errors)
+                for at, value in getattr(part, name).items():
+                    getattr(whole, name)[indices[at]] = value
+            for at in part.load_errors:
+                whole.loose[indices[at]] = None
             whole.loose_bytes += part.loose_bytes
             whole.miscounted |= part.miscounted
             whole.is_cut_short, whole.has_file_ended = part.is_cut_short, part.has_file_ended

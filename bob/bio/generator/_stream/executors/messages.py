@@ -52,6 +52,8 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, BaseException):
             return _reduced_error(value)
+        if type(value) is type and value.__module__.startswith("bob.bio.generator."):
+            return NotImplemented  # Every message has our classes, and cloudpickle is slow to find that they import.
         return super().reducer_override(value)
 
 
