@@ -160,7 +160,10 @@ def test_no_changed_byte_of_a_cache_is_ever_served(tmp_path, seed):
     paths = [tmp_path / f"{file}.npy" for file in range(4)]
     for path in paths:
         np.save(path, random.integers(0, 256, (5, 8), np.uint8))
-    options = {"shuffle": (False, "uniform", True)[seed % 3], "transform": (lambda data, _: ~data) if seed % 2 else None}
+    options = {
+        "shuffle": (False, "uniform", True)[seed % 3],
+        "transform": (lambda data, _: ~data) if seed % 2 else None,
+    }
 
     def stream(cache):
         return exact(unbatched(BioGenerator(None, paths, None, None, seed < 9, cache=cache, **options).batches(3)))

@@ -198,7 +198,7 @@ def test_each_name_gets_its_own_pixels_from_an_archive_that_was_replaced(tmp_pat
 
 
 def faces_tar(path, label):
-    return FolderDatabase, write_tar(path / "faces.tar", {f"{label}/1.png": png(5)})
+    return FolderDatabase, write_tar(path / "faces.tar", {f"{label}/1.png": png(5), "ann/1.png": png(6)})
 
 
 def shard(path, label):

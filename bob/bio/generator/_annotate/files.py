@@ -101,15 +101,15 @@ class AnnotationJob:
     def _of_video(self, item: Item, outline: Outline, images: Iterator[Array]) -> dict[str, Any]:
         assert outline.names is not None
         if self.detector.takes_videos:
-            chosen = zip(outline.places, self.detector.faces_in_video(images), strict=True)
-            found = {place: face for place, face in chosen if face}
+            chosen = zip(outline.indices, self.detector.faces_in_video(images), strict=True)
+            found = {index: face for index, face in chosen if face}
         else:
             tracker = Tracker()
-            for place, image in zip(outline.places, images, strict=True):
-                tracker.see(place, self.detector.faces_in(image, f"frame {outline.names[place]} of {item}"), image)
+            for index, image in zip(outline.indices, images, strict=True):
+                tracker.see(index, self.detector.faces_in(image, f"frame {outline.names[index]} of {item}"), image)
             found = tracker.chosen_faces()
-        faces = interpolated(found, outline.places)
-        return {str(name): faces.get(place) for place, name in enumerate(outline.names)}
+        faces = interpolated(found, outline.indices)
+        return {str(name): faces.get(index) for index, name in enumerate(outline.names)}
 
 
 def _failure(file: int, item: Item, error: Unreadable) -> Outcome:

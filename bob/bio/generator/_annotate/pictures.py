@@ -15,7 +15,7 @@ from .._media.render import render
 from .._readers.frame_sources import BobFrames
 from .._readers.image import ImageReader, LoadImage
 from .._readers.protocol import Epoch, decodes_itself
-from .._readers.video import LoadVideo, VideoReader, selected_places, selection_of
+from .._readers.video import LoadVideo, VideoReader, selected_indices, selection_of
 from .._storage.contents import content_digest
 from .interpolation import frames_to_search
 from .receipts import SourceState, digest_of, location_digest, stamp_digest
@@ -26,8 +26,8 @@ class Outline(NamedTuple):
 
     #: What annotations call each frame of a video. `None` for an image.
     names: Sequence[Frame] | None
-    #: The places, among those frames, of the pictures that follow.
-    places: Sequence[int]
+    #: The indices, among those frames, of the pictures that follow.
+    indices: Sequence[int]
 
 
 class Pictures:
@@ -95,31 +95,31 @@ class Pictures:
         with contextlib.ExitStack() as stack:
             video = stack.enter_context(contextlib.closing(self._videos.frames_of(item)))
             count = video.count()
-            places = frames_to_search(count, self._every)
-            own_places = self._selected_places(item, video) if isinstance(video, BobFrames) else []
-            if own_places:
+            indices = frames_to_search(count, self._every)
+            own_indices = self._selected_indices(item, video) if isinstance(video, BobFrames) else []
+            if own_indices:
                 # Where Bob's reader seeks in an unevenly timed video, a number stands for another frame than in a walk
                 # through all. So the frames that the loader selects are read as it would read them.
                 selection = stack.enter_context(contextlib.closing(self._videos.frames_of(item)))
-                selection.select(own_places)
-                own_pictures = selection.pictures(own_places)
-            is_own = set(own_places)
-            pictures = video.pictures([place for place in places if place not in is_own])
-            places = sorted(is_own.union(places))
-            yield Outline(video.names[:count], places)
-            for place in places:
+                selection.select(own_indices)
+                own_pictures = selection.pictures(own_indices)
+            is_own = set(own_indices)
+            pictures = video.pictures([index for index in indices if index not in is_own])
+            indices = sorted(is_own.union(indices))
+            yield Outline(video.names[:count], indices)
+            for index in indices:
                 stop_if_cancelled()
-                yield _pixels(next(own_pictures if place in is_own else pictures))
+                yield _pixels(next(own_pictures if index in is_own else pictures))
 
-    def _selected_places(self, item: Item, video: BobFrames) -> list[int]:
+    def _selected_indices(self, item: Item, video: BobFrames) -> list[int]:
         """Those that the loader reads with gaps between them. Empty if it walks through all frames."""
         loader = self._selecting
         if loader.selection_style == "random" or loader.random_clips:
             return []
-        places = selected_places(selection_of(loader, item), loader.fps, video)
-        if places is None and loader.selection_style is None:
-            places = video.own_places
-        distinct = sorted(set(places or ()))
+        indices = selected_indices(selection_of(loader, item), loader.fps, video)
+        if indices is None and loader.selection_style is None:
+            indices = video.own_indices
+        distinct = sorted(set(indices or ()))
         return distinct if len(distinct) < video.count() else []
 
 

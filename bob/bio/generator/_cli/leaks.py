@@ -5,11 +5,11 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .._annotate.receipts import content_digest
 from .._base.errors import Unreadable
 from .._catalog.biofiles import flatten, identity_of
 from .._catalog.labels import natural_order
 from .._catalog.origin import Item
+from .._storage.contents import content_digest
 
 
 def find_leaks(first: dict[str, Any], second: dict[str, Any]) -> dict[str, list[str]]:

@@ -9,7 +9,6 @@ import json
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
-from .._annotate.receipts import content_digest
 from .._base.errors import Unreadable
 from .._base.locks import ProcessLock
 from .._catalog.biofiles import identity_of
@@ -21,6 +20,7 @@ from .._readers.crops import AnnotationCrop
 from .._readers.loader import BaseLoader
 from .._readers.protocol import decodes_itself
 from .._storage.blob import Blob
+from .._storage.contents import content_digest
 from .._storage.sources import as_blob
 from .._stream.executors.threads import in_parallel
 from .._stream.job import Job

@@ -52,12 +52,12 @@ class ArrayFile:
     def __len__(self) -> int:
         return len(self._data)
 
-    def __getitem__(self, place: int) -> Any:
-        row_shape = self._data[place].shape if isinstance(self._data, list) else self.shape[1:]
+    def __getitem__(self, row: int) -> Any:
+        row_shape = self._data[row].shape if isinstance(self._data, list) else self.shape[1:]
         if is_picture_shape(row_shape):
             check_picture_size(*picture_size(row_shape))
         check_array_size(row_shape, self.dtype.itemsize)
-        return _loaded(self._data[place])
+        return _loaded(self._data[row])
 
     def whole(self) -> Any:
         check_array_size(self.shape, self.dtype.itemsize)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .._base.checks import whole_number
 from .._base.nested import Array
-from .limits import check_places
+from .limits import check_coordinates
 
 Shape = tuple[int, int]
 Point = tuple[float, float]
@@ -28,7 +28,7 @@ class Box:
     def __post_init__(self) -> None:
         for name, least in (("top", None), ("left", None), ("height", 1), ("width", 1)):
             object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
-            check_places(name, [getattr(self, name)])
+            check_coordinates(name, [getattr(self, name)])
 
 
 class Rect(NamedTuple):
@@ -57,7 +57,7 @@ class FaceRect(Rect):
 
 
 class Alignment(NamedTuple):
-    """The eyes, right one first, and the places in the output that they go to."""
+    """The eyes, right one first, and the positions in the output that they go to."""
 
     eyes: tuple[Point, Point]
     targets: tuple[Point, Point]
@@ -75,15 +75,15 @@ class Similarity(NamedTuple):
     @classmethod
     def fit(cls, points: Sequence[Point], targets: Sequence[Point]) -> "Similarity":
         """The one that brings `points` of the picture nearest to `targets`, by squared distances in the output."""
-        sources, places = [complex(x, y) for y, x in points], [complex(x, y) for y, x in targets]
-        source_centre, place_centre = sum(sources) / len(sources), sum(places) / len(places)
+        sources, goals = [complex(x, y) for y, x in points], [complex(x, y) for y, x in targets]
+        source_centre, goal_centre = sum(sources) / len(sources), sum(goals) / len(goals)
         spread = agreement = 0j
-        for source, place in zip(sources, places, strict=True):
+        for source, goal in zip(sources, goals, strict=True):
             offset = source - source_centre
             spread += offset.conjugate() * offset
-            agreement += offset.conjugate() * (place - place_centre)
+            agreement += offset.conjugate() * (goal - goal_centre)
         turn = spread / agreement if agreement else complex(math.inf if spread else 0)
-        return cls(turn, source_centre - turn * place_centre)
+        return cls(turn, source_centre - turn * goal_centre)
 
     @property
     def zoom(self) -> float:

@@ -17,7 +17,7 @@ def check_picture_size(height: int, width: int) -> None:
         )
 
 
-def check_places(option: str, numbers: Iterable[float]) -> None:
+def check_coordinates(option: str, numbers: Iterable[float]) -> None:
     """For an option's coordinates and lengths."""
     if max(map(abs, numbers)) > MOST_PIXELS:
         raise ValueError(f"{option} has a number over the limit of {MOST_PIXELS:,} pixels.")

@@ -8,7 +8,7 @@ import numpy as np
 from .._base.nested import Array, channels_last
 from .geometry import Point, Shape
 
-# Places are rounded to a 64th of a pixel, so that weights are whole numbers.
+# Positions are rounded to a 64th of a pixel, so that weights are whole numbers.
 _FRACTION_BITS = 6
 _ONE = 1 << _FRACTION_BITS
 # Red, green and blue share one 64-bit word, so that one operation does the work of three. Each has room for its 8 bits
@@ -68,8 +68,8 @@ def _weighted_sums(source: Array, grid: Grid, size: Shape) -> Iterator[tuple[sli
     for first in range(0, size[0], band_rows):
         rows = np.arange(first, min(first + band_rows, size[0]))
         y, x, index, *corners = scratch[:, : len(rows)]
-        _places(grid, 0, rows, columns, height, out=y)
-        _places(grid, 1, rows, columns, width, out=x)
+        _positions(grid, 0, rows, columns, height, out=y)
+        _positions(grid, 1, rows, columns, width, out=x)
         np.right_shift(y, _FRACTION_BITS, out=index)
         index *= width
         index += np.right_shift(x, _FRACTION_BITS, out=corners[0])
@@ -83,7 +83,7 @@ def _weighted_sums(source: Array, grid: Grid, size: Shape) -> Iterator[tuple[sli
         yield slice(first, first + len(rows)), _blend(top, bottom, y)
 
 
-def _places(grid: Grid, axis: int, rows: Array, columns: Array, length: int, out: Array) -> None:
+def _positions(grid: Grid, axis: int, rows: Array, columns: Array, length: int, out: Array) -> None:
     """The source's y or x for each pixel of a band, times `_ONE`."""
     of_rows = np.rint((grid.start[axis] + rows * grid.down[axis]) * _ONE).astype(np.int64)
     of_columns = np.rint(columns * (grid.across[axis] * _ONE)).astype(np.int64)

@@ -26,8 +26,8 @@ from .._catalog.faces import (
     points_of,
 )
 from .._media.geometry import Alignment, FaceRect, Point, Region, Shape, Similarity
-from .._media.limits import check_places
-from .landmarks import checked_landmarks, landmark_names, landmark_places
+from .._media.limits import check_coordinates
+from .landmarks import checked_landmarks, landmark_names, landmark_positions
 
 _MOST_MARGIN = 100
 
@@ -101,7 +101,7 @@ def _two_points(eyes: Any) -> tuple[Point, Point]:
         marks = None
     if marks is None:
         raise ValueError(f"eyes={eyes!r} is not valid. Use two different places: ((y, x), (y, x)).")
-    check_places("eyes", marks)
+    check_coordinates("eyes", marks)
     right, left = points_of(marks)
     return right, left
 
@@ -123,7 +123,7 @@ def region_over(crop: AnnotationCrop, marks: Sequence[Marks], size: Shape | None
     if crop.eyes is not None:
         return Alignment((points[0], points[1]), crop.eyes)
     assert size is not None
-    return Similarity.fit(points, landmark_places(crop.landmarks, size))
+    return Similarity.fit(points, landmark_positions(crop.landmarks, size))
 
 
 def _box_over(crop: AnnotationCrop, marks: Sequence[Marks], size: Shape | None) -> FaceRect:
@@ -201,9 +201,9 @@ def _check_frame_numbers(known: dict[Frame, Marks], frames: Sequence[Frame]) -> 
 
 def _from_nearest(known: dict[Frame, Marks], frames: Sequence[Frame]) -> list[Marks | None]:
     if not all(isinstance(frame, int) for frame in (*frames, *known)):
-        # Frames that have names in place of numbers are as near as their places in the video.
-        by_place: dict[Frame, Marks] = {place: known[frame] for place, frame in enumerate(frames) if frame in known}
-        known = by_place or dict(enumerate(known.values()))
+        # Frames that have names in place of numbers are as near as their indices in the video.
+        by_index: dict[Frame, Marks] = {index: known[frame] for index, frame in enumerate(frames) if frame in known}
+        known = by_index or dict(enumerate(known.values()))
         frames = range(len(frames))
     annotated = sorted(map(int, known))
     return [known[_nearest(annotated, int(frame))] for frame in frames]

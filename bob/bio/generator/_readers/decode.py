@@ -85,17 +85,17 @@ def _in_range(frames: slice | Ints, count: int, name: str) -> Ints:
     return frames
 
 
-def _whole(video: FrameSource, places: list[int] | None, loader: LoadVideo, annotations: Any) -> Array:
-    records = records_of(video, loader, sampling_of(loader), lambda: annotations, loader.fps, places)
+def _whole(video: FrameSource, indices: list[int] | None, loader: LoadVideo, annotations: Any) -> Array:
+    records = records_of(video, loader, sampling_of(loader), lambda: annotations, loader.fps, indices)
     return next(Whole(records).read([0]))[1]
 
 
 def _chosen(video: FrameSource, numbers: Ints, loader: LoadVideo, annotations: Any) -> Array:
-    places, order = np.unique(numbers, return_inverse=True)
-    ascending = _whole(video, places.tolist() or [0], loader, annotations)  # frame 0 gives an empty result its shape
+    indices, order = np.unique(numbers, return_inverse=True)
+    ascending = _whole(video, indices.tolist() or [0], loader, annotations)  # frame 0 gives an empty result its shape
     if np.array_equal(order, np.arange(len(ascending))):
         return ascending
     chosen = empty((len(order), *ascending.shape[1:]), ascending.dtype, is_interleaved(ascending[0]))
-    for place, rank in enumerate(order):
-        chosen[place] = ascending[rank]
+    for index, rank in enumerate(order):
+        chosen[index] = ascending[rank]
     return chosen

@@ -31,7 +31,7 @@ def transformed(picture: Picture, transform: Callable[[Any], Any], pixels: Pixel
 
 
 class FrameSource(abc.ABC):
-    """The pictures of one open video. A *place* is a picture's rank among them."""
+    """The pictures of one open video. An *index* is a picture's rank among them."""
 
     known_count: int | None
     shape: Shape
@@ -41,10 +41,10 @@ class FrameSource(abc.ABC):
     #: What the memory budget counts while it is open, and what the order is told.
     open_bytes: int
     planned_bytes: int
-    names: Sequence[Frame] = range(ENDLESS)  # what annotations and keys call the picture at each place
+    names: Sequence[Frame] = range(ENDLESS)  # what annotations and keys call the picture at each index
 
     @abc.abstractmethod
-    def pictures(self, places: Sequence[int]) -> Iterator[Picture]: ...
+    def pictures(self, indices: Sequence[int]) -> Iterator[Picture]: ...
 
     @abc.abstractmethod
     def close(self) -> None: ...
@@ -54,15 +54,15 @@ class FrameSource(abc.ABC):
         return self.known_count
 
     def seconds(self) -> Array | None:
-        """The time of each place, from the first. `None` if the pictures have no times."""
+        """The time of each index, from the first. `None` if the pictures have no times."""
         return None
 
     def key_frames(self) -> Ints:
-        """The places at which a seek can land."""
+        """The indices at which a seek can land."""
         return np.zeros(0, np.int64)
 
-    def select(self, places: Sequence[int]) -> None:  # noqa: B027 (few kinds of video care)
-        """Learn which places the selection took."""
+    def select(self, indices: Sequence[int]) -> None:  # noqa: B027 (few kinds of video care)
+        """Learn which indices the selection took."""
 
 
 class DecodedFrames(FrameSource):
@@ -93,12 +93,12 @@ class DecodedFrames(FrameSource):
     def seconds(self) -> Array | None:
         return self.video.seconds()
 
-    def pictures(self, places: Sequence[int]) -> Iterator[Picture]:
-        for place, picture in zip(places, self.video.pictures(places), strict=False):
+    def pictures(self, indices: Sequence[int]) -> Iterator[Picture]:
+        for index, picture in zip(indices, self.video.pictures(indices), strict=False):
             if picture.stored_shape != self.shape and not self._resized:
                 raise Unreadable(
                     "its size changes from {} by {} to {} by {}".format(*self.shape, *picture.stored_shape)
-                    + f" at frame {place}",
+                    + f" at frame {index}",
                     "Give a size=(height, width) to scale all frames to.",
                 )
             decoded = picture if self.pixels.bits == 8 else picture.in_16_bits(self._decoded_color)
@@ -135,21 +135,21 @@ class BobFrames(FrameSource):
         self.known_count = self._video.reader.count_frames()
         self.shape = self._video.shape[-2:]
         self.open_bytes = self.planned_bytes = planned_bob_reader_bytes(*self.shape)
-        self.own_places = list(self._video.indices)
+        self.own_indices = list(self._video.indices)
         self._selected: Sequence[int] = range(self.count())
         self._walked = 0
 
-    def select(self, places: Sequence[int]) -> None:
-        self._selected = places
+    def select(self, indices: Sequence[int]) -> None:
+        self._selected = indices
 
     def seconds(self) -> Array | None:
         """The ffmpeg program repeats and drops frames, so that those it gives lie on the video's nominal rate."""
         rate = nominal_rate(FileBlob(os.fsdecode(self._video.path)))
         return in_seconds(np.arange(self.count()), 1 / rate) if rate and self.count() else None
 
-    def pictures(self, places: Sequence[int]) -> Iterator[Picture]:
-        for place in places:
-            if self._walked and self._selected[self._walked - 1] >= place:
+    def pictures(self, indices: Sequence[int]) -> Iterator[Picture]:
+        for index in indices:
+            if self._walked and self._selected[self._walked - 1] >= index:
                 self.close()
                 self._video, self._walked = self._load(), 0
             self._video.indices = self._selected
@@ -157,7 +157,7 @@ class BobFrames(FrameSource):
                 stop_if_cancelled()
                 self._walked += 1
                 frame = self._video[self._walked - 1]
-                if self._selected[self._walked - 1] == place:
+                if self._selected[self._walked - 1] == index:
                     break
             yield self.pixels.of_array(frame)
 
@@ -193,9 +193,9 @@ class ArrayFrames(FrameSource):
                 )
             return cls(listed(stored, stored.indices), pixels, stored)
 
-    def pictures(self, places: Sequence[int]) -> Iterator[Picture]:
+    def pictures(self, indices: Sequence[int]) -> Iterator[Picture]:
         frames = self._frames
-        return (self.pixels.of_array(np.array(frames.data[frames.rows[place]])) for place in places)
+        return (self.pixels.of_array(np.array(frames.data[frames.rows[index]])) for index in indices)
 
     def close(self) -> None:
         if self._file is not None:

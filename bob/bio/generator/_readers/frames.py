@@ -25,28 +25,28 @@ from .protocol import Cursor, Record, RecordTime
 
 
 class _Frames(Cursor):
-    """Record `i` is `finish(i, picture)` of the picture at `places[i]`. `None` is all places."""
+    """Record `i` is `finish(i, picture)` of the picture at `indices[i]`. `None` is all indices."""
 
     def __init__(
-        self, video: FrameSource, places: list[int] | None, finish: Callable[[int, Picture], Any], record_bytes: int
+        self, video: FrameSource, indices: list[int] | None, finish: Callable[[int, Picture], Any], record_bytes: int
     ) -> None:
-        self._video, self._places, self._finish, self._record_bytes = video, places, finish, record_bytes
-        self.count = video.known_count if places is None else len(places)
+        self._video, self._indices, self._finish, self._record_bytes = video, indices, finish, record_bytes
+        self.count = video.known_count if indices is None else len(indices)
         self.open_bytes = video.open_bytes
 
     def read(self, records: Sequence[int]) -> Iterator[Record]:
-        places = records if self._places is None else [self._places[record] for record in records]
+        indices = records if self._indices is None else [self._indices[record] for record in records]
         names = self._video.names
-        for record, place, picture in zip(records, places, self._video.pictures(places), strict=False):
-            yield names[place], self._finish(record, picture)
+        for record, index, picture in zip(records, indices, self._video.pictures(indices), strict=False):
+            yield names[index], self._finish(record, picture)
 
     def times(self, records: Sequence[int]) -> list[RecordTime]:
-        places = records if self._places is None else [self._places[record] for record in records]
+        indices = records if self._indices is None else [self._indices[record] for record in records]
         names, seconds = self._video.names, self._seconds
         if seconds is None:
-            return [RecordTime(names[place]) for place in places]
-        timed = itertools.takewhile(lambda place: place < len(seconds), places)  # As `read`, it stops at the end.
-        return [RecordTime(names[place], float(seconds[place])) for place in timed]
+            return [RecordTime(names[index]) for index in indices]
+        timed = itertools.takewhile(lambda index: index < len(seconds), indices)  # As `read`, it stops at the end.
+        return [RecordTime(names[index], float(seconds[index])) for index in timed]
 
     @functools.cached_property
     def _seconds(self) -> Array | None:
@@ -59,7 +59,7 @@ class _Frames(Cursor):
 
     def cheap_starts(self) -> Ints:
         key_frames = self._video.key_frames()
-        return key_frames if self._places is None else np.searchsorted(self._places, key_frames)
+        return key_frames if self._indices is None else np.searchsorted(self._indices, key_frames)
 
     def close(self) -> None:
         self._video.close()
@@ -73,34 +73,34 @@ def records_of(
     fps: float | None = None,
     offered: Sequence[int] | None = None,
 ) -> Cursor:
-    """`sampling` chooses among the ticks of `fps`, or the ascending places `offered`, or else all frames."""
+    """`sampling` chooses among the ticks of `fps`, or the ascending indices `offered`, or else all frames."""
     if isinstance(loader.crop, AnnotationCrop):
         return _cropped_by_annotations(video, loader, sampling, annotations(), fps, offered)
-    places, clips = None, None
+    indices, clips = None, None
     # Counting may take a whole decode, which a walk through all frames does not need.
     if sampling.selection.style != "all" or sampling.clipping or fps or offered is not None:
-        places, clips = _choose(video, np.ones(video.count(), bool), sampling, fps, offered)
+        indices, clips = _choose(video, np.ones(video.count(), bool), sampling, fps, offered)
     region = fixed_region(loader)
-    frames = _frames(video, places, _renderer(loader, lambda _: region), _record_bytes(video, loader, [region]))
+    frames = _frames(video, indices, _renderer(loader, lambda _: region), _record_bytes(video, loader, [region]))
     return frames if clips is None else Clips(frames, clips)
 
 
 def _choose(
     video: FrameSource, is_usable: Array, sampling: Sampling, fps: float | None, offered: Sequence[int] | None
 ) -> tuple[list[int], ClipTable | None]:
-    places = np.arange(len(is_usable)) if offered is None else np.array(offered, np.int64)
+    indices = np.arange(len(is_usable)) if offered is None else np.array(offered, np.int64)
     if fps is not None:
-        places = at_rate(video, fps)
-        if not is_usable[places].any():
-            places = at_rate(video, fps, first=int(is_usable.argmax()))
-    chosen, clips = sampling.choose(is_usable[places])
+        indices = at_rate(video, fps)
+        if not is_usable[indices].any():
+            indices = at_rate(video, fps, first=int(is_usable.argmax()))
+    chosen, clips = sampling.choose(is_usable[indices])
     # Bob's reader must also pass the frames that Bob would select, or it may give others for the same numbers.
-    video.select(np.union1d(places[chosen], places[sampling.selection.frames(len(places))]).tolist())
-    return places[chosen].tolist(), clips
+    video.select(np.union1d(indices[chosen], indices[sampling.selection.frames(len(indices))]).tolist())
+    return indices[chosen].tolist(), clips
 
 
 def at_rate(video: FrameSource, fps: float, first: int = 0) -> Ints:
-    """The place of each tick, from the place `first` on."""
+    """The index of each tick, from the index `first` on."""
     if (seconds := video.seconds()) is None:
         raise Unreadable(
             f"its frames have no times, which fps={fps:g} selects by. "
@@ -113,12 +113,12 @@ def at_rate(video: FrameSource, fps: float, first: int = 0) -> Ints:
 
 
 def _frames(
-    video: FrameSource, places: list[int] | None, finish: Callable[[int, Picture], Any], record_bytes: int
+    video: FrameSource, indices: list[int] | None, finish: Callable[[int, Picture], Any], record_bytes: int
 ) -> Cursor:
-    """As `_Frames`, but `places` may repeat."""
-    if places is None or len(set(places)) == len(places):
-        return _Frames(video, places, finish, record_bytes)
-    distinct, firsts, picks = np.unique(places, return_index=True, return_inverse=True)
+    """As `_Frames`, but `indices` may repeat."""
+    if indices is None or len(set(indices)) == len(indices):
+        return _Frames(video, indices, finish, record_bytes)
+    distinct, firsts, picks = np.unique(indices, return_index=True, return_inverse=True)
     once = _Frames(video, distinct.tolist(), lambda rank, picture: finish(firsts[rank], picture), record_bytes)
     return Picked(once, picks)
 
@@ -145,11 +145,11 @@ def _cropped_by_annotations(
         check_fits_length(crop, annotations, count)
     if crop.missing == "skip":
         of_all = marks_of(crop, annotations, video.names[:count], count == 1)
-        places, clips = _choose(video, have_faces(of_all), sampling, fps, offered)
-        found = [of_all[place] for place in places]
+        indices, clips = _choose(video, have_faces(of_all), sampling, fps, offered)
+        found = [of_all[index] for index in indices]
     else:
-        places, clips = _choose(video, np.ones(count, bool), sampling, fps, offered)
-        found = marks_of(crop, annotations, [video.names[place] for place in places], count == 1)
+        indices, clips = _choose(video, np.ones(count, bool), sampling, fps, offered)
+        found = marks_of(crop, annotations, [video.names[index] for index in indices], count == 1)
     marks = list(filter(None, found))
     if crop.per == "frame":
         regions = [region_over(crop, [one], loader.size) for one in marks]
@@ -161,10 +161,10 @@ def _cropped_by_annotations(
     draw, record_bytes = _renderer(loader, regions.__getitem__), _record_bytes(video, loader, regions)
     if clips is not None and crop.per == "clip":
         # Clips that share a frame crop it differently, so the frame is held whole.
-        pictures = _frames(video, places, lambda _, picture: picture, record_bytes)
+        pictures = _frames(video, indices, lambda _, picture: picture, record_bytes)
         picture_bytes = 3 * video.shape[0] * video.shape[1] * video.pixels.planned_bytes
         return Clips(pictures, clips, draw, held_bytes=picture_bytes)
-    frames = _frames(video, places, draw, record_bytes)
+    frames = _frames(video, indices, draw, record_bytes)
     return frames if clips is None else Clips(frames, clips)
 
 

@@ -52,16 +52,16 @@ class ImageFrames(FrameSource):
             self._shape = next((picture.shape for picture in self._decoded.values()), (0, 0))
         return self._shape
 
-    def select(self, places: Sequence[int]) -> None:
-        self._selected = places
+    def select(self, indices: Sequence[int]) -> None:
+        self._selected = indices
 
-    def pictures(self, places: Sequence[int]) -> Iterator[Picture]:
-        for start in range(0, len(places), _FETCHED_AT_ONCE):
-            group = places[start : start + _FETCHED_AT_ONCE]
-            blobs = {place: self._frames[place] for place in group if place not in self._decoded}
+    def pictures(self, indices: Sequence[int]) -> Iterator[Picture]:
+        for start in range(0, len(indices), _FETCHED_AT_ONCE):
+            group = indices[start : start + _FETCHED_AT_ONCE]
+            blobs = {index: self._frames[index] for index in group if index not in self._decoded}
             with fetching(blobs.values() if self._is_folder else ()):
-                for place in group:
-                    yield self._decode(place, blobs[place]) if place in blobs else self._decoded.pop(place)
+                for index in group:
+                    yield self._decode(index, blobs[index]) if index in blobs else self._decoded.pop(index)
 
     def seconds(self) -> Array | None:
         """A lone image is a first frame, so that photos can stand among videos that are read by time."""
@@ -74,19 +74,19 @@ class ImageFrames(FrameSource):
         self._decoded = {}
 
     def _first_sound(self) -> tuple[int, Picture]:
-        for place in self._selected[:-1]:
+        for index in self._selected[:-1]:
             with contextlib.suppress(Unreadable):
-                return place, self._decode(place, self._frames[place])
+                return index, self._decode(index, self._frames[index])
         last = self._selected[-1]
         return last, self._decode(last, self._frames[last])
 
-    def _decode(self, place: int, blob: Blob) -> Picture:
+    def _decode(self, index: int, blob: Blob) -> Picture:
         stop_if_cancelled()
         color = "rgb" if self._transform else self.pixels.color or "rgb"
         try:
             picture = decode_image(blob, self.pixels._replace(color=color), self._upright, self._strict)
         except Unreadable as error:
             if self._is_folder:
-                error.args = (f"frame {place} is {blob}, and {error}",)
+                error.args = (f"frame {index} is {blob}, and {error}",)
             raise
         return picture if self._transform is None else transformed(picture, self._transform, self.pixels)

@@ -6,9 +6,9 @@ from typing import Any
 from .._base.errors import Unreadable
 from .._catalog.faces import FIVE_POINTS, Names, marks_in, points_of
 from .._media.geometry import Point, Shape
-from .._media.limits import check_places
+from .._media.limits import check_coordinates
 
-#: "arcface", or each name with its place, sorted by name.
+#: "arcface", or each name with its position, sorted by name.
 Landmarks = str | tuple[tuple[str, Point], ...]
 
 #: Where ArcFace has the `FIVE_POINTS` in a picture of 112 by 112.
@@ -22,17 +22,17 @@ def checked_landmarks(landmarks: Any) -> Landmarks:
     if isinstance(landmarks, str) and landmarks == "arcface":
         return landmarks
     try:
-        places = dict(landmarks)
-        names = tuple(sorted(places))
-        marks = marks_in(places, names) if all(isinstance(name, str) for name in names) else None
+        positions = dict(landmarks)
+        names = tuple(sorted(positions))
+        marks = marks_in(positions, names) if all(isinstance(name, str) for name in names) else None
     except (Unreadable, TypeError, ValueError):
         marks = None
     if marks is None:
         raise ValueError(
             f"landmarks={landmarks!r} is not valid. Use 'arcface', or a dict from two or more annotation names to "
-            "different places in the output, in pixels: {'reye': (y, x), 'leye': (y, x), ...}."
+            "different positions in the output, in pixels: {'reye': (y, x), 'leye': (y, x), ...}."
         )
-    check_places("landmarks", marks)
+    check_coordinates("landmarks", marks)
     return tuple(zip(names, points_of(marks), strict=True))
 
 
@@ -41,10 +41,10 @@ def landmark_names(landmarks: Landmarks) -> Names:
 
 
 @functools.lru_cache(maxsize=16)
-def landmark_places(landmarks: Landmarks, size: Shape) -> tuple[Point, ...]:
+def landmark_positions(landmarks: Landmarks, size: Shape) -> tuple[Point, ...]:
     """In the order of `landmark_names`. ArcFace's are scaled to `size` without stretching, and centred in it."""
     if not isinstance(landmarks, str):
-        return tuple(place for _, place in landmarks)
+        return tuple(position for _, position in landmarks)
     scale = min(size[0] / _ARCFACE_SIDE, size[1] / _ARCFACE_LEAST_WIDTH)
     top, left = ((length - scale * _ARCFACE_SIDE) / 2 for length in size)
     return tuple((top + scale * y, left + scale * x) for y, x in _ARCFACE)

@@ -163,12 +163,12 @@ def sampling_of(loader: LoadVideo, item: Item | None = None) -> Sampling:
     return Sampling(selection_of(loader, item), _clipping_of(loader), fills=loader.short == "repeat")
 
 
-def selected_places(selection: Selection, fps: float | None, video: FrameSource) -> list[int] | None:
+def selected_indices(selection: Selection, fps: float | None, video: FrameSource) -> list[int] | None:
     """Those that are selected if every frame is usable. `None` is all frames, which need not be counted first."""
     if selection.style == "all" and fps is None:
         return None
-    places = np.arange(video.count()) if fps is None else at_rate(video, fps)
-    return places[selection.frames(len(places))].tolist()
+    indices = np.arange(video.count()) if fps is None else at_rate(video, fps)
+    return indices[selection.frames(len(indices))].tolist()
 
 
 def open_frames(
@@ -198,7 +198,7 @@ class VideoReader(LoaderReader):
             sampling, offered = sampling_of(loader, item), None
             selects_nothing = sampling.selection.style == "all" and not (loader.selection_style or loader.fps)
             if selects_nothing and isinstance(video, BobFrames):
-                offered = video.own_places
+                offered = video.own_indices
             annotations = functools.partial(annotations_for, loader.crop, item)
             cursor = records_of(video, loader, sampling, annotations, loader.fps, offered)
         return Whole(cursor) if self.traits.one_record_per_file else cursor

@@ -89,8 +89,8 @@ class IndexTable:
 
     def _find_loaded(self, key: bytes) -> tuple[int, ...] | None:
         rows = self._rows
-        for place in range(int(np.searchsorted(rows, key)), len(rows)):
-            row = rows[place : place + 1].tobytes()
+        for at in range(int(np.searchsorted(rows, key)), len(rows)):
+            row = rows[at : at + 1].tobytes()
             if not row.startswith(key):
                 break
             if row.endswith(_CHECKSUM.pack(zlib.crc32(row[: -_CHECKSUM.size]))):

@@ -52,8 +52,8 @@ def _decode_grid(grid: Item) -> Decoded:
         if (tile.pixels.shape, tile.white) != (first.pixels.shape, first.white):
             raise damaged("its tiles differ in size or depth")
         row, column = divmod(number, columns)
-        place = pixels[row * tile_height :, column * tile_width :][:tile_height, :tile_width]
-        place[:] = tile.pixels[: place.shape[0], : place.shape[1]]
+        target = pixels[row * tile_height :, column * tile_width :][:tile_height, :tile_width]
+        target[:] = tile.pixels[: target.shape[0], : target.shape[1]]
     return Decoded(pixels, first.white)
 
 

@@ -23,17 +23,17 @@ _PROGRESSIVE = (0, 1)  # These are AV_FIELD_UNKNOWN and AV_FIELD_PROGRESSIVE.
 
 @dataclasses.dataclass(frozen=True)
 class Index:
-    """A packet's *place* is its rank in decoding order, and a frame's *number* its rank in display order."""
+    """A packet's *row* is its rank in decoding order, and a frame's *number* its rank in display order."""
 
-    #: By place, when each packet is shown.
+    #: By row, when each packet is shown.
     times: Ints
-    #: By place, the earlier of that time and the decoding time.
+    #: By row, the earlier of that time and the decoding time.
     seek_times: Ints
-    #: By place, each packet's frame number. It is -1 if an edit list hides the frame.
+    #: By row, each packet's frame number. It is -1 if an edit list hides the frame.
     numbers: Ints
-    #: By number, each frame's place.
-    places: Ints
-    #: By number, the place from which to decode.
+    #: By number, each frame's row.
+    rows: Ints
+    #: By number, the row from which to decode.
     keys: Ints
     #: By number, the highest number that the frame may be predicted from.
     horizons: Ints
@@ -44,28 +44,28 @@ class Index:
     can_seek: bool
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self.rows)
 
     @property
     def frame_times(self) -> Ints:
-        return self.times[self.places]
+        return self.times[self.rows]
 
     @functools.cached_property
-    def places_by_time(self) -> dict[int, int]:
-        return {time: place for place, time in enumerate(self.times.tolist())}
+    def rows_by_time(self) -> dict[int, int]:
+        return {time: row for row, time in enumerate(self.times.tolist())}
 
-    def restore_side_data(self, packet: av.Packet, place: int, starts_run: bool) -> None:
-        """Give a packet the palette and codec parameters that hold at its place.
+    def restore_side_data(self, packet: av.Packet, row: int, starts_run: bool) -> None:
+        """Give a packet the palette and codec parameters that hold at its row.
 
-        A demuxer hands those out only once, and after a seek it may hand out the ones of another place.
+        A demuxer hands those out only once, and after a seek it may hand out the ones of another row.
         """
         name: Any
         for name, carriers in self.side_data.items():
-            latest = bisect.bisect_right(carriers, place, key=lambda carrier: carrier[0]) - 1
+            latest = bisect.bisect_right(carriers, row, key=lambda carrier: carrier[0]) - 1
             if latest < 0:
                 continue
             carried_at, data = carriers[latest]
-            if starts_run or carried_at == place or packet.has_sidedata(name):
+            if starts_run or carried_at == row or packet.has_sidedata(name):
                 packet.set_sidedata(data)
 
 
@@ -74,25 +74,25 @@ def build_index(container: Container, stream: av.VideoStream, table: PacketTable
     one_frame_each = stream.codec_context.codec.canonical_name in _INDEXED_CODECS and table.is_regular
     if not one_frame_each or not table.is_key[0] or not _times_tell_order(container, stream, table):
         return None
-    times, key_places = table.times, np.flatnonzero(table.is_key)
+    times, key_rows = table.times, np.flatnonzero(table.is_key)
     shown = np.flatnonzero(table.is_hidden == 0)
-    places = shown[np.argsort(times[shown])]
-    if not len(places) or times[places[0]] < times[0] or _reorders(times[key_places]):
+    rows = shown[np.argsort(times[shown])]
+    if not len(rows) or times[rows[0]] < times[0] or _reorders(times[key_rows]):
         return None  # Frames that precede the first key frame may not decode.
     numbers = np.full(len(times), -1)
-    numbers[places] = np.arange(len(places))
+    numbers[rows] = np.arange(len(rows))
     # In an open GOP, a frame that follows a key frame but is shown before it needs the key frame before.
-    by_time = np.searchsorted(times[key_places], times[places], side="right")
-    by_place = np.searchsorted(key_places, places, side="right")
+    by_time = np.searchsorted(times[key_rows], times[rows], side="right")
+    by_row = np.searchsorted(key_rows, rows, side="right")
     # Where joined segments overlap in time, sorting by time would interleave their frames.
     overlaps = format_name(container) == "mpegts" and _reorders(table.decoding_times)
     return Index(
         times=times,
         seek_times=np.minimum(times, table.decoding_times),
         numbers=numbers,
-        places=places,
-        keys=key_places[np.minimum(by_time, by_place) - 1],
-        horizons=np.maximum.accumulate(numbers)[places],
+        rows=rows,
+        keys=key_rows[np.minimum(by_time, by_row) - 1],
+        horizons=np.maximum.accumulate(numbers)[rows],
         side_data=table.side_data,
         can_skip=_reorders(times) and _skips_safely(stream),
         can_seek=not overlaps,

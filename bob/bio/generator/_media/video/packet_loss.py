@@ -12,7 +12,7 @@ from .transport_stream import Survey, survey
 
 _MATROSKA_FRAMING_BYTES = 256  # No more than this lies between two packets of a sound file.
 _LONG_STEP = 1.5  # A time step of this many usual ones has room for a lost frame.
-_PARSER_DELAY = 3  # FFmpeg flags a packet up to this many places before the break that it found.
+_PARSER_DELAY = 3  # FFmpeg flags a packet up to this many rows before the break that it found.
 
 
 def doubt_about_losses(blob: Blob, container: Container, stream: av.VideoStream, table: PacketTable) -> str | None:
@@ -42,9 +42,9 @@ def _check_matroska_gaps(table: PacketTable) -> None:
     if not len(after_gaps):
         return
     usual_step = np.median(np.diff(np.sort(times)))
-    for place in after_gaps:
-        if times[place:].min() - times[:place].max() > _LONG_STEP * usual_step:
-            raise Unreadable(f"it is damaged: bytes and time are missing after {place} frames")
+    for row in after_gaps:
+        if times[row:].min() - times[:row].max() > _LONG_STEP * usual_step:
+            raise Unreadable(f"it is damaged: bytes and time are missing after {row} frames")
 
 
 def _check_matroska_ends(blob: Blob, container: Container, stream: av.VideoStream, table: PacketTable) -> None:
@@ -81,26 +81,26 @@ def _doubt_about_transport_stream(blob: Blob, stream: av.VideoStream, table: Pac
     if stream.codec_context.name in ("h264", "hevc", "mpeg4") and count < found.timed_frames:
         raise Unreadable(f"it is damaged: {count} of its {found.timed_frames} frames are there")
     # Where time runs on across a join, nothing can be missing there.
-    uneven_joins = [place for place in joins if steps[place - 1] <= 0 or place in after_pauses]
+    uneven_joins = [row for row in joins if steps[row - 1] <= 0 or row in after_pauses]
     if not uneven_joins:
         return None
     return f"it may lack frames: its time jumps after {uneven_joins[0]} frames, where MPEG-TS segments were joined"
 
 
 def _joins(found: Survey, table: PacketTable) -> list[int] | None:
-    """The places where a new segment starts. `None` means that the counter also breaks elsewhere, by a loss."""
+    """The rows where a new segment starts. `None` means that the counter also breaks elsewhere, by a loss."""
     if not found.is_intact:
         return None
-    key_places = {int(table.positions[place]): int(place) for place in np.flatnonzero(table.is_key)}
+    key_rows = {int(table.positions[row]): int(row) for row in np.flatnonzero(table.is_key)}
     joins = []
     for position, counter in found.counter_breaks:
-        place = key_places.get(position)
-        if not place:
+        row = key_rows.get(position)
+        if not row:
             return None
-        time_restarts = table.decoding_times[place] <= table.decoding_times[place - 1]
+        time_restarts = table.decoding_times[row] <= table.decoding_times[row - 1]
         if counter != 0 and not time_restarts:
             return None
-        joins.append(place)
+        joins.append(row)
     for flagged in np.flatnonzero(table.is_corrupt):
         if not any(0 <= join - flagged <= _PARSER_DELAY for join in joins):
             return None

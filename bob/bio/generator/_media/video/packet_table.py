@@ -16,13 +16,13 @@ NO_TIME = -(1 << 63)
 _COLUMNS = 7
 _MPEG4_EMPTY_FRAME_BYTES = 10  # A "not coded" frame is no larger, and gives no picture.
 
-#: By the name of a kind of side data, the packets that carry it: (place, av.packet.PacketSideData), ascending.
+#: By the name of a kind of side data, the packets that carry it: (row, av.packet.PacketSideData), ascending.
 SideData = dict[str, list[tuple[int, Any]]]
 
 
 @dataclasses.dataclass(frozen=True)
 class PacketTable:
-    """The packets of one video stream. Each array is indexed by a packet's *place*, its rank in decoding order."""
+    """The packets of one video stream. Each array is indexed by a packet's *row*, its rank in decoding order."""
 
     times: Ints
     decoding_times: Ints
@@ -32,7 +32,7 @@ class PacketTable:
     is_corrupt: Ints
     #: Where each packet lies in the file.
     positions: Ints
-    #: The most bytes that lay between two packets of any stream, since the place before.
+    #: The most bytes that lay between two packets of any stream, since the row before.
     gaps: Ints
     first: av.Packet
     #: Where the first packet of any stream starts in the file, and where the last one ends.
@@ -50,7 +50,7 @@ def read_packets(container: Container, stream: av.VideoStream) -> PacketTable:
     codec = stream.codec_context.codec.canonical_name
     has_palette = stream.codec_context.pix_fmt == "pal8"
     is_matroska = format_name(container) == "matroska"
-    rows = array.array("q")
+    cells = array.array("q")
     side_data: SideData = {}
     first = None
     is_regular = True
@@ -68,23 +68,23 @@ def read_packets(container: Container, stream: av.VideoStream) -> PacketTable:
         if is_matroska:
             # The alpha channel of VP8 and VP9 lies beside the packet.
             read_up_to += packet.get_sidedata("matroska_block_additional").data_size
-        place = len(rows) // _COLUMNS
+        row = len(cells) // _COLUMNS
         time = NO_TIME if packet.pts is None else packet.pts
         decoding_time = time if packet.dts is None else packet.dts
-        rows.extend((time, decoding_time, packet.is_keyframe, packet.is_discard, packet.is_corrupt, position, gap))
+        cells.extend((time, decoding_time, packet.is_keyframe, packet.is_discard, packet.is_corrupt, position, gap))
         gap = 0
-        is_regular = is_regular and _is_regular(packet, codec, place)
+        is_regular = is_regular and _is_regular(packet, codec, row)
         if has_palette:
-            _keep(packet, place, "palette", side_data)
+            _keep(packet, row, "palette", side_data)
             if codec == "rawvideo":
-                _check_fills_frame(size, stream.codec_context, place)
+                _check_fills_frame(size, stream.codec_context, row)
         if first is None:
             first = packet
             check_not_encrypted(packet)
-            _keep(packet, place, "new_extradata", side_data)
+            _keep(packet, row, "new_extradata", side_data)
     if first is None:
         raise Unreadable("its video stream has no frame")
-    columns = np.frombuffer(rows, np.int64).reshape(-1, _COLUMNS).T
+    columns = np.frombuffer(cells, np.int64).reshape(-1, _COLUMNS).T
     times, decoding_times, is_key, is_hidden, is_corrupt, positions, gaps = (column.copy() for column in columns)
     return PacketTable(
         times=times,
@@ -103,20 +103,20 @@ def read_packets(container: Container, stream: av.VideoStream) -> PacketTable:
     )
 
 
-def _keep(packet: av.Packet, place: int, name: Any, side_data: SideData) -> None:
+def _keep(packet: av.Packet, row: int, name: Any, side_data: SideData) -> None:
     if packet.has_sidedata(name):
-        side_data.setdefault(name, []).append((place, packet.get_sidedata(name)))
+        side_data.setdefault(name, []).append((row, packet.get_sidedata(name)))
 
 
-def _check_fills_frame(size: int, codec: av.VideoCodecContext, place: int) -> None:
+def _check_fills_frame(size: int, codec: av.VideoCodecContext, row: int) -> None:
     """FFmpeg would fill the rest of an uncompressed palette frame with whatever is in memory."""
     if size * 8 < codec.height * codec.width * codec.bits_per_coded_sample:
-        raise Unreadable(f"it is damaged or cut off: frame {place} is too short for an uncompressed picture")
+        raise Unreadable(f"it is damaged or cut off: frame {row} is too short for an uncompressed picture")
 
 
-def _is_regular(packet: av.Packet, codec: str, place: int) -> bool:
+def _is_regular(packet: av.Packet, codec: str, row: int) -> bool:
     if codec == "vp8":
         return bool(memoryview(packet)[0] & 0x10)  # This is the header's "show frame" bit.
     if codec == "mpeg4":
         return packet.size > _MPEG4_EMPTY_FRAME_BYTES
-    return place == 0 or not (packet.is_keyframe and packet.has_sidedata("new_extradata"))
+    return row == 0 or not (packet.is_keyframe and packet.has_sidedata("new_extradata"))

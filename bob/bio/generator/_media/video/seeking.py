@@ -34,8 +34,8 @@ class Seeker:
 
     def __init__(self, handle: Handle, index: Index) -> None:
         self._handle, self._index = handle, index
-        self._place_at = index.places_by_time
-        self._places, self._keys = _plain(index.places), _plain(index.keys)
+        self._row_at = index.rows_by_time
+        self._rows, self._keys = _plain(index.rows), _plain(index.keys)
         self._seeks_work = True
         self._bad_references: set[int] = set()
         self._fails_from_start: int | None = None
@@ -43,9 +43,9 @@ class Seeker:
 
     def frame(self, number: int, wanted: Sequence[int]) -> av.VideoFrame:
         """Decode frame `number`. `wanted`, ascending, tells which others are worth keeping on the way."""
-        place = self._places[number]
+        row = self._rows[number]
         key = self._keys[number] if self._seeks_work else 0
-        if self._bad_references and any(key <= bad <= place for bad in self._bad_references):
+        if self._bad_references and any(key <= bad <= row for bad in self._bad_references):
             raise damaged(number)
         run = self._run
         if run is not None and run.leads_to(number, key):
@@ -58,7 +58,7 @@ class Seeker:
         except (_Damage, IndexMismatch) as failure:
             assert self._run is not None
             bad = self._run.bad_reference
-            if key and (self._fails_from_start is None or self._fails_from_start > place):
+            if key and (self._fails_from_start is None or self._fails_from_start > row):
                 # Some key frames cannot be started from. Only decoding from the top tells that from damage.
                 with contextlib.suppress(_Damage):
                     frame = self._start(0, reopen=True).frame(number, wanted)
@@ -80,7 +80,7 @@ class Seeker:
             packets = self._skip_to(key, previous.packets) or self._seek(key)
         else:
             packets = self._seek(key)
-        self._run = _Run(self._handle, self._index, self._place_at, key, packets)
+        self._run = _Run(self._handle, self._index, self._row_at, key, packets)
         return self._run
 
     def _seek(self, key: int) -> Iterator[av.Packet]:
@@ -95,10 +95,10 @@ class Seeker:
 
     def _skip_to(self, key: int, packets: Iterator[av.Packet]) -> Iterator[av.Packet] | None:
         for packet in packets:
-            place = self._place_at.get(packet.pts, -1)  # type: ignore[arg-type]
-            if place == key and packet.is_keyframe:
+            row = self._row_at.get(packet.pts, -1)  # type: ignore[arg-type]
+            if row == key and packet.is_keyframe:
                 return _Prefixed(packet, packets)
-            if place >= key:
+            if row >= key:
                 break
         return None
 
@@ -129,16 +129,16 @@ class _Run:
     """Decodes onward from one key frame, and checks each frame that comes out against the index."""
 
     def __init__(
-        self, handle: Handle, index: Index, place_at: dict[int, int], key: int, packets: Iterator[av.Packet]
+        self, handle: Handle, index: Index, row_at: dict[int, int], key: int, packets: Iterator[av.Packet]
     ) -> None:
-        self._handle, self._index, self._place_at, self._key = handle, index, place_at, key
+        self._handle, self._index, self._row_at, self._key = handle, index, row_at, key
         self._numbers, self._horizons = _plain(index.numbers), _plain(index.horizons)
         self.packets = packets
         self.fed = key
         self.ended = False
         self.broken_at: int | None = None
         self.bad_reference: int | None = None
-        self._first = bisect.bisect_left(index.places, index.times[key], key=index.times.__getitem__)
+        self._first = bisect.bisect_left(index.rows, index.times[key], key=index.times.__getitem__)
         self._next_out = self._first  # The decoder must give this number next.
         self._next_in = self._first  # No lower number can be asked for any more.
         self._optional: set[int] = set()  # The decoder was allowed to skip these numbers.
@@ -147,7 +147,7 @@ class _Run:
     def leads_to(self, number: int, key: int) -> bool:
         if number < self._next_in or number in self._optional or key > self.fed:
             return False
-        return self.broken_at is None or self._index.places[number] < self.broken_at
+        return self.broken_at is None or self._index.rows[number] < self.broken_at
 
     def frame(self, number: int, wanted: Sequence[int]) -> av.VideoFrame:
         self._next_in = number + 1
@@ -157,7 +157,7 @@ class _Run:
             self._feed(number, wanted)
             while self._ready and self._ready[0][0] < number:
                 self._ready.popleft()
-        if self.broken_at is not None and self._index.places[number] >= self.broken_at:
+        if self.broken_at is not None and self._index.rows[number] >= self.broken_at:
             raise _Damage
         while self._ready:
             found, frame = self._ready.popleft()
@@ -167,54 +167,54 @@ class _Run:
 
     def _feed(self, asked: int, wanted: Sequence[int]) -> None:
         stop_if_cancelled()
-        place, packet = self.fed, None
+        row, packet = self.fed, None
         try:
             packet = next(self.packets, None)
             if packet is None:
                 self.ended = True
                 self._accept(self._handle.decode(None))
                 return
-            if self._place_at.get(packet.pts) != place:  # type: ignore[arg-type]
+            if self._row_at.get(packet.pts) != row:  # type: ignore[arg-type]
                 raise self._mismatch()
             self.fed += 1
             if self._index.side_data:
-                self._index.restore_side_data(packet, place, starts_run=place == self._key)
-            number = self._numbers[place]
+                self._index.restore_side_data(packet, row, starts_run=row == self._key)
+            number = self._numbers[row]
             # Frames past the last wanted one are never skipped, because the next request may start there.
             optional = self._index.can_skip and (number < asked or _lies_between(number, wanted))
             if optional:
                 self._optional.add(number)
             self._accept(self._handle.decode(packet, skip=optional))
         except av.FFmpegError:
-            self._break(place)
+            self._break(row)
 
     def _accept(self, frames: list[av.VideoFrame]) -> None:
         for frame in frames:
-            place = self._place_at.get(frame.pts)  # type: ignore[arg-type]
-            if place is None:
+            row = self._row_at.get(frame.pts)  # type: ignore[arg-type]
+            if row is None:
                 raise self._mismatch()
-            number = self._numbers[place]
-            if number < self._first or (self.broken_at is not None and place >= self.broken_at):
+            number = self._numbers[row]
+            if number < self._first or (self.broken_at is not None and row >= self.broken_at):
                 continue
             if frame.is_corrupt:
-                self._break(place, frames)
+                self._break(row, frames)
                 return
             if self.broken_at is None:
                 passed_over = range(self._next_out, number)
                 if number < self._next_out or (passed_over and not self._optional.issuperset(passed_over)):
                     raise self._mismatch()
-                if place == self._key > 0 and not frame.key_frame:
+                if row == self._key > 0 and not frame.key_frame:
                     raise self._mismatch()
             if number >= self._next_out:
                 self._next_out = number + 1
                 self._ready.append((number, frame))
 
-    def _break(self, place: int, pending: Sequence[av.VideoFrame] = ()) -> None:
+    def _break(self, row: int, pending: Sequence[av.VideoFrame] = ()) -> None:
         """Stop at a damaged packet, and save the frames that were decoded before it."""
-        self.broken_at = place
+        self.broken_at = row
         # A packet that failed although it could be skipped is one that others need.
-        is_reference = not self._index.can_skip or self._optional.intersection(self._index.numbers[place : place + 1])
-        self.bad_reference = place if is_reference else None
+        is_reference = not self._index.can_skip or self._optional.intersection(self._index.numbers[row : row + 1])
+        self.bad_reference = row if is_reference else None
         frames = list(pending)
         if not self.ended:
             self.ended = True
