@@ -143,13 +143,18 @@ class Store:
             with self._writing_errors():
                 row = writer.commit(digest, text, source_contents)
             with self._lock:
-                segment = self._segments.setdefault(writer.name, Segment(self.folder, writer.name))
+                segment = self._segment(writer.name)
                 segment.note(row)
                 entry = Entry(segment, row)
                 entry.description, entry.is_approved = segment.described_as(row, text), True
                 entry.skip_checks()
                 self._entries[entry.name] = entry, *self._entries.get(entry.name, ())
                 return entry
+
+    def _segment(self, name: str) -> Segment:
+        if name not in self._segments:
+            self._segments[name] = Segment(self.folder, name)
+        return self._segments[name]
 
     def _forget(self, segment: Segment) -> None:
         """A pass that holds some of its entries can still read them."""
@@ -164,7 +169,7 @@ class Store:
         ours = re.compile(rf"({self.recipe}-[0-9a-f]{{16}})(?:\{DATA}|\{INDEX})")
         files = os.listdir(self.folder) if self.folder.is_dir() else []
         for name in sorted({match[1] for match in map(ours.fullmatch, files) if match} - self._being_written):
-            segment = self._segments.setdefault(name, Segment(self.folder, name))
+            segment = self._segment(name)
             for row in segment.new_rows():
                 self.has_earlier_versions |= segment.version < VERSION
                 entry = Entry(segment, row)

@@ -22,11 +22,12 @@ _MOST_HASHED_BYTES = 4 << 30
 class Fingerprint:
     """The conclusions from a reader's `Inputs` for one item. It is made anew whenever the file is looked at."""
 
-    __slots__ = ("_answered", "_parts", "digest", "is_decoded_by_us", "item")
+    __slots__ = ("_answered", "_parts", "_split", "digest", "is_decoded_by_us", "item")
 
     def __init__(self, item: Item, inputs: Inputs) -> None:
         self.item, (self._parts, self.is_decoded_by_us) = item, inputs
         self._answered = None if any(map(callable, self._parts)) else self._parts
+        self._split: tuple[bytes, list[Blob]] | None = None
         #: It changes when the records may have. Taking it reads no file.
         self.digest: bytes
         if self._answered is not None or item.stats is None:
@@ -44,11 +45,11 @@ class Fingerprint:
 
     def has_sure_stamps(self) -> bool:
         """Whether `digest` is sure to change with the files' bytes, so that it may be relied on in a later run."""
-        return all(blob.has_sure_stamp() for blob in self._blobs())
+        return all(blob.has_sure_stamp() for blob in self._name_and_blobs()[1])
 
     def paths(self) -> list[str | None]:
         """The local file that each input lies in, or `None`. A folder of frames counts by its first."""
-        return list(map(_local_path, self._blobs()))
+        return list(map(_local_path, self._name_and_blobs()[1]))
 
     def digest_of_contents(self) -> bytes | None:
         """It reads the files, and so is the same for a copy of them. `None` if they have changed since `digest`.
@@ -65,14 +66,16 @@ class Fingerprint:
         return self._digest_by(_without_inode)
 
     def _present_digest(self) -> bytes:
-        blobs: list[Blob] = []
-        name = self._digest_by(blobs.append)[:NAME_BYTES]
-        return name + digest([blob.stamp() for blob in blobs], 16 - NAME_BYTES)
+        name, blobs = self._name_and_blobs()
+        stamps = repr([blob.stamp() for blob in blobs]).encode()
+        return name + hashlib.blake2b(stamps, digest_size=16 - NAME_BYTES).digest()
 
-    def _blobs(self) -> list[Blob]:
-        blobs: list[Blob] = []
-        self._digest_by(blobs.append)
-        return blobs
+    def _name_and_blobs(self) -> tuple[bytes, list[Blob]]:
+        """The name is a digest of all but the blobs."""
+        if self._split is None:
+            blobs: list[Blob] = []
+            self._split = self._digest_by(blobs.append)[:NAME_BYTES], blobs
+        return self._split
 
     def _digest_by(self, describe_blob: Callable[[Blob], Any]) -> bytes:
         if self._answered is None:

@@ -6,7 +6,7 @@ from .._base.errors import LoadError, blame
 from .._base.supervision import stop_if_cancelled
 from .job import Job
 
-_GROUP_FILES = 256
+_GROUP_RECORDS = 256
 _LEAST_GROUPS = 1024
 
 
@@ -33,7 +33,7 @@ def verify_files(job: Job, files: list[int]) -> Filled:
 
 def groups_of(job: Job, files: list[int]) -> list[list[int]]:
     """Tasks that are worth scheduling, and many enough to keep a cluster busy."""
-    step = max(1, min(_GROUP_FILES, len(files) // _LEAST_GROUPS)) if job.one_record_per_file else 1
+    step = max(1, min(_GROUP_RECORDS // job.probe.records, len(files) // _LEAST_GROUPS))
     return [files[first : first + step] for first in range(0, len(files), step)]
 
 
