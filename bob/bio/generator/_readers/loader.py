@@ -39,8 +39,9 @@ class BaseLoader(abc.ABC):
 
     def __call__(self, database: Any, biofile: Any) -> Any:
         """Load the whole file, as one array."""
-        item = Item(database, biofile)
         reader, call = self._reader(False), running_call.get()
+        item = Item(database, biofile)
+        item.draw = 0 if call is None else call.draw
         if call is not None:
             call.drew_at_random |= reader.traits.draws_at_random
         try:
