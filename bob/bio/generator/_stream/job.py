@@ -156,7 +156,8 @@ class Job:
 
     @property
     def draws_at_random(self) -> bool:
-        return self.uncached_reader.traits.draws_at_random
+        """Whether a file may give other records when it comes again. A user's `load_data` may, for any of its files."""
+        return self.uncached_reader.traits.draws_at_random or not is_ours(self.load_data)
 
     def in_use(self) -> contextlib.AbstractContextManager[None]:
         """Entered around each pass."""
@@ -184,7 +185,8 @@ class Job:
 
     def check_order(self) -> None:
         """Raise now what the order would raise in the first pass, such as for labels that it needs."""
-        self.order.description(dataclasses.replace(self.catalog, biofiles=self.catalog.biofiles[:1]).classes)
+        first = self.with_catalog(biofiles=self.catalog.biofiles[:1])
+        self.order.description((self if self.order.checks_all_classes else first).catalog.classes)
 
     def threads(self) -> int:
         return self.options.threads or (auto_threads() if self.reader.traits.thread_safe else 1)
