@@ -304,7 +304,7 @@ def test_a_run_that_is_killed_while_it_writes_goes_on(run_on, tmp_path):
 
 def test_an_annotator_sees_one_frame_at_a_time_in_order_on_the_callers_thread(run_on, monkeypatch):
     monkeypatch.setattr("bob.bio.generator._annotate.run.auto_threads", lambda: 3)
-    monkeypatch.setattr("bob.bio.generator._annotate.files._MEMORY", 100_000)
+    monkeypatch.setattr("bob.bio.generator._annotate.read_ahead._FRAMES_AHEAD", 2)
     seen = []
 
     def annotator(image):

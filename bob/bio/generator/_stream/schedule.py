@@ -67,6 +67,8 @@ class Schedule:
         self._held_bytes = 0
         # Loose records may be larger than the first one was. The next tasks are sized by the latest ones.
         self._record_bytes = budget.record_bytes
+        # What a task asks of a file that was not counted: few records at first, then twice what the latest files had.
+        self._uncounted_records = SMALL_TASK_RECORDS
 
     def records(self, windows: Iterator[Window | WholeFiles]) -> Iterator[Records]:
         return self._run(self._steps(windows))
@@ -173,9 +175,8 @@ class Schedule:
         most_bytes = _UNCOUNTED_FACTOR * budget.task_bytes
 
         def submit(worker: int, position: Position, is_urgent: bool) -> PendingWindow:
-            length = (
-                _UNCOUNTED_RECORDS if self._most_tasks else budget.task_records - self._before % budget.task_records
-            )
+            rest_of_batch = budget.task_records - self._before % budget.task_records
+            length = self._uncounted_records if self._most_tasks else rest_of_batch
             numbers = range(position.offset, position.offset + length)
             window = self._with_own_draws(_records_of_file(file, numbers, position))
             pending = PendingWindow(window, 0, length, None, self._executor.pool)
@@ -189,6 +190,8 @@ class Schedule:
                 current, result = pending, pending.wait()
                 length = len(result.frames)
                 self._before += length - len(result.load_errors)
+                wanted = max(2 * (current.window.start.offset + length), 3 * self._uncounted_records // 4)
+                self._uncounted_records = min(max(wanted, SMALL_TASK_RECORDS), _UNCOUNTED_RECORDS)
                 goes_on = (result.is_cut_short or length == len(current.window)) and not result.has_file_ended
                 pending = submit(worker, current.window.start.after(length), True) if goes_on else None
                 yield from current.records_of_block(0, max(1, budget.batch_rows), budget.transforms)
