@@ -29,7 +29,7 @@ def rates_table(workload: str, results: dict) -> str:
         rows[-1].append(_serial_share(one))
         if mixes:
             rows[-1] += [f"{one['files']:.1f}", f"{one['first_batch']:.1f}"]
-    return f"**{workload}. {WORKLOADS[workload].title}**\n\n{table(rows)}"
+    return f"**{workload}**: {WORKLOADS[workload].title}.\n\n{table(rows)}"
 
 
 def ratios_table(workloads: dict) -> str:

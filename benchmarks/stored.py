@@ -1,4 +1,4 @@
-"""The JPEGs of H in archives and on a server, and `webdataset` as their peer."""
+"""The small JPEGs in archives and on a server, and `webdataset` as their peer."""
 
 import functools
 import os

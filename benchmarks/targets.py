@@ -8,7 +8,7 @@ BEST = "the best"
 FLOOR = "bare decoding"
 GATHER = "bare NumPy gather"
 #: The most that the trainer's process may spend of all CPU time. More cores cannot shorten that part.
-MOST_SERIAL_SHARE = 0.03
+MOST_SERIAL_SHARE = 0.02
 
 
 class Comparison(NamedTuple):

@@ -165,7 +165,7 @@ def _long_video(material: Material) -> dict:
 
 
 def _jpegs_beside_steps(material: Material) -> dict:
-    """The steps are slow, so the epoch is short. By default it would run on threads, where H runs in processes."""
+    """The steps are slow, so the epoch is short. By default it would run on threads, unlike the other JPEGs."""
     paths = material.jpegs(2048)
     peers = _jpeg_peers(paths, augmented=False)
     loaders = {
@@ -177,35 +177,35 @@ def _jpegs_beside_steps(material: Material) -> dict:
 
 
 WORKLOADS = {
-    "A": Workload(
+    "frames": Workload(
         "All frames, 640 by 480, to torch",
         partial(_every_frame, "all", _READERS),
         [Comparison("workers", 1.5), Comparison("threads", 1), Comparison(FLOOR), Comparison(_THREADS)],
     ),
-    "B": Workload(
+    "crops": Workload(
         "A box of 224 pixels to 112, to torch",
         partial(_every_frame, "crop", {**_READERS, "torchcodec's own crop": video_peers.torchcodec_transforms}),
         [Comparison(BEST, 1.05), Comparison(FLOOR, 0.85), Comparison(_THREADS)],
         limits_serial_share=True,
     ),
-    "C": Workload("20 spread frames a video", _spread, [Comparison(BEST, 1.3)]),
-    "D": Workload(
-        "B, shuffled over 64 videos, no cache",
+    "spread": Workload("20 spread frames a video", _spread, [Comparison(BEST, 1.3)]),
+    "shuffled": Workload(
+        "Those crops, shuffled over 64 videos, with no cache",
         _mixed,
         [Comparison("buffer", 1), Comparison("a seek a frame")],
         files_to_mix=lambda material: material.scaled(64),
         limits_serial_share=True,
     ),
-    "D1080": Workload(
+    "shuffled-1080p": Workload(
         "Whole 1080p frames, shuffled over 32 videos",
         _mixed_1080p,
         [Comparison("buffer")],
         files_to_mix=lambda material: material.scaled(32),
     ),
-    "E": Workload(
+    "frames-tf": Workload(
         "All frames, 640 by 480, to tf.data", _tensorflow, [Comparison("Bob", 6), Comparison("Bob", None, "ours, HWC")]
     ),
-    "F": Workload(
+    "cached-tf": Workload(
         "Cached 112 by 112, shuffled, to tf.data",
         _cached_tensorflow,
         [
@@ -215,56 +215,58 @@ WORKLOADS = {
             Comparison("gathered", None, "ours, HWC"),
         ],
     ),
-    "G": Workload(
+    "cached": Workload(
         "Cached 112 by 112, shuffled, to torch",
         _cached_torch,
         [Comparison(GATHER, 0.8), Comparison(BEST), Comparison(GATHER, 0.5, _FILE_A_RECORD)],
     ),
-    "H": Workload(
+    "jpegs": Workload(
         "JPEGs of 112 by 112, shuffled, to torch",
         _jpegs,
         [Comparison("OpenCV", 1.5), Comparison("simplejpeg", 1.1), Comparison(BEST), Comparison(_THREADS)],
         limits_serial_share=True,
     ),
-    "I": Workload(
-        "H, with a random crop, a flip and a gain",
+    "augmented": Workload(
+        "Those JPEGs, with a random crop, a flip and a gain",
         _augmented,
         [Comparison("workers", 1.05), Comparison(BEST), Comparison("workers", 1.05, _TRANSFORM)],
         limits_serial_share=True,
     ),
-    "J": Workload(
+    "eyes": Workload(
         "Video frames aligned by the eyes, to 112 by 112", _aligned, [Comparison("workers", 1), Comparison(BEST)]
     ),
-    "J5": Workload(
+    "five-points": Workload(
         "Video frames aligned by five points", five_points.contenders, [Comparison("workers", 1), Comparison(BEST)]
     ),
-    "K": Workload("All frames of one long video, to torch", _long_video, [Comparison("OpenCV", 1.1), Comparison(BEST)]),
-    "L": Workload(
-        "H, beside a step of 25,000 tiny torch operations",
+    "long-video": Workload(
+        "All frames of one long video, to torch", _long_video, [Comparison("OpenCV", 1.1), Comparison(BEST)]
+    ),
+    "beside-steps": Workload(
+        "JPEGs, beside a step of 25,000 tiny torch operations",
         _jpegs_beside_steps,
         [Comparison("workers", 1), Comparison(_THREADS)],
     ),
-    "M": Workload(
-        "H, from archives",
+    "archives": Workload(
+        "JPEGs, from archives",
         stored.in_archives,
         [
             *(Comparison(OURS, 0.9, archive) for archive in (stored.RECORDIO, stored.ZIP, stored.SHARDS)),
             Comparison("webdataset", 1.5, stored.SHARDS),
         ],
     ),
-    "M20": Workload(
-        "H, from a server that takes 20 ms for each request",
+    "servers": Workload(
+        "JPEGs, from a server that takes 20 ms for each request",
         stored.on_a_server,
         [
             Comparison(OURS, 0.5, remote)
             for remote in (stored.S3_OBJECTS, stored.WEB_OBJECTS, stored.S3_RECORDIO, stored.S3_IN_ORDER)
         ],
     ),
-    "N": Workload("Random 2 s windows of 8 s WAV files", audio.contenders, [Comparison("soundfile", 1.2)]),
-    "S": Workload(
+    "sound": Workload("Random 2 s windows of 8 s WAV files", audio.contenders, [Comparison("soundfile", 1.2)]),
+    "scoring": Workload(
         "Scoring 15.7 million pairs of templates, as in IJB-C",
         scoring.scorers,
         [Comparison(scoring.PUBLISHED, 15), Comparison(scoring.TUNED)],
     ),
-    "S0": Workload("Reading the lists of those pairs", scoring.list_readers, [Comparison("pandas")]),
+    "trial-lists": Workload("Reading the lists of those pairs", scoring.list_readers, [Comparison("pandas")]),
 }

@@ -26,10 +26,12 @@ def stored(rate, spread=0, **more):
 
 def test_a_named_video_is_measured_on_real_copies_with_an_index_of_its_own(tmp_path, monkeypatch):
     monkeypatch.setenv("BOB_GENERATOR_INDEX", str(tmp_path / "users_index"))
-    results = benchmark(tmp_path, "B", "ours|bare")
-    assert list(results["B"]) == ["ours", "ours, threads", "bare decoding"]
-    assert results["B"]["bare decoding"]["serial_share"] == 1
-    assert any(row.startswith("B ours, serial share") and "at most 3%" in row for row in rows(tmp_path / "ratios.txt"))
+    results = benchmark(tmp_path, "crops", "ours|bare")
+    assert list(results["crops"]) == ["ours", "ours, threads", "bare decoding"]
+    assert results["crops"]["bare decoding"]["serial_share"] == 1
+    assert any(
+        row.startswith("crops ours, serial share") and "at most 2%" in row for row in rows(tmp_path / "ratios.txt")
+    )
     assert (tmp_path / "speed.png").exists()
     assert [path.stat().st_nlink for path in (tmp_path / "kept/mine/480p-300").iterdir()] == [1, 1]
     assert not (tmp_path / "users_index").exists()
@@ -37,8 +39,8 @@ def test_a_named_video_is_measured_on_real_copies_with_an_index_of_its_own(tmp_p
 
 def test_publishing_judges_earlier_figures_by_the_strongest_peer_and_drops_unknown_workloads(tmp_path):
     earlier = {
-        "A": {"ours": stored(90, 10), "ours, threads": stored(300), "OpenCV, threads": stored(100, 10)},
-        "B": {
+        "frames": {"ours": stored(90, 10), "ours, threads": stored(300), "OpenCV, threads": stored(100, 10)},
+        "crops": {
             "ours": stored(120, serial_share=0.04),
             "OpenCV, workers": stored(50),
             "OpenCV, threads": stored(100),
@@ -47,12 +49,12 @@ def test_publishing_judges_earlier_figures_by_the_strongest_peer_and_drops_unkno
         "retired": {"ours": stored(1)},
     }
     (tmp_path / "results.json").write_text(json.dumps(earlier))
-    assert list(benchmark(tmp_path, "J", "ours|threads")) == ["A", "B", "J"]
+    assert list(benchmark(tmp_path, "eyes", "ours|threads")) == ["frames", "crops", "eyes"]
     assert rows(tmp_path / "ratios.txt")[3:8] == [
-        "A ours OpenCV, threads 0.90 1, level",
-        "A ours ours, threads 0.30 none",
-        "B ours OpenCV, threads 1.20 1.05",
-        "B ours bare decoding 0.60 0.85, **missed**",
-        "B ours, serial share all our CPU time 4.0% at most 3%, **missed**",
+        "frames ours OpenCV, threads 0.90 1, level",
+        "frames ours ours, threads 0.30 none",
+        "crops ours OpenCV, threads 1.20 1.05",
+        "crops ours bare decoding 0.60 0.85, **missed**",
+        "crops ours, serial share all our CPU time 4.0% at most 2%, **missed**",
     ]
     assert "ours 90 80 to 100 0 n/a" in rows(tmp_path / "rates.txt")
