@@ -12,6 +12,11 @@ def normal_text(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
+def is_empty(value: Any) -> bool:
+    """pandas has several values for an empty cell."""
+    return value is None or (isinstance(value, str) and not value.strip()) or repr(value) in ("nan", "<NA>", "NaT")
+
+
 def as_identity(value: Any) -> str:
     """pandas turns a column of whole numbers into floats once it has had an empty cell."""
     return str(int(value)) if isinstance(value, float) and value.is_integer() else normal_text(str(value))

@@ -15,6 +15,7 @@ from .._base.nested import Ints
 from .._storage.blob import Blob, FileBlob
 from .._storage.trees import local_path
 from .cells import channel_number
+from .segments import Segment, has_time
 
 if TYPE_CHECKING:
     from .entry_table import EntryTable
@@ -37,6 +38,15 @@ class DatabaseRoot:
     identity_doubt: str | None = None
     #: Set where several rows name one file, each with another channel.
     keys_have_channel: bool = False
+    #: Set where the columns `start` and `end` make some rows a part of their file.
+    has_segments: bool = False
+    #: Set where the column `key` holds the keys, as in Kaldi's folders.
+    has_own_keys: bool = False
+
+    @property
+    def keys_are_paths(self) -> bool:
+        """If not, an entry needs its cells to tell its key, and what is to be read."""
+        return not (self.keys_have_channel or self.has_segments or self.has_own_keys)
 
     @classmethod
     def at(cls, folder: str, annotations: PathLike | None, columns: Iterable[str] = ()) -> "DatabaseRoot":
@@ -136,10 +146,23 @@ class Entry:
 
 
 def entry_key(entry: Entry) -> str:
-    """The one rule for all our databases: the path without its extension, and a channel that sets the row apart."""
-    if entry._root.keys_have_channel and (channel := channel_number(entry.channel)) is not None:
-        return f"{entry.path}#{channel}"
-    return entry.path
+    """The path without its extension, then a channel that sets the row apart, and then its segment."""
+    root, key = entry._root, entry.path
+    if root.has_own_keys:
+        return entry._cells[root.columns["key"]]
+    if root.keys_have_channel and (channel := channel_number(entry.channel)) is not None:
+        key += f"#{channel}"
+    return f"{key}@{segment}" if root.has_segments and (segment := entry_segment(entry)) else key
+
+
+def entry_segment(entry: Entry) -> Segment | None:
+    if entry._root.has_segments and has_time(entry.make_path()):
+        return Segment.of_cells(entry.start, entry.end)
+    return None
+
+
+def entry_cells(entry: Entry) -> tuple[Any, ...]:
+    return entry._cells
 
 
 def entry_identity(entry: Entry) -> str | None:

@@ -79,7 +79,7 @@ class EntryTable(Table):
         return FrameFolder(name, frames) if entry.make_path() == entry.path else frames[0]
 
     def joined_keys(self, rows: Ints) -> bytes:
-        if self.root.keys_have_channel:
+        if not self.root.keys_are_paths:
             return Texts.of([entry_key(self.file(row)) for row in rows.tolist()]).buffer.tobytes()
         return self._keys.joined(rows)
 

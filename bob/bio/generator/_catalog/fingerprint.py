@@ -1,6 +1,5 @@
 """The one answer to whether a file's records may have changed. doc/formats.rst describes the digests."""
 
-import functools
 import hashlib
 import json
 from collections.abc import Callable
@@ -8,7 +7,7 @@ from typing import Any
 
 from .._base.errors import BioGeneratorError, Unreadable
 from .._storage.blob import Blob, FileBlob, FrameFolder
-from .._storage.contents import content_digest
+from .._storage.contents import remembered_digest
 from .._storage.parts import Part
 from .inputs import Inputs
 from .origin import Item
@@ -99,15 +98,9 @@ def _contents(blob: Blob) -> Any:
     try:
         if _local_path(blob) is None or blob.size() > _MOST_HASHED_BYTES:
             return blob.stamp()
-        return _contents_of_file(*blob.stamp()) if isinstance(blob, FileBlob) else content_digest(blob)
+        return remembered_digest(blob)
     except (OSError, ValueError, Unreadable, BioGeneratorError):  # Whoever loads it reports that.
         return blob.stamp()
-
-
-@functools.lru_cache(256)
-def _contents_of_file(path: str, *status: int) -> str:
-    """Many items may lie in one file."""
-    return content_digest(FileBlob(path))
 
 
 def _without_inode(blob: Blob) -> Any:

@@ -40,6 +40,8 @@ def file_inputs(item: Item) -> Inputs:
     inputs = Inputs(
         (item.key.decode("latin-1"), origin.blob or (), origin.from_bob, describe(origin.video)), origin.direct
     )
+    if segment := item.segment:
+        inputs = inputs.plus(segment)
     return inputs if origin.direct else inputs.plus(attributes_input(item))
 
 

@@ -15,11 +15,12 @@ from .._base.kinds import split_extension
 from .._storage.column_files import Columns
 from .._storage.trees import Archive, RemoteTree, Tree, archive_in, local_path
 from .._storage.urls import Url, place_of
-from .cells import as_identity, channel_number
+from .cells import as_identity, channel_number, is_empty
 from .entries import Database, DatabaseRoot, Entry, PathLike, TableRow, existing_folder
 from .entry_table import EntryTable, pack_rows
 from .listing import is_visible, members_by_name
 from .manifest_text import IDENTITY_NAMES, PATH_NAMES, ColumnNames, ManifestText, column_names, column_of
+from .segments import Segment, has_time
 from .tables import LazyFiles
 
 
@@ -28,6 +29,7 @@ class ManifestDatabase(Database):
 
     It needs a column ``path`` (or ``filename``). A column ``subject_id`` (or ``subject``, ``client_id``) is the
     identity. Each column becomes an attribute of the entries, in lower case with ``_`` for spaces. Values stay text.
+    With the columns ``start`` and ``end``, in seconds, a row is that part of a recording or a video.
 
     :param csv_path: A UTF-8 file, separated by commas, semicolons or tabs.
     :param root: Where the paths start: a folder, an archive or a URL, as for :class:`FolderDatabase`. Default: the
@@ -36,7 +38,7 @@ class ManifestDatabase(Database):
     :param columns: For a list with no header, its columns' names, with ``None`` for one to ignore. For a header with
         other names, a dict from those to ours. With either, spaces may separate the columns too.
     :param add_extension: Added to each path, for tables that list files without their extension, as Bob's do.
-    :param allow_repeats: Several rows may name the same file and channel. They then have the same key.
+    :param allow_repeats: Several rows may name the same file, channel and part. They then have the same key.
     """
 
     def __init__(
@@ -86,7 +88,7 @@ class ManifestDatabase(Database):
         for number, row in enumerate(listed):
             cells = tuple(map(row.get, given))
             for column in (path_column, identity_column):
-                if column is not None and _is_empty(cells[column]):
+                if column is not None and is_empty(cells[column]):
                     raise ValueError(f"Row {number} has no {names[column]!r}. Fill it in, or remove the row.")
             path = cells[path_column]
             identity = None if identity_column is None else cells[identity_column]
@@ -114,14 +116,18 @@ class _Listing:
         self._title, self._unit, self._names, self._added = title, unit, names, added_extension
         self._allow_repeats = flag("allow_repeats", allow_repeats)
         self._channel_column = column_of(names, ("channel",))
-        # The number of the first row for each file and channel.
-        self._first_numbers: dict[tuple[str, int | None], int] = {}
+        self._bound_columns = {name: names.index(name) for name in ("start", "end") if name in names}
+        # The number of the first row for each file, channel and segment.
+        self._first_numbers: dict[tuple[str, int | None, Segment | None], int] = {}
+        # For each cell of a bound that has a comma, the first row with it.
+        self._commas: dict[str, int] = {}
         self.rows: list[_Row] = []
 
     def add(self, number: int, path: str, identity: Any, cells: tuple[Any, ...]) -> None:
         name = posixpath.normpath(path.replace("\\", "/"))
         channel = None if self._channel_column is None else channel_number(cells[self._channel_column])
-        if (first := self._first_numbers.setdefault((name, channel), number)) != number and not self._allow_repeats:
+        part = name, channel, self._segment(number, name + self._added, cells)
+        if (first := self._first_numbers.setdefault(part, number)) != number and not self._allow_repeats:
             raise ValueError(
                 f"{self._title} lists {name} twice, in {self._unit}s {first} and {number}, so it would count twice. "
                 "Remove one, or pass allow_repeats=True."
@@ -129,10 +135,37 @@ class _Listing:
         key, extension = (name, self._added) if self._added else split_extension(name)
         self.rows.append(_Row(key, extension, None if identity is None else as_identity(identity), cells))
 
+    def _segment(self, number: int, name: str, cells: tuple[Any, ...]) -> Segment | None:
+        if not self._bound_columns or not has_time(name):
+            return None
+        bounds = [cells[column] for column in self._bound_columns.values()]
+        if len(bounds) == 1:
+            raise ValueError(
+                f"{self._title} has only one of the columns 'start' and 'end', which bound a part of a file. Add the "
+                "other, in seconds. If the column means something else, rename it, as columns= can."
+            )
+        for cell in bounds:
+            if isinstance(cell, str) and "," in cell:
+                self._commas.setdefault(cell, number)
+        try:
+            return Segment.of_cells(*bounds)
+        except ValueError as error:
+            raise ValueError(f"{self._title}, {self._unit} {number}: {error}") from None
+
+    def _refuse_doubtful_commas(self) -> None:
+        """One cell such as 0,125 or 2,5 shows that the table's commas are decimal."""
+        if self._commas and all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell) for cell in self._commas):
+            cell, number = next(iter(self._commas.items()))
+            raise ValueError(
+                f"{self._title}, {self._unit} {number}: {cell} may be {cell.replace(',', '.')} or "
+                f"{cell.replace(',', '')} seconds. Write start and end with a decimal point, and no other mark."
+            )
+
     def below(
         self, root: PathLike, annotations: PathLike | None, is_text: bool
     ) -> tuple[DatabaseRoot, Sequence[Entry]]:
         """Only cells of text go into columns. Others stay the objects that they are."""
+        self._refuse_doubtful_commas()
         root = place_of(root)
         archive = archive_in(root)
         if archive is None and not isinstance(root, Url):
@@ -158,11 +191,13 @@ class _Listing:
 
     def _root(self, folder: str, annotations: PathLike | None) -> DatabaseRoot:
         root = DatabaseRoot.at(folder, annotations, self._names)
-        root.keys_have_channel = len({name for name, _ in self._first_numbers}) < len(self._first_numbers)
+        parts = {(name, segment) for name, _, segment in self._first_numbers}
+        root.keys_have_channel = len(parts) < len(self._first_numbers)
+        root.has_segments = any(segment for _, segment in parts)
         return root
 
     def _refuse_other_places(self, url: str) -> None:
-        for (name, _), number in self._first_numbers.items():
+        for (name, *_), number in self._first_numbers.items():
             if re.match(r"/|\.\.(/|$)|[\w+.:-]+:/", name):
                 raise ValueError(
                     f"{self._title}, {self._unit} {number}: its path does not lie below {url}. Only the root says "
@@ -191,11 +226,6 @@ def _members(archive: Tree, inner: str, names: list[str]) -> tuple[str, Any]:
         members = {name[len(prefix) :]: member for name, member in members.items() if name.startswith(prefix)}
         folder += "/" + prefix[:-1]
     return folder, np.array([members.get(name, -1) for name in names], np.int64)
-
-
-def _is_empty(value: Any) -> bool:
-    """pandas has several values for an empty cell."""
-    return value is None or (isinstance(value, str) and not value.strip()) or repr(value) in ("nan", "<NA>", "NaT")
 
 
 def _checked_extension(extension: str | None) -> str:

@@ -10,17 +10,20 @@ import numpy as np
 
 from .._base.errors import Unreadable
 from .._base.kinds import Kind, kind_of
-from .._base.memo import Memo
+from .._base.memo import Memo, RecentMemo
 from .._storage.blob import Blob, FileBlob, FrameFolder
 from .biofiles import is_path, key_of, key_text
 from .domains import database_of, unwrapped
-from .entries import Entry, TableRow, full_path, is_local, stored_blob
+from .entries import Entry, TableRow, entry_segment, full_path, is_local, stored_blob
+from .segments import Segment
 from .stats import FileStats
 from .tables import LazyFiles
 
 _PLAIN_LOADERS = {"load", "open_file", "BioFile.load", "File.load", "LegacyFile.load"}
 _PLAIN_MODULES = ("bob.io.base", "bob.bio.base.database")
 _SELECTION_NAMES = ("selection_style", "max_number_of_frames", "step_size")
+# The segments of a file are counted, read and cached each by itself, in any order. This process lists it once for all.
+_SEGMENTED_FILES = RecentMemo(128 << 20)
 
 
 class BobVideo(NamedTuple):
@@ -55,7 +58,7 @@ class Origin(NamedTuple):
 class Item:
     """A file as the readers see it."""
 
-    __slots__ = ("_origin", "biofile", "blob", "database", "draw", "memo", "number", "stats")
+    __slots__ = ("_memo", "_origin", "biofile", "blob", "database", "draw", "number", "stats")
 
     def __init__(self, database: Any, biofile: Any, number: int = 0, stats: FileStats | None = None) -> None:
         self.database, self.biofile = database_of(biofile, database), biofile
@@ -63,8 +66,7 @@ class Item:
         self.number, self.stats = number, stats
         #: What a loader's `source` gave, so that it is asked only once for this item.
         self.blob: Blob | None = None
-        #: Set by a pass that will open the file again.
-        self.memo: Memo | None = None
+        self._memo: Memo | None = None
         #: How often the file has come before in its epoch. Each time, it gets other random windows or clips.
         self.draw = 0
         self._origin: Origin | None = None
@@ -77,6 +79,21 @@ class Item:
     def draw_key(self) -> bytes:
         """What the file's random choices depend on, beside the seed and the epoch."""
         return b"%s\0%d" % (self.key, self.draw) if self.draw else self.key
+
+    @property
+    def segment(self) -> Segment | None:
+        """The part of the file that is to be read. `None` is all of it."""
+        file = unwrapped(self.biofile)
+        return entry_segment(file) if type(file) is Entry else None
+
+    @property
+    def memo(self) -> Memo | None:
+        """Keeps what opening the file has shown. It is set by a pass that will open the file again."""
+        return _SEGMENTED_FILES if self.segment else self._memo
+
+    @memo.setter
+    def memo(self, memo: Memo | None) -> None:
+        self._memo = memo
 
     @property
     def origin(self) -> Origin:

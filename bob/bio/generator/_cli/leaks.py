@@ -9,7 +9,7 @@ from .._base.errors import Unreadable
 from .._catalog.biofiles import flatten, identity_of
 from .._catalog.labels import natural_order
 from .._catalog.origin import Item
-from .._storage.contents import content_digest
+from .._storage.contents import remembered_digest
 
 
 def find_leaks(first: dict[str, Any], second: dict[str, Any]) -> dict[str, list[str]]:
@@ -46,7 +46,7 @@ class _Files:
         for file in files:
             with contextlib.suppress(OSError, Unreadable):
                 if (blob := self.item(file).origin.blob) is not None:
-                    yield content_digest(blob), file
+                    yield remembered_digest(blob), file
 
 
 def _identical_files(ours: _Files, theirs: _Files) -> list[str]:

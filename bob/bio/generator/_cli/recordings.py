@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base.errors import LoadError, Unreadable, blame
 from .._catalog.origin import Item
-from .._readers.audio_files import AudioFiles
+from .._readers.audio_files import AudioFiles, samples_of
 from .._stream.executors.threads import in_parallel
 from .._stream.job import Job
 from .plumbing import counted
@@ -32,7 +32,7 @@ def survey(job: Job, files: AudioFiles) -> dict[str, Any] | None:
         item = job.catalog.item(file)
         try:
             with files.open_stored(item) as sound:
-                return _Recording(sound.rate, sound.channels, sound.length / sound.rate)
+                return _Recording(sound.rate, sound.channels, len(samples_of(item.segment, sound)) / sound.rate)
         except Exception as error:
             if not isinstance(blame(error, str(item)), LoadError):
                 raise

@@ -20,7 +20,7 @@ from .._readers.crops import AnnotationCrop
 from .._readers.loader import BaseLoader
 from .._readers.protocol import decodes_itself
 from .._storage.blob import Blob
-from .._storage.contents import content_digest
+from .._storage.contents import remembered_digest
 from .._storage.sources import as_blob
 from .._stream.executors.threads import in_parallel
 from .._stream.job import Job
@@ -39,7 +39,7 @@ def under_several_identities(job: Job, files: Iterable[int]) -> list[str]:
     def content(item: Item) -> Hashable:
         with users_code:
             blob, part = _own_bytes(job, item), _part_of(job.load_data, item)
-        return blob and (content_digest(blob), part)
+        return blob and (remembered_digest(blob), item.segment, part)
 
     def mixed(groups: Iterable[list[int]]) -> list[list[int]]:
         return [sorted(group) for group in groups if len({str(identities[file]) for file in group}) > 1]

@@ -10,7 +10,7 @@ from .._base.checks import one_of, optional_callable, optional_number
 from .._base.errors import closed_on_failure
 from .._catalog.origin import Item
 from .audio_blocks import BlockReader, BlockSignal
-from .audio_files import MOST_RATE, AudioFiles
+from .audio_files import MOST_RATE, AudioFiles, first_sample
 from .audio_windows import AllWindows, Signal, Windows, random_starts, samples_in
 from .loader import BaseLoader, options_of
 from .protocol import Cursor, Epoch, Reader
@@ -125,9 +125,9 @@ class AudioReader(AudioFiles):
             return BlockSignal(blocks, rate)
 
     def _windows(self, signal: Signal, item: Item, epoch: Epoch) -> Windows:
-        loader = self._loader
+        loader, first = self._loader, first_sample(item.segment, signal.rate)
         if loader.seconds is None:
-            return Windows(signal, [0], signal.length)
+            return Windows(signal, [0], signal.length, first=first)
         width = samples_in("seconds", loader.seconds, signal.rate)
         last_start = signal.length - width
         starts: Sequence[int]
@@ -137,4 +137,4 @@ class AudioReader(AudioFiles):
             starts = random_starts(loader.random_windows, max(0, last_start), epoch, item.draw_key)
         else:
             starts = range(0, max(0, last_start) + 1, samples_in("hop", loader.hop or loader.seconds, signal.rate))
-        return Windows(signal, starts, width, repeats=loader.short == "repeat")
+        return Windows(signal, starts, width, repeats=loader.short == "repeat", first=first)

@@ -8,6 +8,7 @@ from .._base.errors import LoadError, Unreadable, blame
 from .._base.nested import Array
 from .._catalog.inputs import Inputs
 from .._catalog.origin import Item
+from .._catalog.segments import Segment
 from .._catalog.voices import channel_attribute, has_channel_attribute, spear_sound
 from .._media.audio.base import Sound
 from .._media.audio.opening import open_sound
@@ -40,15 +41,30 @@ def check_fits_in_memory(samples: int) -> None:
         )
 
 
-class Track:
-    """One channel of an open sound, or the mean of all."""
+def first_sample(segment: Segment | None, rate: int) -> int:
+    return round(segment.start * rate) if segment else 0
 
-    def __init__(self, sound: Sound, channel: int | None) -> None:
-        self._sound, self._channel = sound, channel
-        self.rate, self.length, self.open_bytes = sound.rate, sound.length, sound.open_bytes
+
+def samples_of(segment: Segment | None, sound: Sound) -> range:
+    if segment is None:
+        return range(sound.length)
+    segment.check_within(sound.length / sound.rate)
+    stop = sound.length if segment.end is None else min(sound.length, round(segment.end * sound.rate))
+    if not (samples := range(first_sample(segment, sound.rate), stop)):
+        raise Unreadable("no sample lies between its start and its end", "Give both in seconds.")
+    return samples
+
+
+class Track:
+    """One channel of an open sound, or the mean of all. With a `segment`, its samples count from the start of that."""
+
+    def __init__(self, sound: Sound, channel: int | None, segment: Segment | None = None) -> None:
+        self._sound, self._channel, self._samples = sound, channel, samples_of(segment, sound)
+        self.rate, self.length, self.open_bytes = sound.rate, len(self._samples), sound.open_bytes
 
     def read(self, start: int, stop: int) -> Array:
-        return self._sound.read(start, stop, self._channel)
+        first = self._samples.start
+        return self._sound.read(first + start, first + stop, self._channel)
 
     def close(self) -> None:
         self._sound.close()
@@ -112,7 +128,7 @@ class AudioFiles(BaseLoaderReader):
                 raise _no_such_channel(channel, sound.channels, is_own=self._channel is None)
             if self._first is not None and rate != self._first.rate:
                 raise _other_rate(rate, self._first)
-            return Track(sound if rate == sound.rate else ResampledSound(sound, rate), channel)
+            return Track(sound if rate == sound.rate else ResampledSound(sound, rate), channel, item.segment)
         except BaseException:
             sound.close()
             raise

@@ -11,6 +11,7 @@ from .._catalog.biofiles import one_of_each_kind
 from .._catalog.containers import is_container, listed, numbered_samples
 from .._catalog.inputs import Inputs, file_inputs
 from .._catalog.origin import Item
+from .._catalog.segments import no_times
 from .._media.arrays import ArrayFile
 from .._media.picture import is_picture_shape
 from .._storage.blob import Blob
@@ -93,6 +94,8 @@ class DefaultReader(Reader):
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         if item.origin.direct and item.origin.kind == "array":
+            if item.segment:
+                raise no_times()
             return self._open_arrays(item.origin.blob or item.path())
         return self._reader_of(item).open(item, epoch)
 

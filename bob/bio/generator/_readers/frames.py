@@ -12,6 +12,7 @@ from .._base.nested import Array, Ints
 from .._base.spec import Size
 from .._catalog.containers import Frame
 from .._catalog.faces import Marks, by_frame
+from .._catalog.segments import Segment, no_times
 from .._media.geometry import Rect, Region
 from .._media.picture import Picture
 from .._media.regions import check_region
@@ -22,6 +23,9 @@ from .cursors import Clips, Picked
 from .frame_sources import FrameSource
 from .loader import Loader, fixed_region
 from .protocol import Cursor, Record, RecordTime
+
+# Matroska and FLV round a frame's time to a millisecond.
+_ROUNDING_SECONDS = 0.0005
 
 
 class _Frames(Cursor):
@@ -73,7 +77,7 @@ def records_of(
     fps: float | None = None,
     offered: Sequence[int] | None = None,
 ) -> Cursor:
-    """`sampling` chooses among the ticks of `fps`, or the ascending indices `offered`, or else all frames."""
+    """`sampling` chooses among the ascending indices `offered`, or all frames, or the ticks of `fps` over those."""
     if isinstance(loader.crop, AnnotationCrop):
         return _cropped_by_annotations(video, loader, sampling, annotations(), fps, offered)
     indices, clips = None, None
@@ -90,17 +94,30 @@ def _choose(
 ) -> tuple[list[int], ClipTable | None]:
     indices = np.arange(len(is_usable)) if offered is None else np.array(offered, np.int64)
     if fps is not None:
-        indices = at_rate(video, fps)
+        first, stop = (0, None) if offered is None else (offered[0], offered[-1] + 1)
+        indices = at_rate(video, fps, first, stop)
         if not is_usable[indices].any():
-            indices = at_rate(video, fps, first=int(is_usable.argmax()))
+            indices = at_rate(video, fps, first + int(is_usable[first:stop].argmax()), stop)
     chosen, clips = sampling.choose(is_usable[indices])
     # Bob's reader must also pass the frames that Bob would select, or it may give others for the same numbers.
     video.select(np.union1d(indices[chosen], indices[sampling.selection.frames(len(indices))]).tolist())
     return indices[chosen].tolist(), clips
 
 
-def at_rate(video: FrameSource, fps: float, first: int = 0) -> Ints:
-    """The index of each tick, from the index `first` on."""
+def indices_in(segment: Segment, video: FrameSource) -> range:
+    """The frames that are first shown from the segment's start on, and before its end."""
+    if (seconds := video.seconds()) is None:
+        raise no_times()
+    video.count()  # This raises for a damaged video, whose times end early.
+    segment.check_within(float(seconds[-1]) * len(seconds) / max(1, len(seconds) - 1))
+    bounds = np.array([segment.start, np.inf if segment.end is None else segment.end])
+    if not (indices := range(*np.searchsorted(seconds, bounds - _ROUNDING_SECONDS))):
+        raise Unreadable("no frame lies between its start and its end", "Give both in seconds.")
+    return indices
+
+
+def at_rate(video: FrameSource, fps: float, first: int = 0, stop: int | None = None) -> Ints:
+    """The index of each tick, from the index `first` up to `stop`."""
     if (seconds := video.seconds()) is None:
         raise Unreadable(
             f"its frames have no times, which fps={fps:g} selects by. "
@@ -109,7 +126,7 @@ def at_rate(video: FrameSource, fps: float, first: int = 0) -> Ints:
             "with the ffmpeg program and its true rate.",
         )
     video.count()  # This raises for a damaged video, whose times end early.
-    return first + frames_at_rate(seconds[first:] - seconds[first], fps)
+    return first + frames_at_rate(seconds[first:stop] - seconds[first], fps)
 
 
 def _frames(

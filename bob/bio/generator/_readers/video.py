@@ -24,7 +24,7 @@ from .crop_annotations import annotations_for
 from .crops import AnnotationCrop
 from .cursors import Whole
 from .frame_sources import ArrayFrames, BobFrames, DecodedFrames, FrameSource, LoadedStill
-from .frames import at_rate, records_of
+from .frames import at_rate, indices_in, records_of
 from .image_frames import ImageFrames
 from .loader import Loader, LoaderReader, options_of, own_data, own_pixels
 from .protocol import Cursor, Epoch, Reader, Traits
@@ -199,6 +199,8 @@ class VideoReader(LoaderReader):
             selects_nothing = sampling.selection.style == "all" and not (loader.selection_style or loader.fps)
             if selects_nothing and isinstance(video, BobFrames):
                 offered = video.own_indices
+            if segment := item.segment:
+                offered = indices_in(segment, video)
             annotations = functools.partial(annotations_for, loader.crop, item)
             cursor = records_of(video, loader, sampling, annotations, loader.fps, offered)
         return Whole(cursor) if self.traits.one_record_per_file else cursor

@@ -34,11 +34,22 @@ def migrated(job: Job, saved: dict[str, Any], present: dict[str, Any], has_begun
         keys = b"".join(_earlier_key(biofile) + b"\0" for biofile in job.catalog.biofiles)
         if saved.get("keys") == hashlib.blake2b(keys, digest_size=8).hexdigest():
             saved["keys"] = present["keys"]
+            if has_begun:
+                _refuse_segments(job)
     if isinstance(recipe, dict) and present["load_data"] and _unchanged(recipe) == _unchanged(present["load_data"]):
         saved["load_data"] = present["load_data"]
         if has_begun and not job.one_record_per_file and saved.get("keys") == present["keys"]:
             _check_same_records(job, recipe)
     return saved
+
+
+def _refuse_segments(job: Job) -> None:
+    for item in map(job.catalog.item, range(len(job.catalog))):
+        if item.segment:
+            raise StateError(
+                f"The state is from release 1.0, which read all of {item}, and not only from its start to its end. To "
+                "resume it, rename those two columns. To go on with the parts, start that epoch again with set_epoch."
+            )
 
 
 def _earlier_key(biofile: Any) -> bytes:

@@ -27,6 +27,7 @@ from ..._catalog.entries import (
     DatabaseRoot,
     Entry,
     common_root,
+    entry_cells,
     is_local,
     overrides_annotations,
     rows_in_table,
@@ -166,12 +167,14 @@ def _as_columns(biofiles: Sequence[Any], needs_attributes: bool) -> Sequence[Any
             return Texts.of(list(map(os.fspath, biofiles)))
         root = common_root(biofiles)
         assert root is not None
-        if root.keys_have_channel or (needs_attributes and root.columns):
-            return biofiles
+        needs_cells = not root.keys_are_paths or (needs_attributes and root.columns)
         paths = Texts.of([entry.path for entry in biofiles])
-        if is_local(biofiles[0]):
-            return _LocalEntries(root, paths, Coded.of(entry.make_path()[len(entry.path) :] for entry in biofiles))
-        if (chosen := rows_in_table(biofiles)) is not None:
+        if all(map(is_local, biofiles)):
+            cells = list(zip(*map(entry_cells, biofiles), strict=True)) if needs_cells else []
+            if all(type(cell) is str for column in cells for cell in column):
+                extensions = Coded.of(entry.make_path()[len(entry.path) :] for entry in biofiles)
+                return _LocalEntries(root, paths, extensions, list(map(Texts.of, cells)))
+        elif not needs_cells and (chosen := rows_in_table(biofiles)) is not None:
             files = LazyFiles(*chosen)
             if b"".join(files.joined_keys()) == paths.buffer.tobytes():  # The user has changed no entry's path.
                 return files
@@ -179,13 +182,14 @@ def _as_columns(biofiles: Sequence[Any], needs_attributes: bool) -> Sequence[Any
 
 
 class _LocalEntries(Sequence[Entry]):
-    """Entries without their attributes, made on demand."""
+    """Entries that are made on demand. They have no identity, and `cells` only where the readers need those."""
 
-    def __init__(self, root: DatabaseRoot, paths: Texts, extensions: Coded) -> None:
-        self._root, self._paths, self._extensions = root, paths, extensions
+    def __init__(self, root: DatabaseRoot, paths: Texts, extensions: Coded, cells: list[Texts]) -> None:
+        self._root, self._paths, self._extensions, self._cells = root, paths, extensions, cells
 
     def __len__(self) -> int:
         return len(self._paths)
 
     def __getitem__(self, file: Any) -> Any:
-        return Entry(self._root, self._paths[file], self._extensions.cell(file), "")
+        cells = tuple(column[file] for column in self._cells)
+        return Entry(self._root, self._paths[file], self._extensions.cell(file), "", cells)
