@@ -12,6 +12,7 @@ import zipfile
 
 import numpy as np
 import pytest
+import tifffile
 from heif import box, tiled_photo
 from media import cut_off, picture, write_video
 from PIL import Image, features
@@ -42,7 +43,7 @@ def exif_with(orientation):
 
 
 def tiff(pixels, **options):
-    pytest.importorskip("tifffile").imwrite(buffer := io.BytesIO(), pixels, **options)
+    tifffile.imwrite(buffer := io.BytesIO(), pixels, **options)
     return buffer.getvalue()
 
 
@@ -90,6 +91,18 @@ def test_sixteen_bit_tiff_in_every_layout(channels, is_planar, packing, blocks, 
 def test_grey_tiff_keeps_the_values_of_every_type(dtype, compression, byte_order):
     values = (NOISE[:, :, 0].astype(int) - 30000).astype(dtype)
     assert np.array_equal(load(tiff(values, byteorder=byte_order, compression=compression)), values)
+
+
+def test_a_deep_tiff_that_lacks_a_strip_or_a_page_is_refused():
+    file = io.BytesIO(tiff(NOISE[:, :, :3], compression="lzw", rowsperstrip=7))
+    assert np.array_equal(load(file.getvalue()), NOISE[:, :, :3])
+    lengths = tifffile.TiffFile(file).pages.first.tags["StripByteCounts"]
+    lengths.overwrite((0, *lengths.value[1:]))
+    with pytest.raises(LoadError, match="pixel data is missing"):
+        load(file.getvalue())
+    two_pages = tiff(NOISE[:, :, :2].transpose(2, 0, 1), photometric="minisblack")
+    with pytest.raises(LoadError, match="several pages"):
+        load(two_pages[: tifffile.TiffFile(io.BytesIO(two_pages)).pages[1].offset])
 
 
 def test_rare_kinds_of_tiff_are_read_or_named():
