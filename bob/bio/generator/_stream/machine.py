@@ -69,7 +69,10 @@ def _number_in(variable: str) -> int:
 
 
 def _cgroup_quotas() -> list[int]:
-    """The CPU quotas, in cores, of this process's control groups and of all that enclose them."""
+    """The CPU quotas, in cores, of this process's control groups and of all that enclose them.
+
+    `loky.cpu_count` reads only the topmost group, and so misses a quota that systemd or a batch system has set.
+    """
     quotas = []
     with contextlib.suppress(OSError):  # Only Linux has control groups.
         for line in _OWN_CGROUPS.read_text().splitlines():

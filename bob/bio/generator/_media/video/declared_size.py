@@ -1,6 +1,9 @@
 """How long a video file must be, by the lengths that its container states.
 
 Each `_..._end` function returns the least size that the file must have, or 0 if its format does not tell.
+
+Each container needs its own. FFmpeg drops a last frame that is cut off, and the stated duration cannot stand in for
+the lengths: it is missing in live recordings, worked out from what is left in Ogg, and too long in some intact files.
 """
 
 import io
