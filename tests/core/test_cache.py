@@ -1,7 +1,6 @@
 import errno
 import gc
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -243,6 +242,7 @@ def test_after_a_power_cut_unsynced_data_is_checked(tmp_path):
 
 @pytest.mark.filterwarnings("error")
 def test_a_full_disk_is_a_clear_error_and_leaves_the_cache_valid(tmp_path):
+    resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, limits[1]))
     try:

@@ -53,7 +53,7 @@ def test_split_records_and_label_vectors(tmp_path, monkeypatch, seed):
         expected.append((number, str(label), image))
     path = write_recordio(tmp_path / "any.rec", records)
     lines = path.with_suffix(".idx").read_text().splitlines()
-    path.with_suffix(".idx").write_text("\ufeff" + "\r\n".join(draw.sample(lines, len(lines))) + "\r\n\r\n")
+    path.with_suffix(".idx").write_bytes(("\r\n".join(draw.sample(lines, len(lines))) + "\r\n\r\n").encode("utf-8-sig"))
     files = RecordIODatabase(path).objects()
     assert [(int(file.path), file.client_id, file.read_bytes()) for file in files] == sorted(expected)
 

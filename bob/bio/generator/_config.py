@@ -36,7 +36,9 @@ def load_chain(
         path = config if os.path.isfile(config) else _file_of_module(entry.module if entry else config)
         if not (entry or path):
             raise FileNotFoundError(f"There is no file, module or entry point named {config}. Check its spelling.")
-        module = clapper.config.load([config], context=variables, entry_point_group=entry.group if entry else None)
+        # clapper takes what follows the last colon for a variable's name, and a path on Windows has one.
+        name = f"{config}:" if path == config else config
+        module = clapper.config.load([name], context=variables, entry_point_group=entry.group if entry else None)
         variables = clapper.config.mod_to_context(module)
         if path:
             tree = ast.parse(Path(path).read_bytes())

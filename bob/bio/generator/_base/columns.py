@@ -81,7 +81,7 @@ class Decimals(Sequence[str]):
     def joined(self, rows: Ints) -> bytes:
         """As `Texts.joined`."""
         numbers = self.numbers[rows][:, None]
-        powers = (10 ** np.arange(len(str(numbers.max(initial=0))))[::-1]).astype(numbers.dtype)
+        powers = 10 ** np.arange(len(str(numbers.max(initial=0))), dtype=numbers.dtype)[::-1]
         characters = np.zeros((len(rows), len(powers) + 1), np.uint8)
         characters[:, :-1] = numbers // powers % 10 + ord("0")
         is_written = np.ones(characters.shape, bool)

@@ -1,22 +1,23 @@
 """Shares the process's file descriptors among all passes. Some systems allow only 256."""
 
-import contextlib
+import sys
 import weakref
 from typing import Any
 
 from .locks import ProcessLock
 
 _WITHOUT_A_LIMIT = 1 << 15
+# The limit is fixed in the C runtime: 8,192 in that of Python, and this in the older one, which a library may use.
+_ON_WINDOWS = 2048
 
 
 def _descriptor_limit() -> int:
-    with contextlib.suppress(ImportError):  # Windows has neither the module nor a low limit.
-        import resource
+    if sys.platform == "win32":
+        return _ON_WINDOWS
+    import resource
 
-        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        if limit != resource.RLIM_INFINITY:
-            return min(limit, _WITHOUT_A_LIMIT)
-    return _WITHOUT_A_LIMIT
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return _WITHOUT_A_LIMIT if limit == resource.RLIM_INFINITY else min(limit, _WITHOUT_A_LIMIT)
 
 
 class DescriptorAllowance:

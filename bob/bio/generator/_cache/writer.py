@@ -68,6 +68,7 @@ class Writer:
                 self._sync()
             else:
                 # All that it was given was damaged. That happens again in each epoch, and must leave no files.
+                self._files.close()  # Windows deletes no file that is open.
                 for suffix in (DATA, INDEX):
                     (self._folder / (self.name + suffix)).unlink()
 

@@ -121,7 +121,7 @@ def _matching(pattern: str) -> list[str]:
     elif os.path.isfile(path := local_path(pattern)):
         return [path]
     else:
-        found = _shards_in(path) if os.path.isdir(path) else glob.glob(path, recursive=True)
+        found = list(map(local_path, _shards_in(path) if os.path.isdir(path) else glob.glob(path, recursive=True)))
     if not found:
         raise FileNotFoundError(f"There is no shard {pattern}. Check shards.")
     return sorted(found)

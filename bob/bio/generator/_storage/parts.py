@@ -4,6 +4,7 @@ import abc
 import functools
 import io
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -60,10 +61,15 @@ class LocalSource(Source):
         self._size, self._time, self._change_time = status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
     def read(self, start: int, length: int) -> bytes:
-        opened = _opened(self.path, self._size, self._time, self._change_time)
-        content = os.pread(opened.descriptor, length, start)
+        if sys.platform == "win32":
+            # It has no `pread`. Nor may the archive stay open, as nobody could then replace or delete it.
+            with open(self.path, "rb") as file:
+                file.seek(start)
+                content, status = file.read(length), os.fstat(file.fileno())
+        else:
+            opened = _opened(self.path, self._size, self._time, self._change_time)
+            content, status = os.pread(opened.descriptor, length, start), os.fstat(opened.descriptor)
         # The places of the members were learnt from the old file. In a new one, they could hold other members.
-        status = os.fstat(opened.descriptor)
         if (status.st_size, status.st_mtime_ns) != (self._size, self._time):
             raise BioGeneratorError(f"{self.name} has changed since it was listed. Make the database again.")
         if len(content) != length:

@@ -160,9 +160,10 @@ def source_at(place: str) -> Source:
 
 
 def local_path(path: Any) -> str:
+    """Absolute, and with slashes on Windows too, because keys and the names in archives are made from it."""
     if is_url(text := os.fsdecode(path)):
         raise ValueError(f"{Url.of(text)} is a URL, which only a root or a shard may be. Download it first.")
-    return os.path.abspath(os.path.expanduser(text))
+    return os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/")
 
 
 def archive_in(root: str) -> tuple[Source, str] | None:

@@ -60,7 +60,8 @@ class RecordCounter:
     def sizes(self, files: Ints) -> Sizes:
         if self._job.one_record_per_file:
             probe = self._job.probe
-            return Sizes(*(np.full(len(files), value) for value in (1, probe.record_bytes, probe.open_bytes)))
+            values = 1, probe.record_bytes, probe.open_bytes
+            return Sizes(*(np.full(len(files), value, np.int64) for value in values))
         unsettled = np.unique(files[~self._is_settled[files]]).tolist()
         if missing := [file for file in unsettled if not self._take_from_stats(file)]:
             self._count_all(missing)
