@@ -166,7 +166,7 @@ def test_a_manifest_finds_a_name_however_its_accent_is_stored(tmp_path):
 @each_archive
 def test_a_manifest_into_an_archive(tmp_path, kind):
     path = packed(tmp_path, kind, {f"wrapper/{name}": data for name, data in FACES.items()})
-    (tmp_path / "list.txt").write_text("é/1.png 7\na/9.png 7\na/2.png 8\n")
+    (tmp_path / "list.txt").write_text("é/1.png 7\na/9.png 7\na/2.png 8\n", "utf-8")
     for root in (path, path / "wrapper"):
         database = ManifestDatabase(tmp_path / "list.txt", root, columns=["path", "subject_id"])
         gen = generator_of(database, on_error="skip")

@@ -7,6 +7,7 @@ import contextlib
 import errno
 import os
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import Any, NoReturn
 
 from .kinds import KINDS, split_extension
@@ -62,9 +63,9 @@ def blame(error: Exception, what: str) -> Exception:
         return trouble
     if isinstance(error, Unreadable):
         detail = str(error)
-    elif isinstance(error, FileNotFoundError):
+    elif isinstance(error, FileNotFoundError) and not _leads_through_a_file(error.filename):
         detail = _missing_file(error)
-    elif isinstance(error, NotADirectoryError):
+    elif isinstance(error, FileNotFoundError | NotADirectoryError):
         detail = (
             f"the path {error.filename} leads through a file. Check the database's root. A member of an archive has no "
             "path: a load_data of your own gets its content from file.read_bytes()."
@@ -74,6 +75,11 @@ def blame(error: Exception, what: str) -> Exception:
     blamed = LoadError(f"Cannot load {what}: {detail}")
     blamed.__cause__ = error
     return blamed
+
+
+def _leads_through_a_file(path: Any) -> bool:
+    """Windows has no error of its own for that."""
+    return isinstance(path, str) and any(map(os.path.isfile, PurePath(path).parents))
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
