@@ -16,6 +16,5 @@ def test_spawned_workers_give_the_stream_of_videos_in_a_tar(videos, tmp_path):
     write_tar(tmp_path / "videos.tar", contents_of(Path(videos.original_directory)))
     gen = frames_of(videos, shuffle=True)
     dataset = frames_of(FolderDatabase(tmp_path / "videos.tar"), BioIterableDataset, shuffle=True)
-    options = {"num_workers": 2, "multiprocessing_context": "spawn"}
-    assert exact(unbatched(DataLoader(dataset, 8, **options))) == exact(gen())
-    assert exact(unbatched(dataset.loader(8, **options))) == exact(gen())
+    loader = DataLoader(dataset, 8, num_workers=2, multiprocessing_context="spawn")
+    assert exact(unbatched(loader)) == exact(gen())

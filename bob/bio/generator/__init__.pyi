@@ -19,6 +19,7 @@ from ._readers.crops import AnnotationCrop
 from ._readers.decode import decode_video
 from ._readers.image import LoadImage
 from ._readers.video import LoadVideo
+from ._split import split
 from ._stream.targets import RecordInfo
 from .generator import BioGenerator
 
@@ -48,4 +49,5 @@ __all__ = [
     "YuNet",
     "annotate",
     "decode_video",
+    "split",
 ]

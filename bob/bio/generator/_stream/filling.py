@@ -6,7 +6,7 @@ from .._base.errors import LoadError, blame
 from .._base.supervision import stop_if_cancelled
 from .job import Job
 
-_GROUP_FILES = 256
+_GROUP_RECORDS = 256
 _LEAST_GROUPS = 1024
 
 
@@ -17,10 +17,11 @@ class Filled(NamedTuple):
     failures: dict[int, str]
 
 
-def missing_files(job: Job) -> list[int]:
+def missing_files(job: Job, may_read: bool = False) -> list[int]:
+    """Without `may_read`, they include the files that must be read to tell."""
     assert job.cache is not None
     with job.cache.in_use():
-        return [file for file in range(len(job.catalog)) if job.cache.entry(job.catalog.item(file)) is None]
+        return [file for file in range(len(job.catalog)) if not job.cache.entry(job.catalog.item(file), may_read)]
 
 
 def verify_files(job: Job, files: list[int]) -> Filled:
@@ -32,7 +33,7 @@ def verify_files(job: Job, files: list[int]) -> Filled:
 
 def groups_of(job: Job, files: list[int]) -> list[list[int]]:
     """Tasks that are worth scheduling, and many enough to keep a cluster busy."""
-    step = max(1, min(_GROUP_FILES, len(files) // _LEAST_GROUPS)) if job.one_record_per_file else 1
+    step = max(1, min(_GROUP_RECORDS // job.probe.records, len(files) // _LEAST_GROUPS))
     return [files[first : first + step] for first in range(0, len(files), step)]
 
 
