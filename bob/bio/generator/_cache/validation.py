@@ -4,6 +4,7 @@ import collections
 import functools
 import itertools
 import os
+import sys
 import warnings
 from pathlib import Path
 
@@ -149,6 +150,8 @@ class EntryValidator:
 
 def _predates(fingerprint: Fingerprint, entry: Entry) -> bool:
     """Whether nothing has happened to the source's files since the entry was written."""
+    if sys.platform == "win32":
+        return False  # Its `st_ctime` is when the file was created, which stays if it is overwritten or renamed.
     paths = [path for path in fingerprint.paths() if path and os.path.exists(path)]
     return all(os.stat(path).st_ctime_ns < entry.segment.modified_ns for path in paths)
 
