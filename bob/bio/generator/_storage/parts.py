@@ -5,6 +5,7 @@ import functools
 import io
 import os
 import platform
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -68,10 +69,15 @@ class LocalSource(Source):
             return False
 
     def read(self, start: int, length: int) -> bytes:
-        opened = _opened(self.path, *self._status)
-        content = os.pread(opened.descriptor, length, start)
+        if sys.platform == "win32":
+            # It has no `pread`. Nor may the archive stay open, as nobody could then replace or delete it.
+            with open(self.path, "rb") as file:
+                file.seek(start)
+                content, status = file.read(length), os.fstat(file.fileno())
+        else:
+            opened = _opened(self.path, *self._status)
+            content, status = os.pread(opened.descriptor, length, start), os.fstat(opened.descriptor)
         # The offsets of the members were learnt from the old file. In a new one, they could hold other members.
-        status = os.fstat(opened.descriptor)
         # The change time may differ, because `chmod` sets it too. So may the inode on another machine.
         is_another_file = status.st_ino != self._inode and platform.node() == self._host
         if is_another_file or (status.st_size, status.st_mtime_ns) != (self._size, self._time):
