@@ -25,7 +25,7 @@ from .permissions import PRIVATE
 from .store import CannotWrite, Store
 
 # Raise this when the stored columns change, or when a correction changes what a reader tells.
-_TIMES_VERSION = 1
+_TIMES_VERSION = 2
 
 #: A column for each field of `RecordTime` that a file has. It is empty if the reader knows only the frame numbers.
 Columns = dict[str, Any]

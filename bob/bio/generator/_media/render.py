@@ -14,10 +14,12 @@ from .regions import check_region, rect_text
 from .warp import Grid, warp
 
 
-def render(picture: Picture, region: Region, size: Shape | None, layout: str, border: str = "edge") -> Array:
+def render(picture: Picture, region: Region, size: Shape | None, layout: str, border: str = "edge", nearest: bool = False) -> Array:
     check_region(region, picture.shape, size)
     if region is None and size in (None, picture.shape):
         pixels = picture.pixels()
+    elif nearest:
+        pixels = _sample(picture, region or Rect(0, 0, *picture.shape), size, border)
     elif isinstance(region, Alignment):
         assert size is not None
         pixels = _align(picture, region, size, border)
@@ -76,6 +78,28 @@ def _margins(before: int, after: int, length: int, scaled_length: int) -> tuple[
 def _complex(point: Point) -> complex:
     """The point as x + iy, in coordinates where pixel i spans i to i + 1."""
     return complex(point[1] + 0.5, point[0] + 0.5)
+
+
+def _sample(picture: Picture, region: Rect | Alignment | Similarity, size: Shape | None, border: str) -> Array:
+    """Each output pixel is the one of the picture that lies under its centre."""
+    if isinstance(region, Rect):
+        size = size or region.shape
+    assert size is not None
+    check_picture_size(*size)
+    down, across = np.arange(size[0])[:, None] + 0.5, np.arange(size[1]) + 0.5
+    if isinstance(region, Rect):
+        ys, xs = region.top + down * region.shape[0] / size[0], region.left + across * region.shape[1] / size[1]
+    else:
+        turn, origin = region if isinstance(region, Similarity) else Similarity.fit(region.eyes, region.targets)
+        points = origin + turn * (across - 0.5 + 1j * (down - 0.5))
+        ys, xs = points.imag + 0.5, points.real + 0.5
+    rows, columns = np.floor(ys).astype(np.int64), np.floor(xs).astype(np.int64)
+    _visible(picture, Rect(rows.min(), columns.min(), rows.max() + 1, columns.max() + 1))
+    nearest_rows, nearest_columns = rows.clip(0, picture.shape[0] - 1), columns.clip(0, picture.shape[1] - 1)
+    pixels = picture.pixels()[nearest_rows, nearest_columns]
+    if border != "edge":
+        pixels[(rows != nearest_rows) | (columns != nearest_columns)] = 0
+    return pixels
 
 
 def _align(picture: Picture, alignment: Alignment, size: Shape, border: str) -> Array:

@@ -64,10 +64,13 @@ class Selection:
         steps = self.steps(count)
         return steps[self.limited(len(steps))]
 
+    @property
+    def stride(self) -> int:
+        return (self.step or _BOB_STEP) if self.style == "step" else 1
+
     def steps(self, count: int, first: int | None = None) -> Ints:
         """The frames that the style looks at."""
-        step = (self.step or _BOB_STEP) if self.style == "step" else 1
-        return np.arange(step // 2 if first is None else first, count, step)
+        return np.arange(self.stride // 2 if first is None else first, count, self.stride)
 
     def limited(self, count: int) -> Ints:
         """Which of `count` steps the limit leaves. For "random", these are the ones that a draw replaces."""

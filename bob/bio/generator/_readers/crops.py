@@ -152,12 +152,21 @@ def _box_over(crop: AnnotationCrop, marks: Sequence[Marks], size: Shape | None) 
     )
 
 
-def image_region(crop: AnnotationCrop, annotations: Any, size: Shape | None) -> Region:
+def image_marks(crop: AnnotationCrop, annotations: Any) -> Marks:
     names = names_of(crop)
     marks = marks_in(annotations, names)
     if marks is None:
         raise _unusable(names, annotations)
-    return region_over(crop, [marks], size)
+    return marks
+
+
+def scaled_marks(crop: AnnotationCrop, marks: Marks, annotated: Shape, shape: Shape) -> Marks:
+    """From a picture of the shape `annotated` to one of `shape`, which shows the same."""
+    if annotated == shape:
+        return marks
+    # A box counts the edges of pixels, and a point their centres.
+    half = 0.5 if _aligns_by(crop) else 0
+    return tuple((value + half) * shape[at % 2] / annotated[at % 2] - half for at, value in enumerate(marks))
 
 
 def track(crop: AnnotationCrop, annotations: Any, frames: Sequence[Frame]) -> list[Marks | None]:

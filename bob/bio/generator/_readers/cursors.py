@@ -1,5 +1,6 @@
 """Cursors that regroup another cursor's records: a choice of them, clips of them, or all as one."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -8,26 +9,30 @@ import numpy as np
 
 from .._base.buffers import empty
 from .._base.errors import Unreadable
-from .._base.nested import Array, Ints, is_interleaved
+from .._base.nested import Array, Ints, copy_arrays, is_interleaved, map_leaves
 from .._base.spec import Size
 from .._media.limits import MOST_ARRAY_BYTES
 from .._order.selection import ClipTable
 from .protocol import Cursor, Record, RecordTime
 
 
-def stack(arrays: Iterable[Any], count: int) -> Array:
-    """Like `np.stack`, but holds only the result, in the memory order of its parts."""
-    parts = map(np.asarray, arrays)
+def stack(arrays: Iterable[Any], count: int) -> Any:
+    """Like `np.stack`, but holds only the result, in the memory order of its parts. Dicts are stacked by name."""
+    parts = (part if type(part) is dict else np.asarray(part) for part in arrays)
     first = next(parts)
-    stacked = empty((count, *first.shape), first.dtype, is_interleaved(first))
+    stacked = map_leaves(lambda leaf: empty((count, *leaf.shape), leaf.dtype, is_interleaved(leaf)), first)
     for row, part in zip(range(count), itertools.chain([first], parts), strict=True):
-        if part.shape != first.shape:
-            raise Unreadable(
-                f"its frames have the shapes {first.shape} and {part.shape}, so cannot be one array",
-                "Give the loader a size=(height, width).",
-            )
-        stacked[row] = part
+        map_leaves(functools.partial(_put, row), stacked, part)
     return stacked
+
+
+def _put(row: int, stacked: Array, part: Array) -> None:
+    if part.shape != stacked.shape[1:]:
+        raise Unreadable(
+            f"its frames have the shapes {stacked.shape[1:]} and {part.shape}, so cannot be one array",
+            "Give the loader a size=(height, width).",
+        )
+    stacked[row] = part
 
 
 def _stacked_times(times: Sequence[RecordTime]) -> RecordTime:
@@ -36,17 +41,38 @@ def _stacked_times(times: Sequence[RecordTime]) -> RecordTime:
     return RecordTime(frames, None if times[0].times is None else np.array([time.times for time in times]))
 
 
-class _Around(Cursor):
-    """A cursor that reads from another, and closes it."""
+class Around(Cursor):
+    """A cursor that reads from another, and closes it. Unless a subclass says otherwise, their records correspond."""
 
     def __init__(self, inner: Cursor, count: int) -> None:
         self._inner, self.count, self.open_bytes = inner, count, inner.open_bytes
+
+    def size(self) -> Size:
+        return self._inner.size()
+
+    def times(self, records: Sequence[int]) -> list[RecordTime] | None:
+        return self._inner.times(records)
+
+    def cheap_starts(self) -> Ints:
+        return self._inner.cheap_starts()
 
     def close(self) -> None:
         self._inner.close()
 
 
-class Picked(_Around):
+class Finished(Around):
+    """Record `i` is `finish(i, data)` of the inner record `i`."""
+
+    def __init__(self, inner: Cursor, count: int, finish: Callable[[int, Any], Any]) -> None:
+        super().__init__(inner, count)
+        self._finish = finish
+
+    def read(self, records: Sequence[int]) -> Iterator[Record]:
+        for record, (frame, data) in zip(records, self._inner.read(records), strict=True):
+            yield frame, self._finish(record, data)
+
+
+class Picked(Around):
     """Record `i` is the inner record `picks[i]`. The picks ascend, and one that repeats is read only once."""
 
     def __init__(self, inner: Cursor, picks: Ints) -> None:
@@ -69,7 +95,7 @@ class Picked(_Around):
                 self._latest = {pick: next(arriving)}
             frame, data = self._latest[pick]
             # Each record gets its own array, because a transform may change it in place.
-            yield frame, data.copy("K") if isinstance(data, np.ndarray) else data
+            yield frame, copy_arrays(data) if isinstance(data, np.ndarray | dict) else data
 
     def cheap_starts(self) -> Ints:
         return np.searchsorted(self._picks, self._inner.cheap_starts())
@@ -81,7 +107,7 @@ class Picked(_Around):
         return self._inner.size()._replace(records=len(self._picks))
 
 
-class Clips(_Around):
+class Clips(Around):
     """Each record is a clip of inner records, and has the frame number of its first."""
 
     def __init__(
@@ -136,7 +162,7 @@ class Clips(_Around):
         return Size(len(self._table), len(self._table.offsets) * self._frame_bytes, open_bytes)
 
 
-class Whole(_Around):
+class Whole(Around):
     """All the inner records, stacked into one."""
 
     def __init__(self, inner: Cursor) -> None:
@@ -153,6 +179,9 @@ class Whole(_Around):
             return []
         times = self._inner.times(range(self._inner_count()))
         return None if times is None else [_stacked_times(times)]
+
+    def cheap_starts(self) -> Ints:
+        return np.zeros(0, np.int64)
 
     def _inner_count(self) -> int:
         if not (count := self._inner.size().records):

@@ -53,6 +53,11 @@ class FrameSource(abc.ABC):
         assert self.known_count is not None
         return self.known_count
 
+    @property
+    def upright_shape(self) -> Shape:
+        """That of the pictures, where `shape` may be that of the stored ones."""
+        return self.shape
+
     def seconds(self) -> Array | None:
         """The time of each index, from the first. `None` if the pictures have no times."""
         return None
@@ -89,6 +94,10 @@ class DecodedFrames(FrameSource):
 
     def count(self) -> int:
         return self.video.count()
+
+    @property
+    def upright_shape(self) -> Shape:
+        return self.video.shape
 
     def seconds(self) -> Array | None:
         return self.video.seconds()

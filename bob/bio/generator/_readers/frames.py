@@ -19,9 +19,9 @@ from .._media.regions import check_region
 from .._media.render import render
 from .._order.selection import ClipTable, Sampling, frames_at_rate
 from .crops import AnnotationCrop, border_of, check_fits_length, region_over, track
-from .cursors import Clips, Picked
+from .cursors import Clips, Finished, Picked
 from .frame_sources import FrameSource
-from .loader import Loader, fixed_region
+from .loader import Loader, draw, fixed_region
 from .protocol import Cursor, Record, RecordTime
 
 # Matroska and FLV round a frame's time to a millisecond.
@@ -84,9 +84,7 @@ def records_of(
     # Counting may take a whole decode, which a walk through all frames does not need.
     if sampling.selection.style != "all" or sampling.clipping or fps or offered is not None:
         indices, clips = _choose(video, np.ones(video.count(), bool), sampling, fps, offered)
-    region = fixed_region(loader)
-    frames = _frames(video, indices, _renderer(loader, lambda _: region), _record_bytes(video, loader, [region]))
-    return frames if clips is None else Clips(frames, clips)
+    return rendered(video, loader, indices, clips, [])
 
 
 def _choose(
@@ -167,7 +165,18 @@ def _cropped_by_annotations(
     else:
         indices, clips = _choose(video, np.ones(count, bool), sampling, fps, offered)
         found = marks_of(crop, annotations, [video.names[index] for index in indices], count == 1)
-    marks = list(filter(None, found))
+    return rendered(video, loader, indices, clips, list(filter(None, found)))
+
+
+def rendered(
+    video: FrameSource, loader: Loader, indices: list[int] | None, clips: ClipTable | None, marks: list[Marks]
+) -> Cursor:
+    """The frames at `indices`, or the `clips` over those. An `AnnotationCrop` has one of `marks` for each index."""
+    if not isinstance(crop := loader.crop, AnnotationCrop):
+        region = fixed_region(loader)
+        frames = _frames(video, indices, _renderer(loader, lambda _: region), _record_bytes(video, loader, [region]))
+        return frames if clips is None else Clips(frames, clips)
+    assert indices is not None
     if crop.per == "frame":
         regions = [region_over(crop, [one], loader.size) for one in marks]
     elif clips is None:
@@ -175,13 +184,17 @@ def _cropped_by_annotations(
     else:
         members = map(clips.members, range(len(clips)))
         regions = [region_over(crop, [marks[member] for member in clip], loader.size) for clip in members]
-    draw, record_bytes = _renderer(loader, regions.__getitem__), _record_bytes(video, loader, regions)
+    finish, record_bytes = _renderer(loader, regions.__getitem__), _record_bytes(video, loader, regions)
     if clips is not None and crop.per == "clip":
         # Clips that share a frame crop it differently, so the frame is held whole.
         pictures = _frames(video, indices, lambda _, picture: picture, record_bytes)
         picture_bytes = 3 * video.shape[0] * video.shape[1] * video.pixels.planned_bytes
-        return Clips(pictures, clips, draw, held_bytes=picture_bytes)
-    frames = _frames(video, indices, draw, record_bytes)
+        return Clips(pictures, clips, finish, held_bytes=picture_bytes)
+    if len(set(zip(indices, regions, strict=True))) > len(set(indices)):
+        # A frame repeats with another crop, as that of a slower stream does beside the leader's annotations.
+        frames = Finished(_frames(video, indices, lambda _, picture: picture, record_bytes), len(indices), finish)
+    else:
+        frames = _frames(video, indices, finish, record_bytes)
     return frames if clips is None else Clips(frames, clips)
 
 
@@ -190,8 +203,7 @@ def have_faces(marks: Sequence[Marks | None]) -> Array:
 
 
 def _renderer(loader: Loader, region_of: Callable[[int], Region]) -> Callable[[int, Picture], Array]:
-    border = border_of(loader.crop)
-    return lambda record, picture: render(picture, region_of(record), loader.size, loader.layout, border)
+    return lambda record, picture: draw(loader, picture, region_of(record))
 
 
 def _record_bytes(video: FrameSource, loader: Loader, regions: Sequence[Region]) -> int:

@@ -13,10 +13,10 @@ from .._media.arrays import ArrayFile
 from .._media.image.decoding import check_is_image, decode_image
 from .._media.picture import ArrayPicture
 from .._media.pixels import Pixels
-from .._media.render import render
+from .._media.geometry import Region, Shape
 from .crop_annotations import annotations_for
-from .crops import AnnotationCrop, border_of, image_region
-from .loader import Loader, LoaderReader, fixed_region, own_pixels, still_image
+from .crops import AnnotationCrop, image_marks, region_over, scaled_marks
+from .loader import Loader, LoaderReader, draw, fixed_region, own_pixels, still_image
 from .protocol import Cursor, Epoch, Reader, Record
 
 
@@ -37,6 +37,7 @@ class LoadImage(Loader):
     :param strict: ``False`` also reads the files that may not load as they are meant: an image of several pages, or
         a video that starts in the middle of a stream, jumps at a join, has a colour matrix that FFmpeg lacks, or ends
         before its annotations do.
+    :param interpolation: ``"nearest"`` scales and turns without blending pixels, for masks and depth.
     """
 
     def _reader(self, multiple_samples: bool) -> Reader:
@@ -56,16 +57,21 @@ class ImageReader(LoaderReader):
 
     def load(self, item: Item, row: Array | None = None) -> Array:
         """The record. It is `row` itself where the decoder could write straight into that."""
-        loader = self._loader
-        if isinstance(loader.crop, AnnotationCrop):
-            region = image_region(loader.crop, annotations_for(loader.crop, item), loader.size)
-        else:
-            region = fixed_region(loader)
+        region = self._region(item)
         out = None if row is None or region is not None else self._as_decoded(row)
-        picture = self._picture(item, out)
-        if row is not None and picture.pixels() is out:
-            return row
-        return render(picture, region, loader.size, loader.layout, border_of(loader.crop))
+        picture = self.picture(item, out)
+        return row if row is not None and picture.pixels() is out else draw(self._loader, picture, region)
+
+    def rendered(self, item: Item, picture: ArrayPicture, annotated: Shape | None = None) -> Array:
+        """`annotated` is the shape of the picture that the annotations count in, if that is another."""
+        return draw(self._loader, picture, self._region(item, annotated and (annotated, picture.shape)))
+
+    def _region(self, item: Item, scaling: tuple[Shape, Shape] | None = None) -> Region:
+        crop, size = self._loader.crop, self._loader.size
+        if not isinstance(crop, AnnotationCrop):
+            return fixed_region(self._loader)
+        marks = image_marks(crop, annotations_for(crop, item))
+        return region_over(crop, [scaled_marks(crop, marks, *scaling) if scaling else marks], size)
 
     def _as_decoded(self, row: Array) -> Array | None:
         """`row` as ``(H, W, 3)``, if a colour picture of that shape would be the record without any change."""
@@ -76,7 +82,7 @@ class ImageReader(LoaderReader):
         fits = pixels.flags.c_contiguous and pixels.shape[2] == 3 and loader.size in (None, pixels.shape[:2])
         return pixels if fits else None
 
-    def _picture(self, item: Item, out: Array | None) -> ArrayPicture:
+    def picture(self, item: Item, out: Array | None = None) -> ArrayPicture:
         pixels = Pixels(self._loader.color, self._loader.bits)
         blob = self.blob_of(item)
         if blob is None:

@@ -18,10 +18,13 @@ from .._catalog.origin import Item
 from .._media.geometry import Box, Rect, Region, Shape
 from .._media.image.decoding import check_jpeg_file, strict_pillow
 from .._media.limits import MOST_PIXELS
+from .._base.nested import Array
+from .._media.picture import Picture
+from .._media.render import render
 from .._storage.blob import Blob, FileBlob
 from .._storage.sources import as_blob
 from . import crop_annotations
-from .crops import AnnotationCrop, check_output_size
+from .crops import AnnotationCrop, border_of, check_output_size
 from .protocol import Epoch, Reader, Traits, running_call
 
 
@@ -36,6 +39,11 @@ class BaseLoader(abc.ABC):
     def _reader_of_files(self, multiple_samples: bool, database: Any, biofiles: Sequence[Any]) -> Reader:
         """The reader for a stream. A loader whose files must agree with each other overrides this."""
         return self._reader(multiple_samples)
+
+    def _users_functions(self) -> list[Callable[..., Any]]:
+        """The options that are the user's code."""
+        crop = getattr(self, "crop", None)
+        return [function for function in (self.source, getattr(crop, "read_annotations", None)) if function]
 
     def __call__(self, database: Any, biofile: Any) -> Any:
         """Load the whole file, as one array."""
@@ -64,6 +72,7 @@ class Loader(BaseLoader):
     source: Callable[[Any], Any] | None = None
     bits: int | None = None
     strict: bool = True
+    interpolation: str = "bilinear"
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(_our_class(self)):
@@ -72,6 +81,7 @@ class Loader(BaseLoader):
                 object.__setattr__(self, field.name, value.item())
         one_of("color", self.color, (None, "rgb", "gray"))
         one_of("bits", self.bits, (None, 8, 16))
+        one_of("interpolation", self.interpolation, ("bilinear", "nearest"))
         one_of("strict", self.strict, (True, False))
         one_of("layout", self.layout, ("CHW", "HWC"))
         one_of("upright", self.upright, (None, True, False))
@@ -97,6 +107,11 @@ def _checked_size(size: Any) -> Shape:
 def fixed_region(loader: Loader) -> Region:
     box = loader.crop
     return Rect(box.top, box.left, box.top + box.height, box.left + box.width) if isinstance(box, Box) else None
+
+
+def draw(loader: Loader, picture: Picture, region: Region) -> Array:
+    is_nearest = loader.interpolation == "nearest"
+    return render(picture, region, loader.size, loader.layout, border_of(loader.crop), is_nearest)
 
 
 def _our_class(loader: Any) -> type:

@@ -79,11 +79,15 @@ class RandomReader(Reader):
 
     def through(self, wrap: Callable[[Reader], Reader]) -> Reader:
         if self.sampling_of is None:
-            warn_once(
-                "The cache is not used: with random_clips and per='clip', each possible clip has a crop of its own, "
-                "and they are too many to store. Use per='frame', or leave the cache out."
-            )
+            warn_of_crops_per_clip()
             return self
         wrapped = copy.copy(self)
         wrapped.inner = wrap(self.inner)
         return wrapped
+
+
+def warn_of_crops_per_clip() -> None:
+    warn_once(
+        "The cache is not used: with random_clips and per='clip', each possible clip has a crop of its own, "
+        "and they are too many to store. Use per='frame', or leave the cache out."
+    )

@@ -32,6 +32,8 @@ from .random_video import Gaps, RandomReader
 
 _SELECTING = ("selection_style", "max_number_of_frames", "step_size")
 _CLIPPING = ("clip_length", "clip_step", "clip_hop", "random_clips")
+#: The options that decide which frames a record has.
+CHOOSING = (*_SELECTING, *_CLIPPING, "fps")
 _LIMITS = {
     "max_number_of_frames": sys.maxsize,  # It only caps, so a huge one costs nothing.
     "step_size": MOST_TICKS,
@@ -161,6 +163,12 @@ def _clipping_of(loader: LoadVideo) -> Clipping | None:
 
 def sampling_of(loader: LoadVideo, item: Item | None = None) -> Sampling:
     return Sampling(selection_of(loader, item), _clipping_of(loader), fills=loader.short == "repeat")
+
+
+def drawing_sampling_of(loader: LoadVideo, item: Item) -> Sampling:
+    """As `sampling_of`, but random clips are to be contiguous, so a Bob sample's selection does not apply to them."""
+    ignores_sample = loader.random_clips and _own_selection(loader) == Selection()
+    return sampling_of(loader, None if ignores_sample else item)
 
 
 def selected_indices(selection: Selection, fps: float | None, video: FrameSource) -> list[int] | None:

@@ -74,9 +74,13 @@ class RemoteTree(Tree):
         self.names = Texts.of(names)
 
     def blob(self, member: int) -> Blob:
-        name, listed = self.names[member], None
+        listed = None
         if self._sizes is not None and self._versions is not None:
             listed = self._sizes.item(member), self._versions[member]
+        return self.blob_named(self.names[member], listed)
+
+    def blob_named(self, name: str, listed: tuple[int, str] | None = None) -> Blob:
+        """Of any object below the URL. `listed` is its size and its version."""
         url = f"{self.name}/{name}"
         return Part(RemoteSource(self._server, self._server.path_of(name), url, listed), url)
 

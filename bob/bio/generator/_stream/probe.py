@@ -68,4 +68,5 @@ def _specs(job: Job, file: int, record: Record) -> Any:
     if not job.reader.varies_in_length(item):
         return specs
     # A transform may have made something else of the time axis. An array that kept its length is taken to have it.
-    return map_leaves(lambda spec: spec.with_any_length() if spec.shape[:1] == (len(loaded),) else spec, specs)
+    lengths = {(len(part),) for part in leaves(loaded)}
+    return map_leaves(lambda spec: spec.with_any_length() if spec.shape[:1] in lengths else spec, specs)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._base.errors import Unreadable
 from ..._base.nested import Array
+from .clock import Clock
 
 File = io.RawIOBase | io.BufferedIOBase
 
@@ -38,6 +39,9 @@ class Sound(abc.ABC):
 
         The result depends on the arguments alone, and never on what was read before.
         """
+
+    def clock(self) -> Clock:
+        return Clock(self.rate)
 
     @abc.abstractmethod
     def close(self) -> None: ...

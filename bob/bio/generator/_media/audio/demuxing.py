@@ -14,6 +14,7 @@ from ..formats import HEAD_BYTES, LOAD_AUDIO, identify
 from ..video.truncation import check_complete
 from . import completeness
 from .base import CONVERT
+from .clock import Timestamps
 
 # As for video, no format is listed that would read other files or the network.
 _FORMATS = "aac,aiff,asf,avi,caf,flac,flv,live_flv,matroska,mov,mp3,mpeg,mpegts,mxf,nistsphere,nut,ogg,w64,wav"
@@ -21,6 +22,8 @@ _FORMATS = "aac,aiff,asf,avi,caf,flac,flv,live_flv,matroska,mov,mp3,mpeg,mpegts,
 _BARE_FORMATS = ("aac", "mp3")
 # In these, FFmpeg goes on after damage without a word.
 _RESUMING_FORMATS = ("matroska", "mpegts")
+# These only count their samples, and FFmpeg estimates the timestamps.
+_UNTIMED_FORMATS = (*_BARE_FORMATS, "aiff", "caf", "flac", "nistsphere", "ogg", "w64", "wav")
 _MOST_PADDING_SECONDS = 0.03
 
 
@@ -40,6 +43,7 @@ class Demuxer:
             self._format = format_name(self._container)
             self._may_lose_packets = self._format in _RESUMING_FORMATS
             self.stream = self._best_stream()
+            self.timestamps = self._timestamps()
             self._resources = resources.pop_all()
 
     def check_whole(self) -> bool:
@@ -95,6 +99,13 @@ class Demuxer:
         # An encoder's delay and padding count towards the stated duration.
         if first_position is not None and (has_gap or abs(stated_end - end) > _MOST_PADDING_SECONDS):
             completeness.check_none_lost(self._blob, self._format, self.stream.id, first_position)
+
+    def _timestamps(self) -> Timestamps:
+        video, first_frame = self._container.streams.best("video"), None
+        if video is not None and not video.disposition & av.stream.Disposition.attached_pic:
+            first_frame = None if video.start_time is None else float(video.start_time * (video.time_base or 0))
+        is_timed = first_frame is not None or self._format not in _UNTIMED_FORMATS
+        return Timestamps(float(self.stream.time_base or 0) if is_timed else 0, first_frame)
 
     def _best_stream(self) -> av.AudioStream:
         stream = max(self._container.streams.audio, key=_preference, default=None)

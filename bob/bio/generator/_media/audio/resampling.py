@@ -7,6 +7,7 @@ import numpy as np
 from ..._base.errors import needs_extra
 from ..._base.nested import Array
 from .base import Sound, clipped
+from .clock import Clock
 
 # How far soxr's filter reaches to each side, with room to spare, in samples of the lower rate.
 _FILTER_REACH = 256
@@ -40,6 +41,9 @@ class ResampledSound(Sound):
         skipped = start - first_period * self._new_period
         signal = self._resample(around, original.rate, self.rate, "HQ")[skipped : skipped + stop - start].copy()
         return signal if self.stores_floats else clipped(signal)
+
+    def clock(self) -> Clock:
+        return self._original.clock()._replace(rate=self.rate)
 
     def close(self) -> None:
         self._original.close()

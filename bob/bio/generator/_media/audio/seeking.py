@@ -12,6 +12,7 @@ from ..._base.nested import Array, Ints
 from ..._base.supervision import stop_if_cancelled
 from ..._storage.blob import Blob
 from .base import CONVERT, DECODER_BYTES, Sound
+from .clock import Clock
 from .demuxing import Demuxer
 from .frames import DECODER_OPTIONS, SampleFormat, signal_of, stores_floats, why_not_decoded
 from .packet_index import PacketIndex, PacketSource
@@ -56,7 +57,7 @@ class SeekingSound(Sound):
         self._decoder_name, self._codec = codec.name, codec.codec.canonical_name
         self._settings = codec.extradata, codec.sample_rate, codec.layout
         self._index, self._packets = index, PacketSource(blob, demuxer, index, all_packets)
-        self._first_audible = 0
+        self._first_audible, self._timestamps = 0, demuxer.timestamps
         # For AAC: the decoder that is under way, and the last that it gave, where the next window may begin.
         self._running: Iterator[_Decoded] = iter(())
         self._recent: collections.deque[_Decoded] = collections.deque(maxlen=_PACKETS_AT_ONCE)
@@ -115,6 +116,12 @@ class SeekingSound(Sound):
         parts[-1] = parts[-1][: len(parts[-1]) - (int(bounds[last + 1]) - stop)]
         parts[0] = parts[0][skipped:]
         return np.concatenate(parts)
+
+    def clock(self) -> Clock:
+        stamps = self._index.timestamps
+        # The index has 0 for a packet without a timestamp.
+        is_known = (np.diff(self._bounds) > 0) & ((stamps != 0) | (np.maximum.accumulate(stamps) <= 0))
+        return self._timestamps.clock(self.rate, self._bounds[:-1][is_known], stamps[is_known])
 
     def close(self) -> None:
         self._running, self._recent = iter(()), collections.deque()

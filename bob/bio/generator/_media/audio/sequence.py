@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import itertools
+from array import array
 from collections.abc import Generator
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from ..._base.nested import Array
 from ..._base.supervision import stop_if_cancelled
 from ..._storage.blob import Blob
 from .base import DECODER_BYTES, Sound
+from .clock import Clock
 from .demuxing import Demuxer
 from .frames import DECODER_OPTIONS, SampleFormat, signal_of, stores_floats, why_not_decoded
 
@@ -23,15 +25,21 @@ class Counted(NamedTuple):
 
     length: int
     format: SampleFormat
+    clock: Clock
 
 
 def count_by_decoding(blob: Blob) -> Counted:
     length, sample_format = 0, None
-    for frame in _all_frames(blob):
+    samples, stamps = array("q"), array("q")
+    with contextlib.closing(Demuxer(blob)) as demuxer:
+      for frame in _frames_of(demuxer):
+        if frame.pts is not None:
+            samples.append(length)
+            stamps.append(frame.pts)
         length, sample_format = length + frame.samples, sample_format or SampleFormat.of(frame)
     if sample_format is None:
         raise Unreadable("it has no samples: it is empty, damaged or cut off")
-    return Counted(length, sample_format)
+    return Counted(length, sample_format, demuxer.timestamps.clock(sample_format.rate, np.array(samples), np.array(stamps)))
 
 
 class SequentialSound(Sound):
@@ -41,7 +49,7 @@ class SequentialSound(Sound):
 
     def __init__(self, blob: Blob, counted: Counted, codec_name: str) -> None:
         self._blob = blob
-        self.length, (self.rate, self.channels) = counted
+        self.length, (self.rate, self.channels), self._clock = counted
         self.stores_floats = stores_floats(codec_name)
         self._frames = _all_frames(blob)
         # The frames of the last read, where the next may begin, and the samples that they cover.
@@ -65,6 +73,9 @@ class SequentialSound(Sound):
         signal = signal_of(self._held, channel, clips=not self.stores_floats)
         return np.array(signal[start - self._held_from : stop - self._held_from])
 
+    def clock(self) -> Clock:
+        return self._clock
+
     def close(self) -> None:
         self._frames.close()
         self._held.clear()
@@ -80,6 +91,10 @@ class SequentialSound(Sound):
 
 def _all_frames(blob: Blob) -> Generator[av.AudioFrame, None, None]:
     with contextlib.closing(Demuxer(blob)) as demuxer:
+        yield from _frames_of(demuxer)
+
+
+def _frames_of(demuxer: Demuxer) -> Generator[av.AudioFrame, None, None]:
         decoder = demuxer.stream.codec_context
         decoder.thread_count, decoder.options = 1, dict(DECODER_OPTIONS.get(decoder.name, {}))
         position, sample_format, packet = 0, None, None

@@ -1,0 +1,92 @@
+"""The other files of a capture, which lie below the same root as the file that the database lists."""
+
+import os
+import posixpath
+import re
+import weakref
+from collections.abc import Callable, Iterable
+
+from .._base.errors import Unreadable
+from .._base.kinds import kind_of, split_extension
+from .._storage.blob import Blob, FileBlob, FrameFolder
+from .._storage.trees import RemoteTree, Tree
+from .domains import unwrapped
+from .entries import Entry, TableRow
+from .frame_folders import with_frame_folders
+from .layout import Found
+from .listing import is_visible, members_by_name
+from .origin import Item, Origin
+
+# For each archive, the members below a root, by their folder and their name in it.
+_listings: weakref.WeakKeyDictionary[Tree, dict[str, dict[str, dict[str, int]]]] = weakref.WeakKeyDictionary()
+
+
+class _Sibling(Item):
+    """All of its file is opened, because a row's start and end are on the clock of the capture."""
+
+    __slots__ = ()
+    segment = None
+
+    def __init__(self, item: Item, origin: Origin) -> None:
+        super().__init__(item.database, item.biofile, item.number, item.stats)
+        self._origin, self.memo, self.draw = origin, item.memo, item.draw
+
+
+def sibling(item: Item, path: str | None) -> Item:
+    """`item`, but with the data at `path`, which may be a folder of frames. Its key and attributes stay."""
+    if path is None:
+        origin = item.origin
+        if origin.stored or origin.kind or not os.path.isdir(origin.path or ""):
+            return _Sibling(item, origin)
+        return _Sibling(item, origin._replace(stored=_on_disk(item.path())))
+    blob = _blob_at(item, path.replace("\\", "/"))
+    stored = None if isinstance(blob, FileBlob) else blob
+    return _Sibling(item, Origin(str(blob), direct=True, from_bob=item.origin.from_bob, stored=stored))
+
+
+def _blob_at(item: Item, path: str) -> Blob:
+    file = unwrapped(item.biofile)
+    if type(file) is not Entry:
+        return _on_disk(os.path.join(getattr(item.database, "original_directory", None) or "", path))
+    root, row = file._root.folder, file._stored
+    tree = row.table.members if isinstance(row, TableRow) else None
+    if isinstance(tree, RemoteTree):
+        if re.match(r"/|\.\.(/|$)|[\w+.:-]+:/", name := posixpath.normpath(path)):
+            raise Unreadable(f"its path does not lie below {root}", "List each path from the database's root.")
+        return tree.blob_named(name)
+    if os.path.isdir(root) or os.path.isabs(path) or not isinstance(tree, Tree):
+        return _on_disk(os.path.join(root, path))
+    return _in_archive(tree, root, posixpath.normpath(path))
+
+
+def _on_disk(path: str) -> Blob:
+    if not os.path.isdir(path):
+        return FileBlob(path)
+    return _frame_folder(path, os.listdir(path), lambda name: FileBlob(os.path.join(path, name)))
+
+
+def _in_archive(archive: Tree, root: str, path: str) -> Blob:
+    if (folders := _listings.setdefault(archive, {}).get(root)) is None:
+        folders = {}
+        for member_path, member in members_by_name(archive, root[len(archive.name) + 1 :]).items():
+            folder, name = posixpath.split(member_path)
+            folders.setdefault(folder, {})[name] = member
+        _listings[archive][root] = folders
+    if frames := folders.get(path):
+        return _frame_folder(f"{root}/{path}", frames, lambda name: archive.blob(frames[name]))
+    folder, name = posixpath.split(path)
+    if name not in folders.get(folder, ()):
+        raise Unreadable(f"there is no file {path} in {root}", "Check the path, which starts at the database's root.")
+    return archive.blob(folders[folder][name])
+
+
+def _frame_folder(folder: str, names: Iterable[str], blob_of: Callable[[str], Blob]) -> FrameFolder:
+    images = sorted(name for name in names if is_visible(name) and kind_of(name) == "image")
+    if not images:
+        raise Unreadable(f"the folder {folder} holds no image", "Give the path of a file, or of a folder of frames.")
+    found = [Found(*split_extension(f"{folder}/{name}"), (number,)) for number, name in enumerate(images)]
+    try:
+        (video,) = with_frame_folders(found)
+    except ValueError as error:  # Its remedies are options of a `FolderDatabase`.
+        raise Unreadable(str(error).partition(". ")[0], "Keep each stream's frames in a folder of their own.") from None
+    return FrameFolder(folder, [blob_of(images[number]) for number in video.members])

@@ -1,0 +1,145 @@
+"""The open videos of one capture, matched frame by frame."""
+
+import contextlib
+import re
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base.errors import Unreadable
+from .._base.nested import Array, Ints
+from .._base.spec import Size
+from .._catalog.faces import Marks
+from .._media.geometry import Shape
+from .._order.selection import ClipTable
+from .._storage.blob import FrameFolder
+from .crop_annotations import annotations_for
+from .crops import AnnotationCrop, check_fits_length, scaled_marks
+from .cursors import Around, Picked
+from .frame_sources import FrameSource
+from .frames import at_rate, have_faces, indices_in, marks_of, rendered
+from .protocol import Cursor, OneRecord, Record
+from .streams_matching import Match, frame_interval, nearest_frames, same_frames
+from .streams_parts import Named, StreamFile, Together
+
+
+class Timeline(NamedTuple):
+    """The *ticks* of a capture: the leader's frames that a selection chooses among. Under `fps`, they may repeat."""
+
+    #: The leader's frame number at each tick.
+    frames: Any
+    #: Its time, or `None` if the leader has no times.
+    seconds: Array | None
+    #: The usual seconds between two of the leader's frames, or 0.
+    interval: float
+    #: For each other stream of video, whether it has a frame at each tick.
+    covered: dict[str, Array]
+    #: Whether each tick has the annotations that the crops need.
+    has_face: Array
+
+
+class Videos:
+    """The streams that `LoadVideo` reads. `files[0]` is the leader."""
+
+    def __init__(self, files: list[StreamFile]) -> None:
+        self._files, self._leader = files, files[0]
+        self._sources: dict[str, FrameSource] = {}
+        self._indices: dict[str, Ints] = {}
+        self._marks: dict[str, Callable[[Sequence[int]], list[Marks | None]]] = {}
+        with contextlib.ExitStack() as resources:
+            for file in files:
+                with file.blamed():
+                    source = resources.enter_context(contextlib.closing(file.part.reader.frames_of(file.item)))
+                    self._sources[file.part.name] = source
+                    source.count()
+            self._video = self._sources[self._leader.part.name]
+            self.timeline = self._timeline()
+            self.close = resources.pop_all().close
+
+    def cursor(self, ticks: Ints, clips: ClipTable | None) -> Cursor:
+        """The frames at these ascending ticks, or the clips over those. Closing it closes the videos."""
+        cursors: list[Cursor] = []
+        for file in self._files:
+            with file.blamed():
+                cursors.append(Named(self._cursor(file, ticks, clips), file))
+        return Together(cursors, [file.part.name for file in self._files], self.close)
+
+    def _cursor(self, file: StreamFile, ticks: Ints, clips: ClipTable | None) -> Cursor:
+        name, loader = file.part.name, file.part.loader
+        source, indices = self._sources[name], self._indices[name][ticks]
+        source.select(np.unique(indices).tolist())
+        marks: list[Marks] = []
+        if name in self._marks and len(ticks):
+            marks = list(filter(None, self._marks[name](self._indices[self._leader.part.name][ticks].tolist())))
+            if file is not self._leader:
+                shapes: tuple[Shape, Shape] = self._video.upright_shape, source.upright_shape
+                marks = [scaled_marks(loader.crop, one, *shapes) for one in marks]
+        return rendered(source, loader, indices.tolist(), clips, marks)
+
+    def _timeline(self) -> Timeline:
+        leader, video = self._leader, self._video
+        with leader.blamed():
+            segment, fps = leader.capture.segment, leader.part.loader.fps
+            offered = indices_in(segment, video) if segment else range(video.count())
+            indices = np.array(offered, np.int64) if fps is None else at_rate(video, fps, offered.start, offered.stop)
+            seconds = video.seconds()
+        self._indices[leader.part.name] = indices
+        interval, covered, has_face = 0.0 if seconds is None else frame_interval(seconds), {}, np.ones(len(indices), bool)
+        for file in self._files:
+            name = file.part.name
+            with file.blamed():
+                if file is not leader:
+                    self._indices[name], covered[name] = self._match(file, indices, seconds, interval)
+                if isinstance(crop := file.part.loader.crop, AnnotationCrop):
+                    self._marks[name] = self._marks_by(crop, file)
+                    if crop.missing == "skip":
+                        has_face &= have_faces(self._marks[name](range(video.count())))[indices]
+        frames = [video.names[index] for index in indices.tolist()]
+        return Timeline(frames, None if seconds is None else seconds[indices], interval, covered, has_face)
+
+    def _match(self, file: StreamFile, indices: Ints, leaders_seconds: Array | None, interval: float) -> Match:
+        source = self._sources[file.part.name]
+        seconds = source.seconds()
+        if leaders_seconds is not None and seconds is not None:
+            match = nearest_frames(leaders_seconds[indices] - file.part.offset, interval, seconds)
+        elif file.part.offset:
+            raise Unreadable(
+                "it has an offset in seconds, but it or the leader has no times, as folders of frames and arrays don't",
+                "Leave the offset out, or make video files of both.",
+            )
+        else:
+            leaders, own = _frame_numbers(self._leader, self._video, file, source)
+            match = same_frames([leaders[index] for index in indices.tolist()], own)
+        if (np.diff(match.numbers[match.is_covered]) < 0).any():
+            raise Unreadable("its frames are stored in another order than the leader's", "Store both alike.")
+        return match
+
+    def _marks_by(self, crop: AnnotationCrop, file: StreamFile) -> Callable[[Sequence[int]], list[Marks | None]]:
+        """Annotations count in the leader's frames, whichever stream they crop."""
+        annotations, video = annotations_for(crop, file.capture), self._video
+        if file.part.loader.strict and isinstance(video.names, range):
+            check_fits_length(crop, annotations, video.count())
+        return lambda indices: marks_of(crop, annotations, [video.names[one] for one in indices], video.count() == 1)
+
+
+def _frame_numbers(
+    leader: StreamFile, leaders_source: FrameSource, file: StreamFile, source: FrameSource
+) -> tuple[Sequence[Hashable], Sequence[Hashable]]:
+    """A folder's frames are numbered by their order. Where one folder lacks some, only the names tell which."""
+    leaders_named, named = (_numbers_in_names(one) for one in (leader, file))
+    if leaders_named and named and (len(named) != len(leaders_named) or named[0] == leaders_named[0]):
+        return leaders_named, named
+    return list(map(str, leaders_source.names[: leaders_source.count()])), list(map(str, source.names[: source.count()]))
+
+
+def _numbers_in_names(file: StreamFile) -> list[int] | None:
+    """The last number in the name of each frame of a folder, if those count the frames and are no timestamps."""
+    folder = file.part.reader.blob_of(file.item)
+    if not isinstance(folder, FrameFolder):
+        return None
+    found = [re.search(r"([0-9]+)[^0-9/\\]*\.\w+$", str(frame)) for frame in folder.frames]
+    numbers = [int(one[1]) for one in found if one]
+    steps = np.diff(numbers).tolist()
+    is_count = len(numbers) == len(found) and all(steps) and steps == [abs(step) for step in steps] and 1 in steps
+    return numbers if is_count else None
