@@ -7,6 +7,7 @@ from ._base.errors import BioGeneratorError, LoadError, ServerError, ShapeError,
 from ._cache.options import Cache
 from ._catalog.combined import CombinedDatabase
 from ._catalog.folder import FolderDatabase
+from ._catalog.kaldi import KaldiDatabase
 from ._catalog.labels import LabelMap
 from ._catalog.manifest import ManifestDatabase
 from ._catalog.recordio import RecordIODatabase
@@ -33,6 +34,7 @@ __all__ = [
     "Cache",
     "CombinedDatabase",
     "FolderDatabase",
+    "KaldiDatabase",
     "LabelMap",
     "LoadAudio",
     "LoadError",

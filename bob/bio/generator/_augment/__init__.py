@@ -1,6 +1,6 @@
 """Runs the transforms of other libraries on records, with the same result each time."""
 
-from .augment import Augment, for_records
+from .augment import Augment, at_rate, for_records
 from .loaded import axes_of_records
 
-__all__ = ["Augment", "axes_of_records", "for_records"]
+__all__ = ["Augment", "at_rate", "axes_of_records", "for_records"]

@@ -10,6 +10,7 @@ from .._base.nested import Array, map_leaves
 from .hidden import Draw, call_watched, channels_first_error
 from .layouts import WHOLE, in_layout, interleaved, require_picture
 from .seeding import ALL_GENERATORS, GlobalGenerators
+from .sound import AudiomentationsAdapter, is_for_sound
 from .steps import all_steps, is_builtin, is_plain_transform, names_in
 
 _FROM_PILLOW = {"ToTensor", "PILToTensor", "to_tensor", "pil_to_tensor"}
@@ -30,6 +31,8 @@ class Adapter(Protocol):
 
 
 def adapter_for(transforms: Any) -> Adapter:
+    if is_for_sound(transforms):
+        return AudiomentationsAdapter(transforms)
     if names_in("albumentations", transforms) & {"BaseCompose", "BasicTransform"}:
         return AlbumentationsAdapter(transforms)
     if any(names_in("torchvision", step) for step in all_steps(transforms)):

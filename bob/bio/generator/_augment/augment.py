@@ -12,13 +12,14 @@ from .._base.workers import is_our_worker
 from .adapters import adapter_for
 from .layouts import Readings, axes_of, check_axes
 from .seeding import imported_torch
+from .sound import AudiomentationsAdapter, is_for_sound
 
 # All threads share the generators that we seed, so only one record is augmented at a time.
 _LOCK = ProcessLock()
 
 
 class Augment:
-    """Makes a ``transform`` from a torchvision, Albumentations or one-argument transform.
+    """Makes a ``transform`` from a torchvision, Albumentations, audiomentations or one-argument transform.
 
     Each picture is converted to what the library wants, and the result back to a NumPy array in the record's layout.
     The library is seeded for each record, so a resumed run gets the same pixels. A record's frames share one draw.
@@ -80,6 +81,15 @@ def for_records(augment: Augment, readings: Readings) -> Augment:
     return duplicate
 
 
+def at_rate(augment: Augment, rate: int | None) -> Augment:
+    """As `for_records`, for a transform of sound, which is to know the records' sample rate."""
+    if not is_for_sound(transforms := augment._adapter.transforms):
+        return augment
+    duplicate = copy.copy(augment)
+    duplicate._adapter = AudiomentationsAdapter(transforms, rate)
+    return duplicate
+
+
 def _check(transforms: Any) -> None:
     if isinstance(transforms, type):
         name = transforms.__name__
@@ -93,6 +103,8 @@ def _check(transforms: Any) -> None:
         raise TypeError(
             f"Augment({transforms!r}) is not valid. Pass a torchvision, Albumentations or one-argument transform."
         )
+    if is_for_sound(transforms):
+        return
     try:
         signature = inspect.signature(transforms)
     except (TypeError, ValueError):

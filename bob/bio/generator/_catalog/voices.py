@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from .biofiles import attributes
 from .cells import channel_number
 from .domains import unwrapped
+from .entries import Entry
 from .origin import Item
 
 _SPEARS_LOADER = "bob.bio.spear.transformer.path_to_audio", "get_audio_data"
@@ -30,6 +31,12 @@ def spear_sound(item: Item) -> SpearSound | None:
     given = dict(zip(_SPEARS_PARAMETERS, load.args, strict=False)) | load.keywords
     channel, rate = (None if given.get(name) is None else int(given[name]) for name in _SPEARS_PARAMETERS[1:])
     return SpearSound(os.fsdecode(given["path"]), channel, rate)
+
+
+def command_rate(item: Item) -> int | None:
+    """The rate to which the command of a Kaldi recording would resample it."""
+    file = unwrapped(item.biofile)
+    return int(file.rate) if type(file) is Entry and file._root.has_own_keys and file.rate else None
 
 
 def has_channel_attribute(biofile: Any) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._base.kinds import kind_of
 from .._catalog.folder import FolderDatabase
+from .._catalog.kaldi import KaldiDatabase
 from .._catalog.manifest import ManifestDatabase
 from .._catalog.recordio import RecordIODatabase
 from .._catalog.shards import TarDatabase
@@ -15,7 +16,7 @@ from .._storage.urls import is_url
 #: The options that describe a database, and the kinds of source that each is for.
 OPTIONS = {
     "annotations": ("a folder", "a manifest", "shards", "RecordIO", "one file"),
-    "root": ("a manifest",),
+    "root": ("a manifest", "a Kaldi folder"),
     "add_extension": ("a manifest",),
     "columns": ("a manifest",),
     "pattern": ("a folder",),
@@ -49,6 +50,7 @@ def database_at(source: str, options: dict[str, Any], strict: bool) -> Any:
     makers: dict[str, Any] = {
         "a folder": FolderDatabase,
         "a manifest": ManifestDatabase,
+        "a Kaldi folder": KaldiDatabase,
         "shards": TarDatabase,
         "RecordIO": RecordIODatabase,
         "one file": _database_of_one,
@@ -80,6 +82,8 @@ def _kind_of_source(source: str, has_identity: bool) -> str:
     name = source.lower()
     if name.endswith((".rec", ".idx")) or os.path.isfile(os.path.join(source, "train.rec")):
         return "RecordIO"
+    if all(os.path.isfile(os.path.join(source, name)) for name in ("wav.scp", "utt2spk")):
+        return "a Kaldi folder"
     is_pattern = re.search(r"[*{]", source) and not os.path.exists(source)
     if is_pattern or (has_identity and (name.endswith(".tar") or os.path.isdir(source))):
         return "shards"

@@ -13,9 +13,9 @@ from .plumbing import Command, SizeType, say, verbose_option, write_template
 
 _SOURCES_HELP = """
 
-SOURCES is a folder, zip, tar or URL laid out as <identity>/<file>; a manifest; a .rec file; WebDataset shards, such as
-'train-*.tar'; one image, video or recording; or a chain of Bob config files and entry points. Configs may also follow
-the others. Options override them."""
+SOURCES is a folder, zip, tar or URL laid out as <identity>/<file>; a manifest; a Kaldi folder; a .rec file; WebDataset
+shards, such as 'train-*.tar'; one image, video or recording; or a chain of Bob config files and entry points. Configs
+may also follow the others. Options override them."""
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -30,7 +30,11 @@ def _data_command(function: Callable[..., None]) -> click.Command:
         generator.command(cls=Command, help=(function.__doc__ or "") + _SOURCES_HELP),
         click.argument("sources", nargs=-1, required=True),
         click.option("-g", "--groups", multiple=True, help="A Bob database's group: train (the default), dev or eval."),
-        click.option("--root", type=click.Path(), help="Where a manifest's paths start. Default: its folder."),
+        click.option(
+            "--root",
+            type=click.Path(),
+            help="Where the listed paths start. Default: a manifest's folder, or for Kaldi the present one.",
+        ),
         click.option("--add-extension", metavar="EXT", help="Add this to each path of a manifest, such as .png."),
         click.option("--columns", help="A list's columns (path,subject_id), or a header's renaming (image_id=path)."),
         click.option("--pattern", help="Read attributes from a folder's file names: '{subject_id}_{session}.png'."),

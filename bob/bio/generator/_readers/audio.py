@@ -6,11 +6,14 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from .._base.checks import one_of, optional_callable, optional_number
 from .._base.errors import closed_on_failure
 from .._catalog.origin import Item
 from .audio_blocks import BlockReader, BlockSignal
 from .audio_files import MOST_RATE, AudioFiles, first_sample
+from .audio_speeds import WindowsAtSpeeds, at_speed, random_draws
 from .audio_windows import AllWindows, Signal, Windows, random_starts, samples_in
 from .loader import BaseLoader, options_of
 from .protocol import Cursor, Epoch, Reader
@@ -33,6 +36,8 @@ class LoadAudio(BaseLoader):
     :param seconds: Cut the sound into windows of this length. A tail too short for a window is left out.
     :param hop: The seconds between the windows' starts. Default: ``seconds``.
     :param random_windows: Take this many windows of each file instead, at new places in each epoch.
+    :param speeds: Play each random window at one of these speeds, such as ``(0.9, 1.0, 1.1)``, which shifts its pitch
+        too. It still lasts ``seconds``. :attr:`RecordInfo.speed` tells which it got.
     :param channel: The channel to read, counted from 0. Default: the sample's own, else the mean of all.
     :param short: What becomes of a file that is shorter than a window. ``"repeat"`` fills the window with the sound
         again and again, and ``"pad"`` with silence. ``"skip"`` reports the file and leaves it out.
@@ -44,6 +49,7 @@ class LoadAudio(BaseLoader):
     seconds: float | None = None
     hop: float | None = None
     random_windows: int | None = None
+    speeds: Sequence[float] | None = None
     channel: int | None = None
     short: str = "repeat"
     source: Callable[[Any], Any] | None = None
@@ -62,6 +68,10 @@ class LoadAudio(BaseLoader):
             raise ValueError("hop, random_windows and short need seconds, which is the length of a window.")
         if self.hop and self.random_windows:
             raise ValueError("hop and random_windows both say where the windows begin. Give only one of them.")
+        if self.speeds is not None:
+            object.__setattr__(self, "speeds", _checked_speeds(self.speeds))
+            if self.random_windows is None:
+                raise ValueError("speeds needs random_windows: each of those gets one of the speeds.")
 
     def _reader(self, multiple_samples: bool) -> "AudioReader":
         return AudioReader(self, one_record_per_file=not multiple_samples)
@@ -82,6 +92,13 @@ def _optional_seconds(name: str, value: Any, most: int, rate: int | None) -> flo
     if rate is not None and round(float(value) * rate) < 1:
         raise ValueError(f"{name}={value!r} is less than one sample at rate={rate}.")
     return float(value)
+
+
+def _checked_speeds(speeds: Any) -> tuple[float, ...]:
+    given = np.asarray(speeds)
+    if given.ndim != 1 or not given.size or given.dtype.kind not in "iuf" or not all((given >= 0.25) & (given <= 4)):
+        raise ValueError(f"speeds={speeds!r} is not valid. List factors from 0.25 to 4, such as (0.9, 1.0, 1.1).")
+    return tuple(map(float, given))
 
 
 class AudioReader(AudioFiles):
@@ -129,10 +146,14 @@ class AudioReader(AudioFiles):
         if loader.seconds is None:
             return Windows(signal, [0], signal.length, first=first)
         width = samples_in("seconds", loader.seconds, signal.rate)
-        last_start = signal.length - width
+        # The fastest speed decides what is too short, so that a file has as many records in each epoch.
+        last_start = at_speed(signal, max(loader.speeds or [1])).length - width
         starts: Sequence[int]
         if last_start < 0 and loader.short == "skip":
             starts = []
+        elif loader.speeds and loader.random_windows:
+            draws = random_draws(signal, loader.speeds, loader.random_windows, width, epoch, item.draw_key)
+            return WindowsAtSpeeds(signal, draws, width, loader.short == "repeat", first)
         elif loader.random_windows is not None:
             starts = random_starts(loader.random_windows, max(0, last_start), epoch, item.draw_key)
         else:

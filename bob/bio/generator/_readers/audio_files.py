@@ -9,7 +9,7 @@ from .._base.nested import Array
 from .._catalog.inputs import Inputs
 from .._catalog.origin import Item
 from .._catalog.segments import Segment
-from .._catalog.voices import channel_attribute, has_channel_attribute, spear_sound
+from .._catalog.voices import channel_attribute, command_rate, has_channel_attribute, spear_sound
 from .._media.audio.base import Sound
 from .._media.audio.opening import open_sound
 from .._media.audio.resampling import ResampledSound
@@ -155,7 +155,7 @@ class AudioFiles(BaseLoaderReader):
     def _wanted_rate(self, item: Item) -> int | None:
         """`None` is the file's own."""
         if self._rate is not None or item.origin.direct:
-            return self._rate
+            return self._rate or command_rate(item)
         spear = spear_sound(item)
         return spear.rate if spear else None
 

@@ -37,12 +37,17 @@ def samples_in(name: str, seconds: float, rate: int) -> int:
 
 
 def random_starts(count: int, last_start: int, epoch: Epoch, key: bytes) -> list[int]:
-    """Ascending, each drawn by itself from 0 to `last_start`. One seed must keep these numbers in every release.
+    """Ascending, each drawn by itself from 0 to `last_start`."""
+    return sorted([number % (last_start + 1) for number in random_numbers(b"windows", count, epoch, key)])
+
+
+def random_numbers(purpose: bytes, count: int, epoch: Epoch, key: bytes) -> tuple[int, ...]:
+    """One seed must keep these numbers in every release.
 
     They come straight from a hash, because seeding one of NumPy's generators takes as long as reading a window.
     """
-    drawn = hashlib.shake_128(b"windows %d %d %s" % (epoch.seed, epoch.number, key)).digest(8 * count)
-    return sorted([number % (last_start + 1) for number in struct.unpack(f"<{count}Q", drawn)])
+    drawn = hashlib.shake_128(b"%s %d %d %s" % (purpose, epoch.seed, epoch.number, key)).digest(8 * count)
+    return struct.unpack(f"<{count}Q", drawn)
 
 
 class Windows(Cursor):
@@ -64,7 +69,9 @@ class Windows(Cursor):
             yield record, self.window(record)
 
     def window(self, record: int) -> Array:
-        start, signal = self._starts[record], self._signal
+        return self._cut(self._signal, self._starts[record])
+
+    def _cut(self, signal: Signal, start: int) -> Array:
         check_fits_in_memory(self._width)
         if start + self._width <= signal.length:
             return signal.read(start, start + self._width)
@@ -122,6 +129,8 @@ class AllWindows(Cursor):
             return each * len(records)
         starts = np.array([time.start_sample for time in each], np.int64)
         time = RecordTime(times=np.array([time.times for time in each]), start_sample=starts)  # type: ignore[arg-type]
+        if each and each[0].speed is not None:
+            time = time._replace(speed=np.array([one.speed for one in each]))
         return [time] * len(records)
 
     def close(self) -> None:

@@ -63,6 +63,12 @@ def sound_files_of(reader: Reader, first: Item) -> AudioFiles | None:
     return LoadAudio()._reader(False) if first.origin.kind == "audio" else None
 
 
+def sample_rate_of(reader: Reader) -> int | None:
+    """That of all records, if they are sound that we read."""
+    sounds = reader._sounds if isinstance(reader, DefaultReader) else reader
+    return sounds.stream_rate if isinstance(sounds, AudioFiles) else None
+
+
 def _are_recordings(database: Any, biofiles: Sequence[Any]) -> bool:
     """Sound among pictures would fit no batch. It stays an error there, which on_error="skip" passes over."""
     has_sound = False

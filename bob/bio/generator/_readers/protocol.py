@@ -36,6 +36,8 @@ class RecordTime(NamedTuple):
     #: The seconds from the file's first frame or sample, shaped as `frames` is. For a window of sound, to its start.
     times: Any = None
     start_sample: int | None = None
+    #: How fast a window of sound is played, or an array of that for all of a file's windows.
+    speed: Any = None
 
 
 @dataclasses.dataclass

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from .._augment import Augment, axes_of_records, for_records
+from .._augment import Augment, at_rate, axes_of_records, for_records
 from .._base.checks import flag, optional_callable
 from .._base.errors import LoadError, blame
 from .._cache.gatherer import Gatherer
@@ -25,7 +25,7 @@ from .._catalog.stats import FileStats
 from .._order.base import Order
 from .._order.choice import order_for
 from .._order.shard import Layout
-from .._readers.choice import is_ours, load_default, reader_for
+from .._readers.choice import is_ours, load_default, reader_for, sample_rate_of
 from .._readers.protocol import Reader, RecordTime
 from .._storage.inherited import reopen_archives
 from .machine import auto_threads
@@ -124,6 +124,8 @@ class Job:
             readings = axes_of_records(load_data, multiple_samples, database, biofiles)
             options = dataclasses.replace(options, transform=for_records(options.transform, readings))
         uncached = reader or reader_for(load_data, multiple_samples, database, biofiles)
+        if isinstance(options.transform, Augment):
+            options = dataclasses.replace(options, transform=at_rate(options.transform, sample_rate_of(uncached)))
         needs_times = options.record_to_target is not None
         caches: list[CachedReader] = []
 

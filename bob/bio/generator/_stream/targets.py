@@ -30,6 +30,8 @@ class RecordInfo:
     times: Any = None
     #: The number of the first sample of a window of sound, or an array of them for all of a file's windows.
     start_sample: Any = None
+    #: Which of ``LoadAudio``'s ``speeds`` a window has, or an array of them for all of a file's windows.
+    speed: Any = None
 
 
 def label_specs(job: Job) -> Any:
@@ -88,7 +90,7 @@ def stacked_labels(labels: Sequence[Any]) -> Any:
 def _call(job: Job, file: int, label: int, time: RecordTime) -> Any:
     record_to_target = job.options.record_to_target
     assert record_to_target is not None
-    frames, times, start_sample = time
+    frames, times, start_sample, speed = time
     # The arrays are copied, because the function may change them. The types are the same whichever reader gave them.
     record = RecordInfo(
         job.catalog.biofiles[file],
@@ -96,6 +98,7 @@ def _call(job: Job, file: int, label: int, time: RecordTime) -> Any:
         _own_numbers(frames),
         times if times is None or type(times) is np.float64 else np.array(times, np.float64)[()],
         _own_numbers(start_sample),
+        _own_numbers(speed),
     )
     try:
         return record_to_target(record)
@@ -104,7 +107,7 @@ def _call(job: Job, file: int, label: int, time: RecordTime) -> Any:
 
 
 def _own_numbers(numbers: Any) -> Any:
-    if numbers is None or type(numbers) in (int, str):
+    if numbers is None or type(numbers) in (int, float, str):
         return numbers
     return numbers.item() if isinstance(numbers, np.generic) else np.array(numbers)
 
