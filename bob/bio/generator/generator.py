@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import operator
-import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, Self
 
@@ -20,7 +19,7 @@ from ._order.balanced import Balanced
 from ._order.shard import Shard
 from ._stream.batches import Batching
 from ._stream.job import Arguments, Job
-from ._stream.options import DEFAULT_MEMORY, OPTION_NAMES, Options
+from ._stream.options import DEFAULT_MEMORY, OPTION_NAMES, Options, refuse_assignment
 from ._stream.probe import probed
 from ._stream.stream import Stream
 from ._stream.targets import RecordInfo, label_specs
@@ -148,7 +147,7 @@ class BioGenerator:
 
     @property
     def epoch(self) -> int:
-        """The epoch of the next pass. It advances when a pass has run to its end."""
+        """The epoch of the running pass, or else of the next. A pass uses it up by going beyond its first batch."""
         return self._stream.epoch
 
     @epoch.setter
@@ -205,12 +204,6 @@ class BioGenerator:
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last record or batch that was taken, as JSON."""
-        if self._stream.may_be_ahead():
-            warnings.warn(
-                "tf.distribute reads batches ahead of training, and this state stands after those. A run that resumes "
-                "from it would lose them. Save the epoch and the step instead, as the manual's recipe for Keras does.",
-                stacklevel=2,
-            )
         return self._stream.state_of(self._stream.progress())
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -220,6 +213,11 @@ class BioGenerator:
         """
         stream = self._current_stream()
         stream.go_to(stream.progress_in(state))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in OPTION_NAMES and "_stream" in vars(self):
+            refuse_assignment(self, name)
+        super().__setattr__(name, value)
 
     def __getstate__(self) -> bytes:
         # One pickle for everything keeps the attributes and the job's copies of them the same objects.

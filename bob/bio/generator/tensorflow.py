@@ -1,27 +1,29 @@
 """The adapter for TensorFlow."""
 
+import contextlib
 import dataclasses
 import itertools
+import sys
 from collections.abc import Callable, Generator
 from typing import Any
 
 import numpy as np
 
+from ._base.callers import calls_in
 from ._base.errors import ShapeError
 from ._base.nested import Array, channels_last, leaves, map_leaves
 from ._base.spec import Spec
+from ._catalog.biofiles import key_text
 from ._media.geometry import Box
 from ._readers import decode
-from ._stream.batches import Batching
+from ._stream.batches import Batching, as_arrays, check_declared
+from ._stream.passes import Pass
+from ._stream.stream import Stream
 from ._stream.targets import label_specs
 from ._tf_types import tensor_spec, tf
 from .generator import BioGenerator, stream_of
 
 __all__ = ["as_dataset", "decode_video"]
-
-# tf.data pays for each Python call, so single records cross over in groups.
-_GROUP_RECORDS = 64
-_GROUP_BYTES = 8 << 20
 
 
 def as_dataset(
@@ -36,7 +38,7 @@ def as_dataset(
     Its cardinality is set where the records can be counted without loading them, or were counted before by
     :meth:`.BioGenerator.num_records`, and skipping cannot shorten a pass.
 
-    :param batch_size: ``None`` gives single records. With it, ``drop_last`` and ``pad`` are as in
+    :param batch_size: ``None`` gives single records, which is slower. With it, ``drop_last`` and ``pad`` are as in
         :meth:`.BioGenerator.batches`.
     :param keys: ``False`` gives ``(data, label)``, as Keras wants.
     """
@@ -47,40 +49,72 @@ def as_dataset(
     stream = stream_of(gen)
     job = stream.job
     record_specs = job.probe.specs if pad is None else map_leaves(Spec.with_any_length, job.probe.specs)
-    size = _group_size((record_specs, label_specs(job))) if batch_size is None else batch_size
-    batching = Batching(size, drop_last, pad, bool(keys), record_specs)
-    dataset = _Bridge(gen, batching, _batch_specs(batching, label_specs(job))).dataset()
-    if batch_size is None:
-        dataset = dataset.unbatch()
+    batching = None if batch_size is None else Batching(batch_size, drop_last, pad, bool(keys), record_specs)
+    whole_number, text = Spec(np.dtype(np.int64), ()), Spec(np.dtype(object), ())
+    data = (
+        record_specs
+        if pad is None
+        else {"data": record_specs, "length": map_leaves(lambda _: whole_number, record_specs)}
+    )
+    specs = (data, label_specs(job), text) if keys else (data, label_specs(job))
+    if batch_size is not None:
+        rows = batch_size if drop_last else None
+        specs = map_leaves(lambda spec: dataclasses.replace(spec, shape=(rows, *spec.shape)), specs)
+    if (hosts := _keras_hosts()) and stream.shard().layout.ranks > 1:
+        hosts.auto_shard_dataset = False  # Keras would split this host's share once more, whatever tf.data's policy.
+    dataset = _Bridge(gen, batching, specs).dataset()
     # A resumed pass is shorter than those after it, so no one cardinality would be true.
-    is_resuming = stream.start_of(stream.epoch).has_begun
-    if job.has_certain_length(stream.shard().layout) and job.counts_cheaply() and not is_resuming:
-        records = stream.planned_records()
-        cardinality = records if batch_size is None else batching.count(records)
+    start = stream.start_of(stream.epochs.first_unused())
+    if job.has_certain_length(stream.shard(drop_last).layout) and job.counts_cheaply() and not start.has_begun:
+        cardinality = stream.planned_records() if batching is None else stream.planned_batches(batching, start)
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(cardinality))
     options = tf.data.Options()
     # Our threads read ahead already. TensorFlow's would run the epoch and the state ahead of their consumer.
     options.experimental_optimization.inject_prefetch = False
+    # Keras makes iterators that it never uses. Under a `prefetch`, a warm start would let each use up an epoch.
+    options.experimental_warm_start = False
     if job.options.shard is not None:
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     return dataset.with_options(options)
 
 
-def _group_size(specs: Any) -> int:
-    if any(None in spec.shape for spec in leaves(specs)):
-        return 1
-    record_bytes = sum(spec.num_bytes for spec in leaves(specs))
-    return max(1, min(_GROUP_RECORDS, _GROUP_BYTES // (record_bytes + 1)))
+def _keras_hosts() -> Any:
+    """Keras's distribution, if it spans several processes."""
+    keras = sys.modules.get("keras")
+    distribution = keras.distribution.distribution() if hasattr(keras, "distribution") else None
+    return distribution if getattr(distribution, "num_processes", 1) > 1 else None
 
 
-def _batch_specs(batching: Batching, labels: Any) -> Any:
-    whole_number, text = Spec(np.dtype(np.int64), ()), Spec(np.dtype(object), ())
-    data = batching.specs
-    if batching.pad is not None:
-        data = {"data": data, "length": map_leaves(lambda _: whole_number, data)}
-    record = (data, labels, text) if batching.keys else (data, labels)
-    rows = batching.size if batching.drop_last else None
-    return map_leaves(lambda spec: dataclasses.replace(spec, shape=(rows, *spec.shape)), record)
+def _check_split_once(stream: Stream) -> None:
+    if (hosts := _keras_hosts()) is None:
+        return
+    if hosts.auto_shard_dataset and stream.shard().layout.ranks > 1:
+        raise ValueError("Keras would split this host's share once more. Call set_distribution before as_dataset.")
+    if not hosts.auto_shard_dataset and stream.job.options.shard is None:
+        raise ValueError(
+            "Keras does not split data sets among these hosts, so each would read all records. Give the generator "
+            "shard=Shard(jax.process_index(), jax.process_count()), or Shard(0, 1) if you mean that."
+        )
+
+
+def _begin_pass(stream: Stream, drop_last: bool) -> Pass:
+    """This runs on a thread of TensorFlow's, while the consumer's thread waits for the first batch."""
+    _check_split_once(stream)
+    run = stream.begin(stream.shard(drop_last))
+    run.is_prefetched = any(calls_in("tensorflow.python.distribute.input_lib", of_all_threads=True))
+    for call in calls_in("keras.src.backend.", "keras.src.trainers.trainer", of_all_threads=True):
+        if call.f_code.co_name.endswith("_symbolic_build"):
+            run.is_only_a_look = True  # Keras builds its model from one batch, however many more are prefetched.
+        elif call.f_code.co_name == "fit":
+            run.is_prefetched |= _prefetches(call.f_locals["self"])
+    return run
+
+
+def _prefetches(model: Any) -> bool:
+    keras = sys.modules["keras"]
+    if keras.backend.backend() == "jax":
+        return _keras_hosts() is not None or sys.modules["jax"].default_backend() != "cpu"
+    return getattr(model, "_distribute_strategy", None) is not None
 
 
 class _Bridge:
@@ -91,7 +125,7 @@ class _Bridge:
     A token tells the passes apart, because several iterators of one data set may be running.
     """
 
-    def __init__(self, gen: BioGenerator, batching: Batching, specs: Any) -> None:
+    def __init__(self, gen: BioGenerator, batching: Batching | None, specs: Any) -> None:
         self._gen, self._batching, self._specs = gen, batching, specs
         self._passes: dict[int, Generator[Any, None, None]] = {}
         self._tokens = itertools.count()
@@ -119,8 +153,23 @@ class _Bridge:
 
     def _begin(self) -> np.int64:
         token = next(self._tokens)
-        self._passes[token] = stream_of(self._gen).batches(self._batching, for_tensorflow=True)
+        self._passes[token] = self._items()
         return np.int64(token)
+
+    def _items(self) -> Generator[Any, None, None]:
+        batching = self._batching
+        run = _begin_pass(stream_of(self._gen), batching is not None and batching.drop_last)
+        # Keras counts its steps, and never asks for the batch after the last.
+        with contextlib.closing(run.items(batching, end_early=True)) as items:
+            yield from items if batching else map(self._record_as_arrays, items)
+
+    def _record_as_arrays(self, record: tuple[Any, Any, bytes]) -> tuple[Any, ...]:
+        """Records cross over one by one. In groups they would be quicker, but the state would run ahead."""
+        data, label, key = record
+        data = as_arrays(data, key_text(key))
+        check_declared(self._specs[0], data, repr(key_text(key)))
+        label = map_leaves(lambda spec, value: np.asarray(value, spec.dtype), self._specs[1], label)
+        return (data, label, np.array(key, object))[: len(self._specs)]
 
     def _end(self, token: np.int64) -> np.int64:
         self._passes.pop(int(token)).close()

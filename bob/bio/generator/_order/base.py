@@ -48,7 +48,7 @@ class EpochInputs:
 class Order(abc.ABC):
     """Decides which records an epoch has, and when each comes. It is arithmetic, and reads no file.
 
-    An epoch is a row of places, from 0 to its length. Each worker of each rank gets a span of them, and asks the order
+    An epoch is a row of places, from 0 to its length. Each rank gets a span of them, and asks the order
     for that span's windows. A saved position is only an offset into those windows, so what an order yields must never
     change once it is released. Subclass `RecordOrder` or `FileOrder`, not this class.
     """
@@ -63,8 +63,6 @@ class Order(abc.ABC):
     reopens_files = True
     #: Whether another `memory` gives another order.
     depends_on_memory = False
-    #: Whether the record at a place is the same however the epoch is cut into spans.
-    has_fixed_places = True
     #: Whether an epoch holds each record once. If so, a record's second draw is padding.
     covers_each_record_once = True
 

@@ -37,15 +37,13 @@ class FileOrder(Order):
             offset += length
 
     def uncounted_sections(self, inputs: EpochInputs, worker: int = 0, workers: int = 1) -> list[Ints]:
-        """The files of each section, where workers share out files instead of records."""
+        """The files of each section. In release 1.0, each of a `DataLoader`'s workers took every so many files."""
         files = self._file_order(inputs)[worker::workers]
         return [files[section] for section in self._sections(len(files))]
 
-    def uncounted_windows(
-        self, inputs: EpochInputs, start: Position, worker: int = 0, workers: int = 1
-    ) -> Iterator[Window | WholeFiles]:
-        """A worker's records from `start` on. Each section is counted only when it is reached."""
-        return self.sectioned_windows(inputs, start, worker, workers)
+    def uncounted_windows(self, inputs: EpochInputs, start: Position) -> Iterator[Window | WholeFiles]:
+        """The records from `start` on. Each section is counted only when it is reached."""
+        return self.sectioned_windows(inputs, start)
 
     def sectioned_windows(
         self, inputs: EpochInputs, start: Position, worker: int = 0, workers: int = 1

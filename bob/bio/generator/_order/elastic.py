@@ -1,7 +1,9 @@
-"""Deals out the rest of an epoch to other ranks or workers than those that began it.
+"""Deals out the rest of an epoch to other ranks than those that began it.
 
 The first stage's spans keep their order of records. What is left of them is described as pieces of those spans, and
 each later stage cuts the list of pieces anew. So this works for every order, and reads nothing that is done.
+
+Release 1.0 split a rank's share among its `DataLoader` workers. Such a stage is always left here, as an earlier one.
 """
 
 import itertools
@@ -12,16 +14,22 @@ import numpy as np
 
 from .base import EpochInputs, Order
 from .by_file import FileOrder
-from .progress import Stage
-from .shard import Layout
+from .progress import Stage, records_before
+from .shard import Layout, share
 from .window import Position, Window
 
 
-class Piece(NamedTuple):
-    """Some consecutive records of one worker of the first stage."""
+class UncountedShare(NamedTuple):
+    """The files of one worker, in an epoch that began without counting them."""
 
-    #: That worker's span. `None` is a whole epoch that began without counting its files.
-    span: range | None
+    worker: int
+    workers: int
+
+
+class Piece(NamedTuple):
+    """Some consecutive records of one share of the first stage."""
+
+    span: range | UncountedShare
     #: Offsets into the records of `span`, in the order in which they leave.
     offsets: range
     #: Above 0 where the piece is a repeat, which pads a rank of a later stage.
@@ -53,11 +61,17 @@ class RestOfEpoch:
         #: The pieces of each rank.
         self.by_rank: list[list[Piece]] = []
         self._dropped: list[Piece] = []  # by the remainder "drop". Other ranks may have room for them.
+        #: Whether passes can have stood where the stages say.
+        self.is_possible = True
         self._layout = stages[0].layout
         self._finish_first_stage(stages[0])
         for stage in stages[1:]:
             self._deal_to(stage.layout)
-            self.by_rank = [self._left_by_workers(pieces, stage) for pieces in self.by_rank]
+            left = self._left_of([range(length_of(pieces)) for pieces in self.by_rank], stage)
+            self.by_rank = [
+                [part for span, offsets in shares for part in cut(pieces, span[offsets.start :])]
+                for pieces, shares in zip(self.by_rank, left, strict=True)
+            ]
         self._deal_to(layout)
 
     def windows(self, pieces: Sequence[Piece], first_offset: int) -> Iterator[Window]:
@@ -78,29 +92,36 @@ class RestOfEpoch:
 
     def _finish_first_stage(self, stage: Stage) -> None:
         order, layout = self._order, stage.layout
-        if isinstance(order, FileOrder) and not layout.splits_by_record:
-            section, offset = stage.positions[0]
-            lengths = self._section_lengths(order)
-            done = sum(lengths[:section]) + min(offset, lengths[section])
-            self.by_rank = [[Piece(None, range(done, self._epoch_length))]]
+        if isinstance(order, FileOrder) and layout.ranks == 1 and stage.batch_size is None:
+            self.by_rank = [list(self._left_of_uncounted(stage))]
             return
-        for rank in range(layout.ranks):
-            rank_span = layout.rank_span(rank, self._epoch_length, order.run_length)
-            spans = [layout.worker_span(worker, rank_span, order.run_length) for worker in range(layout.workers)]
-            done_by_worker = (position.offset for position in stage.positions)
-            self.by_rank.append(
-                [Piece(span, range(done, len(span))) for span, done in zip(spans, done_by_worker, strict=True)]
-            )
+        spans = [layout.rank_span(rank, self._epoch_length, order.run_length) for rank in range(layout.ranks)]
+        self.by_rank = [list(itertools.starmap(Piece, shares)) for shares in self._left_of(spans, stage)]
         if order.covers_each_record_once and layout.remainder == "drop":
-            dropped = range(rank_span.stop, self._epoch_length)
+            dropped = range(spans[-1].stop, self._epoch_length)
             self._dropped = [Piece(dropped, range(len(dropped)))]
 
-    def _left_by_workers(self, pieces: list[Piece], stage: Stage) -> list[Piece]:
-        left = []
+    def _left_of(self, rank_spans: list[range], stage: Stage) -> list[list[tuple[range, range]]]:
+        """For each worker of each rank: its span, and the offsets into that which are left."""
+        left: list[list[tuple[range, range]]] = [[] for _ in rank_spans]
+        workers, unit = len(stage.positions), stage.batch_size or self._order.run_length
         for worker, position in enumerate(stage.positions):
-            span = stage.layout.worker_span(worker, range(length_of(pieces)), self._order.run_length)
-            left += cut(pieces, span[position.offset :])
+            if position is not None:
+                spans = [share(rank_span, worker, workers, unit) for rank_span in rank_spans]
+                self.is_possible &= position.offset <= max(map(len, spans))
+                for shares, span in zip(left, spans, strict=True):
+                    shares.append((span, range(records_before(position, len(span)), len(span))))
         return left
+
+    def _left_of_uncounted(self, stage: Stage) -> Iterator[Piece]:
+        for worker, position in enumerate(stage.positions):
+            files = UncountedShare(worker, len(stage.positions))
+            lengths = self._section_lengths(files)
+            if position is not None and position.section < len(lengths):
+                done = sum(lengths[: position.section]) + min(position.offset, lengths[position.section])
+                yield Piece(files, range(done, sum(lengths)))
+            elif position not in (None, Position()):
+                self.is_possible = False
 
     def _deal_to(self, layout: Layout) -> None:
         previous, self._layout = self._layout, layout
@@ -111,7 +132,7 @@ class RestOfEpoch:
         left = itertools.chain(*self.by_rank, self._dropped)
         pool = self._whole_runs_first([part for piece in left for part in self._without_padding(piece)])
         total, run_length, ranks = length_of(pool), self._order.run_length, range(layout.ranks)
-        if layout.remainder == "keep":
+        if layout.remainder in ("keep", "shorten"):
             self.by_rank, self._dropped = [cut(pool, layout.rank_span(rank, total, run_length)) for rank in ranks], []
             return
         # Every rank gets its whole runs first, so that none starts in the middle of a run.
@@ -129,7 +150,8 @@ class RestOfEpoch:
     def _without_padding(self, piece: Piece) -> list[Piece]:
         if piece.extra_draws or not piece.offsets:
             return []
-        if piece.span is None or piece.span.stop <= self._epoch_length or not self._order.covers_each_record_once:
+        has_padding = isinstance(piece.span, range) and piece.span.stop > self._epoch_length
+        if not has_padding or not self._order.covers_each_record_once:
             return [piece]
         # A shuffle may have scattered the first stage's padding over its span.
         repeats = [
@@ -146,7 +168,7 @@ class RestOfEpoch:
         run_length = self._order.run_length
         whole, broken = [], []
         for piece in pieces:
-            first_place = piece.offsets.start + (piece.span.start if piece.span else 0)
+            first_place = piece.offsets.start + (piece.span.start if isinstance(piece.span, range) else 0)
             head = min(len(piece.offsets), -first_place % run_length)
             tail_from = head + (len(piece.offsets) - head) // run_length * run_length
             whole.append(piece._replace(offsets=piece.offsets[head:tail_from]))
@@ -156,21 +178,22 @@ class RestOfEpoch:
     def _windows_from(self, piece: Piece) -> Iterator[tuple[int, Window]]:
         """The windows of the piece's span from the piece's start on, each with its offset in the span."""
         offset = piece.offsets.start
-        if piece.span is None:
+        if isinstance(piece.span, UncountedShare):
             assert isinstance(self._order, FileOrder)
-            section_starts = np.cumsum([0, *self._section_lengths(self._order)])
+            section_starts = np.cumsum([0, *self._section_lengths(piece.span)])
             section = int(np.searchsorted(section_starts, offset, side="right")) - 1
             start = Position(section, offset - int(section_starts[section]))
-            windows = self._order.sectioned_windows(self._inputs, start)
+            windows = self._order.sectioned_windows(self._inputs, start, *piece.span)
         else:
             windows = self._order.windows(self._inputs, piece.span, offset)
         for window in windows:
             yield offset, window
             offset += len(window)
 
-    def _section_lengths(self, order: FileOrder) -> list[int]:
+    def _section_lengths(self, files: UncountedShare) -> list[int]:
+        assert isinstance(self._order, FileOrder)
         counts = self._inputs.counts()
-        return [int(counts[files].sum()) for files in order.uncounted_sections(self._inputs)]
+        return [int(counts[section].sum()) for section in self._order.uncounted_sections(self._inputs, *files)]
 
 
 def _ascending_groups(pieces: Sequence[Piece]) -> list[list[Piece]]:

@@ -28,7 +28,6 @@ class MixedOrder(FileOrder):
     shuffles_files = True
     reopens_files = False
     depends_on_memory = True
-    has_fixed_places = False
     section_files = 512
 
     def arrange(self, inputs: EpochInputs, stretches: Stretches, random: np.random.RandomState) -> Iterator[Window]:

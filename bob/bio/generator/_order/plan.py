@@ -1,89 +1,92 @@
-"""Applies an order to one worker's share of one epoch."""
+"""Applies an order to one rank's share of one epoch."""
 
 import functools
 from collections.abc import Iterator
 
 import numpy as np
 
+from .._base.nested import Ints
 from .base import EpochInputs, Order
 from .by_file import FileOrder
 from .elastic import RestOfEpoch, cut, length_of
-from .progress import Stage
-from .shard import Layout, WorkerShard
+from .progress import BEFORE_LAST_RECORD, Stage, records_before
+from .shard import RankShard
 from .window import Position, WholeFiles, Window
 
 
-def counts_first(order: Order, layout: Layout) -> bool:
-    """Whether every file must be counted before the first record can leave."""
-    return layout.splits_by_record or not isinstance(order, FileOrder)
-
-
 class Plan:
-    """Which records a worker reads, and in what order. `earlier` are the stages of this epoch under other layouts."""
+    """Which records a rank reads, and in what order. `earlier` are the stages of this epoch under other layouts."""
 
-    def __init__(self, order: Order, inputs: EpochInputs, shard: WorkerShard, earlier: tuple[Stage, ...] = ()) -> None:
+    def __init__(self, order: Order, inputs: EpochInputs, shard: RankShard, earlier: tuple[Stage, ...] = ()) -> None:
         self.order, self.inputs, self.shard = order, inputs, shard
         self._earlier = earlier
-        self._offsets_by_file: dict[int, dict[tuple[int, int], int]] = {}
 
-    def of(self, shard: WorkerShard) -> "Plan":
-        """The plan of another worker or rank under the same layout."""
-        return Plan(self.order, self.inputs, shard, self._earlier)
+    def of_rank(self, rank: int) -> "Plan":
+        return Plan(self.order, self.inputs, self.shard._replace(rank=rank), self._earlier)
 
     def windows(self, start: Position) -> Iterator[Window | WholeFiles]:
-        """The worker's records from `start` on. Nothing is counted before the first window is asked for."""
+        """The rank's records from `start` on. Nothing is counted before the first window is asked for."""
+        if order := self._uncounted_order:
+            yield from order.uncounted_windows(self.inputs, start)
+            return
+        done = records_before(start, self.rank_length())
         if self._earlier:
-            pieces = cut(self._rest.by_rank[self.shard.rank], self._worker_span[start.offset :])
-            yield from self._rest.windows(pieces, start.offset)
-        elif order := self._uncounted_order:
-            yield from order.uncounted_windows(self.inputs, start, self.shard.worker, self.shard.layout.workers)
+            yield from self._rest.windows(cut(self._rest.by_rank[self.shard.rank], self._span[done:]), done)
         else:
-            yield from self.order.windows(self.inputs, self._worker_span, start.offset)
+            yield from self.order.windows(self.inputs, self._span, done)
 
     def rank_length(self) -> int:
-        """The number of records of all the rank's workers together, if none is skipped."""
-        return len(self._rank_span)
+        """The number of the rank's records, if none is skipped."""
+        return len(self._span)
 
     def records_left(self, position: Position) -> int:
-        """The number of the worker's records from `position` on, if none is skipped."""
-        if not self._uncounted_order:
-            return len(self._worker_span) - position.offset
-        files = np.concatenate(self._uncounted_sections()[position.section :])
-        return int(self.inputs.sizes(files).records.sum()) - position.offset
+        """The number of the rank's records from `position` on, if none is skipped."""
+        if order := self._uncounted_order:
+            files = np.concatenate(order.uncounted_sections(self.inputs)[position.section :])
+            return int(self.inputs.sizes(files).records.sum()) - position.offset
+        return self.rank_length() - records_before(position, self.rank_length())
+
+    def batch_ends(self, start: Position, batch_size: int) -> Iterator[tuple[int, Position]]:
+        """Under "shorten": the rank's offset after each batch, and the position that all ranks then have.
+
+        The batches are those of the longest rank. A rank that has one record less takes it off the last batch, or off
+        the one before where that would leave the last one empty.
+        """
+        longest = self.of_rank(0).rank_length()
+        for begin in range(records_before(start, longest), longest, batch_size):
+            stop = min(begin + batch_size, longest)
+            position = BEFORE_LAST_RECORD if batch_size > 1 and stop == longest - 1 else Position(0, stop)
+            yield records_before(position, self.rank_length()), position
 
     def has_position(self, position: Position, may_count: bool) -> bool:
         """Whether a pass can stand at `position`. Without `may_count`, an uncounted section may be of any length."""
-        if position == Position():
+        if self._earlier and not self._rest.is_possible:
+            return False
+        if position == Position() or (position == BEFORE_LAST_RECORD and self.shard.layout.remainder == "shorten"):
             return True
-        if not self._uncounted_order:
-            return not position.section and position.offset <= len(self._worker_span)
-        sections = self._uncounted_sections()
+        if not (order := self._uncounted_order):
+            return not position.section and position.offset <= self.of_rank(0).rank_length()
+        sections = order.uncounted_sections(self.inputs)
         if position.section >= len(sections):
             return False
         return not may_count or position.offset <= self.inputs.sizes(sections[position.section]).records.sum()
 
-    def offset_without_workers(self, position: Position, file: int, number: int, draw: int) -> int:
-        """The offset that the record at `position` would have if its rank had only one worker."""
-        if self.order.has_fixed_places or self._earlier or self.shard.layout.workers == 1:
-            return self._worker_span.start - self._rank_span.start + position.offset
-        if file not in self._offsets_by_file:
-            offsets = self._offsets_by_file[file] = {}
-            for window in self.order.windows(self.inputs, self._rank_span, 0):
-                for place in np.flatnonzero(window.files == file).tolist():
-                    offsets[int(window.numbers[place]), int(window.draws[place])] = window.start.offset + place
-        return self._offsets_by_file[file][number, draw]
+    def files_counted_by(self, position: Position) -> Ints:
+        """The files whose sizes decide which records `position` stands between."""
+        if order := self._uncounted_order:
+            return order.uncounted_sections(self.inputs)[position.section]
+        return np.arange(self.inputs.num_files)
+
+    @property
+    def counts_nothing(self) -> bool:
+        """Whether each file is simply read to its end."""
+        return self.order.sequential and self._uncounted_order is not None
 
     @property
     def _uncounted_order(self) -> FileOrder | None:
-        """The order, if this plan counts its files section by section."""
-        if self._earlier or counts_first(self.order, self.shard.layout):
-            return None
-        assert isinstance(self.order, FileOrder)
-        return self.order
-
-    def _uncounted_sections(self) -> list[np.ndarray]:
-        assert self._uncounted_order is not None
-        return self._uncounted_order.uncounted_sections(self.inputs, self.shard.worker, self.shard.layout.workers)
+        """The order, if this plan counts its files section by section. Shares need all files counted first."""
+        is_whole = self.shard.layout.ranks == 1 and not self._earlier
+        return self.order if is_whole and isinstance(self.order, FileOrder) else None
 
     @property
     def _rest(self) -> RestOfEpoch:
@@ -92,12 +95,8 @@ class Plan:
         return self.inputs.memo["rest"]
 
     @functools.cached_property
-    def _rank_span(self) -> range:
-        layout, rank, _ = self.shard
+    def _span(self) -> range:
+        layout, rank = self.shard
         if self._earlier:
             return range(length_of(self._rest.by_rank[rank]))
         return layout.rank_span(rank, self.order.epoch_length(self.inputs), self.order.run_length)
-
-    @functools.cached_property
-    def _worker_span(self) -> range:
-        return self.shard.layout.worker_span(self.shard.worker, self._rank_span, self.order.run_length)

@@ -30,12 +30,9 @@ class ListedOrder(FileOrder):
         """Each file is a section of its own."""
         return self._file_order(inputs)[worker::workers, None]
 
-    def uncounted_windows(
-        self, inputs: EpochInputs, start: Position, worker: int = 0, workers: int = 1
-    ) -> Iterator[Window | WholeFiles]:
+    def uncounted_windows(self, inputs: EpochInputs, start: Position) -> Iterator[Window | WholeFiles]:
         """No file needs counting, because each is simply read to its end."""
-        files = self.uncounted_sections(inputs, worker, workers)[:, 0]
-        yield WholeFiles(files[start.section :], start)
+        yield WholeFiles(self._file_order(inputs)[start.section :], start)
 
 
 class ShuffledFilesOrder(ListedOrder):

@@ -1,4 +1,4 @@
-"""Shares of an epoch, for ranks and for their workers."""
+"""Shares of an epoch for ranks."""
 
 import dataclasses
 from typing import NamedTuple
@@ -14,15 +14,18 @@ class Shard:
         from the variables ``RANK`` and ``WORLD_SIZE``; with neither, there is one rank.
     :param world_size: The number of ranks.
     :param remainder: For records that do not divide evenly. ``"pad"`` repeats some and ``"drop"`` leaves some out,
-        so that all ranks are equally long. ``"keep"``, for evaluation, gives each record exactly once.
+        so that all ranks are equally long. ``"keep"`` gives each record once, in whole batches. By default a shuffled
+        pass pads. An unshuffled one gives each record once, and shortens a last batch so that all ranks take equally
+        many steps.
     """
 
     rank: int | None = None
     world_size: int | None = None
-    remainder: str = "pad"
+    remainder: str | None = None
 
     def __post_init__(self) -> None:
-        one_of("remainder", self.remainder, ("pad", "drop", "keep"))
+        if self.remainder is not None:
+            one_of("remainder", self.remainder, ("pad", "drop", "keep"))
         object.__setattr__(self, "rank", optional_number("rank", self.rank, 0))
         object.__setattr__(self, "world_size", optional_number("world_size", self.world_size))
         if (self.rank is None) != (self.world_size is None):
@@ -32,28 +35,21 @@ class Shard:
 
 
 class Layout(NamedTuple):
-    """How an epoch is split among ranks and their `DataLoader` workers."""
+    """How an epoch is split among ranks."""
 
     ranks: int = 1
+    #: One of `Shard`'s, or "shorten". That has the shares of "keep", and ends all ranks' batches at the same positions.
     remainder: str = "pad"
-    workers: int = 1
-    #: Set where the workers take turns, a whole batch each.
-    batch_size: int | None = None
 
     @classmethod
-    def of(cls, ranks: int, remainder: str | None, workers: int, batch_size: int | None) -> "Layout":
-        """What has no effect is set to its default, so that layouts which split alike are equal."""
-        return cls(ranks, remainder if remainder and ranks > 1 else "pad", workers, batch_size if workers > 1 else None)
+    def of(cls, ranks: int, remainder: str | None) -> "Layout":
+        """One rank has no remainder. It gets the default, so that layouts which split alike are equal."""
+        return cls(ranks, remainder if remainder and ranks > 1 else "pad")
 
     @property
     def has_equal_ranks(self) -> bool:
-        """Whether there are several ranks, which must all take the same number of steps."""
-        return self.ranks > 1 and self.remainder != "keep"
-
-    @property
-    def splits_by_record(self) -> bool:
-        """Whether the shares are counted in records, so that every file must be counted before the first is read."""
-        return self.ranks > 1 or self.batch_size is not None
+        """Whether there are several ranks, which must all have the same number of records."""
+        return self.ranks > 1 and self.remainder in ("pad", "drop")
 
     def rank_length(self, total: int) -> int:
         """The length of each of the equally long ranks."""
@@ -61,29 +57,25 @@ class Layout(NamedTuple):
 
     def rank_span(self, rank: int, total: int, run_length: int) -> range:
         """A rank's places among an epoch's `total`. Padding makes the last span run past `total`."""
-        if self.remainder == "keep":
-            return _share(range(total), rank, self.ranks, run_length)
+        if not self.has_equal_ranks:
+            return share(range(total), rank, self.ranks, run_length)
         length = self.rank_length(total)
         length_in_whole_runs = -(-length // run_length) * run_length
         start = rank * length_in_whole_runs
         return range(start, start + length)
 
-    def worker_span(self, worker: int, rank_span: range, run_length: int) -> range:
-        return _share(rank_span, worker, self.workers, self.batch_size or run_length)
 
-
-class WorkerShard(NamedTuple):
-    """Who runs a pass: one worker of one rank. A process without `DataLoader` workers is its own only worker."""
+class RankShard(NamedTuple):
+    """Who runs a pass: one rank of a layout."""
 
     layout: Layout = Layout()
     rank: int = 0
-    worker: int = 0
 
 
-def _share(span: range, taker: int, takers: int, unit: int) -> range:
+def share(span: range, taker: int, takers: int, unit: int) -> range:
     """As many units as `taker` would get if they were dealt out in turn, but in one piece.
 
-    A short last unit goes to the taker whose turn is last, so that it is also the last to arrive.
+    A short last unit goes to the taker whose turn is last, so the first taker's share is the longest.
     """
     units, short_unit = divmod(len(span), unit)
     each, extra = divmod(units, takers)

@@ -13,10 +13,10 @@ RECORD_OVERHEAD = 512
 
 
 class Position(NamedTuple):
-    """Where a worker stands: `offset` records into a section.
+    """Where a pass stands: `offset` records into a section.
 
     A section is a group of files that are counted together when the pass reaches them, so that neither the first
-    batch nor a resume waits for all files. Where all files must be counted first, there is only section 0.
+    batch nor a resume waits for all files. Where all files must be counted first, they are all in section 0.
     """
 
     section: int = 0

@@ -15,7 +15,6 @@ class WithinOrder(FileOrder):
 
     name = "within"
     depends_on_memory = True
-    has_fixed_places = False
     section_files = 16
 
     def arrange(self, inputs: EpochInputs, stretches: Stretches, random: np.random.RandomState) -> Iterator[Window]:

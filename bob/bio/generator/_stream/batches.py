@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import dataclasses
+import functools
 import numbers
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
@@ -15,6 +16,8 @@ from .._base.errors import ShapeError
 from .._base.nested import Array, is_interleaved, leaves, leaves_like, map_leaves, num_bytes, to_arrays
 from .._base.spec import Spec, describe, fits
 from .._catalog.catalog import Catalog
+from .._order.window import Position
+from .machine import distributed_rank
 from .records import Records
 from .targets import stacked_labels
 
@@ -73,6 +76,40 @@ def batches(
         yield batch.finish(), position
 
 
+def batches_in_step(
+    arriving: Generator[Records, None, None], catalog: Catalog, batching: Batching, ends: Iterator[tuple[int, Position]]
+) -> Generator[Delivery, None, None]:
+    """Batches that end where `Plan.batch_ends` says, so that all ranks take equally many steps.
+
+    A skipped record shortens its own batch, and pulls no later one forward.
+    """
+    kind = _StackedBatch if batching.pad is None else _PaddedBatch
+    recycler = Recycler()
+    records: Records | None = None
+    done = 0
+    with contextlib.closing(arriving):
+        for stop, position in ends:
+            batch, reached = kind(catalog, batching, recycler), -1
+            while reached < stop and (records := records or next(arriving, None)):
+                rows = range(done, min(len(records), stop - records.start.offset))
+                if rows:
+                    batch.add(records, rows)
+                    done = rows.stop
+                reached = records.start.offset + done
+                if done == len(records):
+                    records, done = None, 0
+            if batch.length:
+                yield batch.finish(), position
+            elif distributed_rank():
+                raise ValueError(
+                    "This rank has no record for a step that other ranks may take, and they could wait for it forever. "
+                    "A batch of 1 cannot be shortened, and one whose records were all skipped cannot be made. If ranks "
+                    "need not keep step, as in most evaluations, pass shard=Shard(remainder='keep'). If records may "
+                    "be repeated, as in training, pass shard=Shard(remainder='pad')."
+                )
+        next(arriving, None)  # The stages before this one report on the pass when it ends.
+
+
 def as_arrays(data: Any, name: Any) -> Any:
     try:
         return to_arrays(data)
@@ -80,6 +117,14 @@ def as_arrays(data: Any, name: Any) -> Any:
         raise ShapeError(
             f"A record of {name} is no array ({error}). Return an array, or a dict or tuple of arrays."
         ) from error
+
+
+def check_declared(declared: Any, data: Any, name: Any) -> None:
+    if not fits(declared, data):
+        raise ShapeError(
+            f"A record of {name} is {describe(map_leaves(Spec.of, data))}, but the data set is declared as "
+            f"{describe(declared)}. Give the loader a size, a color and bits, or declare the axes that vary with shape=."
+        )
 
 
 class _Batch(abc.ABC):
@@ -140,13 +185,8 @@ class _Batch(abc.ABC):
         """`data` as arrays, if it belongs in this batch."""
         item = self._catalog.item(file)
         data = as_arrays(data, item)
-        declared = self._batching.specs
-        if declared is not None and not fits(declared, data):
-            raise ShapeError(
-                f"A record of {item} is {describe(map_leaves(Spec.of, data))}, but the data set is declared as "
-                f"{describe(declared)}. Give the loader a size, a color and bits, or declare the axes that vary with "
-                "shape=."
-            )
+        if self._batching.specs is not None:
+            check_declared(self._batching.specs, data, item)
         if self._first_specs is None:
             self._first_specs, self._first_file = map_leaves(Spec.of, data), file
             if self._batching.pad is not None:
@@ -224,21 +264,26 @@ class _PaddedBatch(_Batch):
         self._records += [self._admit(records.data[row], records.files[row]) for row in rows]
 
     def _data(self) -> Any:
-        return {"data": map_leaves(self._pad, *self._records), "length": map_leaves(_lengths, *self._records)}
+        return padded(self._records, self._batching.pad)
 
-    def _pad(self, *arrays: Array) -> Array:
-        first, pad = arrays[0], self._batching.pad
-        if not first.ndim:
-            return np.stack(arrays)
-        if first.dtype.kind in "iu":
-            limits = np.iinfo(first.dtype)
-            if pad % 1 or not limits.min <= pad <= limits.max:
-                raise ValueError(f"pad={pad!r} is not a value of {first.dtype}, the type of the data.")
-        padded = empty((len(arrays), max(map(len, arrays)), *first.shape[1:]), first.dtype, is_interleaved(first))
-        for row, array in zip(padded, arrays, strict=True):
-            row[: len(array)] = array
-            row[len(array) :] = b"" if first.dtype.hasobject else pad
-        return padded
+
+def padded(records: Sequence[Any], pad: Any) -> dict[str, Any]:
+    return {"data": map_leaves(functools.partial(_padded, pad), *records), "length": map_leaves(_lengths, *records)}
+
+
+def _padded(pad: Any, *arrays: Array) -> Array:
+    first = arrays[0]
+    if not first.ndim:
+        return np.stack(arrays)
+    if first.dtype.kind in "iu":
+        limits = np.iinfo(first.dtype)
+        if pad % 1 or not limits.min <= pad <= limits.max:
+            raise ValueError(f"pad={pad!r} is not a value of {first.dtype}, the type of the data.")
+    rows = empty((len(arrays), max(map(len, arrays)), *first.shape[1:]), first.dtype, is_interleaved(first))
+    for row, array in zip(rows, arrays, strict=True):
+        row[: len(array)] = array
+        row[len(array) :] = b"" if first.dtype.hasobject else pad
+    return rows
 
 
 def _lengths(*arrays: Array) -> Array:

@@ -15,7 +15,7 @@ from .._base.progress import progress_bar
 from .._base.spec import Size, Sizes
 from .._catalog.origin import Item
 from .._media.video.versions import DECODER_VERSIONS
-from .._order.shard import WorkerShard
+from .._order.shard import RankShard
 from .._readers.protocol import Epoch, digest
 from .._storage.index_folder import IndexTable
 from .._storage.parts import Part
@@ -49,8 +49,8 @@ class RecordCounter:
     A size comes from the catalog's stats, else from the index folder, and only else from the file.
     """
 
-    def __init__(self, job: Job, epoch: Epoch, shard: WorkerShard | None = None) -> None:
-        self._job, self._epoch, self._shard = job, epoch, shard or WorkerShard()
+    def __init__(self, job: Job, epoch: Epoch, shard: RankShard | None = None) -> None:
+        self._job, self._epoch, self._shard = job, epoch, shard or RankShard()
         num_files = 0 if job.one_record_per_file else len(job.catalog)
         self._sizes = np.zeros((num_files, len(Size._fields)), np.int64)
         self._is_settled = np.zeros(num_files, bool)
@@ -100,11 +100,11 @@ class RecordCounter:
 
     def _count_all(self, files: list[int]) -> None:
         logger.info("Counting the records of %d files.", len(files))
-        # Each rank and worker starts elsewhere in the list, and finds the rest counted when it gets there.
-        layout, rank, worker = self._shard
-        first = len(files) * (rank * layout.workers + worker) // (layout.ranks * layout.workers)
+        # Each rank starts elsewhere in the list, and finds the rest counted when it gets there.
+        layout, rank = self._shard
+        first = len(files) * rank // layout.ranks
         with contextlib.closing(self._counted(files[first:] + files[:first])) as results:
-            for counted in results if rank or worker else _with_progress_when_slow(results, len(files)):
+            for counted in results if rank else _with_progress_when_slow(results, len(files)):
                 self._note(counted)
 
     def _counted(self, files: list[int]) -> Generator[Counted, None, None]:

@@ -1,4 +1,4 @@
-"""The number of the epoch, as a process and all its `DataLoader` workers see it."""
+"""The number of the epoch, as a process and its `DataLoader` workers see it."""
 
 import contextlib
 import multiprocessing
@@ -14,35 +14,30 @@ from .._base.shared import SharedArray, is_spawning
 from .machine import is_loader_worker
 
 _LOCK_SECONDS = 10
-_MOST_OPEN_PASSES = 16
-
-
-def _integers(*names: str) -> np.dtype[Any]:
-    return np.dtype([(name, np.int64) for name in names])
-
-
-_COUNTER = _integers("epoch", "revision", "times_set", "is_taken", "is_chosen", "passes")
-# A pass of a `DataLoader` that is not ours. Its workers know it by their base seed and by their own count of passes.
-_PASS = _integers("serial", "epoch", "revision", "base_seed", "call", "joined", "finished")
+_COUNTER = np.dtype([(name, np.int64) for name in ("epoch", "times_set", "is_used", "is_chosen", "trainer_epoch")])
+_NO_TRAINER = -1
 
 
 class Mark(NamedTuple):
-    """The epoch at some time. Every change makes a new revision, even a change to the same number."""
+    """The epoch that a pass began in. Once the counter differs from it, that pass can no longer change the counter."""
 
     epoch: int
-    revision: int
+    times_set: int
 
 
 class EpochCounter:
-    """Holds the epoch of the next pass. With `shared`, the workers that this process starts can read and advance it."""
+    """Holds the epoch. With `shared`, the workers that this process starts can read and advance it.
+
+    A pass marks its epoch as used. The counter advances when that pass ends, or when another begins before that.
+    """
 
     def __init__(self, shared: bool, epoch: int = 0) -> None:
         self._is_shared = shared
         self._counter = SharedArray((), _COUNTER, shared)
-        self._counter.values["epoch"] = epoch
-        self._passes = SharedArray((_MOST_OPEN_PASSES,), _PASS, shared)
-        # Unlike a fork context's lock, this one can go to a process of any kind.
-        self._lock: Any = multiprocessing.get_context("spawn").Lock() if shared else ProcessLock()
+        self._counter.values["epoch"], self._counter.values["trainer_epoch"] = epoch, _NO_TRAINER
+        # Unlike a fork context's lock, this one can go to a process of any kind. It is re-entrant, because the garbage
+        # collector may end a pass at any moment.
+        self._lock: Any = multiprocessing.get_context("spawn").RLock() if shared else ProcessLock()
         self._owner = os.getpid()
         if shared:
             _SHARED_COUNTERS.add(self)
@@ -52,7 +47,7 @@ class EpochCounter:
         if self._is_shared and is_spawning():
             self.claim()
             return _joined, (dict(vars(self)),)
-        return EpochCounter, (self._is_shared, self.mark().epoch)
+        return EpochCounter, (self._is_shared, self.first_unused())
 
     def mark(self) -> Mark:
         with self._locked() as counter:
@@ -67,10 +62,9 @@ class EpochCounter:
         with self._locked() as counter:
             return bool(counter["is_chosen"])
 
-    def first_untaken(self) -> int:
-        """The epoch that `take` would give."""
+    def first_unused(self) -> int:
         with self._locked() as counter:
-            return int(counter["epoch"] + counter["is_taken"])
+            return int(counter["epoch"] + counter["is_used"])
 
     def set(self, epoch: int) -> None:
         with self._locked() as counter:
@@ -78,44 +72,38 @@ class EpochCounter:
             counter["times_set"] += 1
             counter["is_chosen"] = True
 
-    def take(self) -> Mark:
-        """An epoch that no other call has got. One that an unfinished pass took counts as over."""
+    def begin(self, trainer_epoch: int | None = None) -> Mark:
+        """The epoch of a new pass. Where a trainer tells its own, ours moves as far as that has moved.
+
+        So a data set that is new to a run catches up with it, and a pass that is begun twice has one epoch. A run that
+        starts from 0 goes on after the last one.
+        """
         with self._locked() as counter:
-            if counter["is_taken"]:
-                _change(counter, counter["epoch"] + 1)
-            counter["is_taken"] = True
+            last = int(counter["trainer_epoch"])
+            if not trainer_epoch or (counter["is_chosen"] and not counter["is_used"]):
+                step = int(counter["is_used"])
+            elif last == _NO_TRAINER:
+                step = int(counter["is_used"]) + trainer_epoch
+            else:
+                # The last pass has advanced the counter already if it has ended.
+                step = trainer_epoch - last - 1 + int(counter["is_used"])
+            if step or counter["is_used"]:
+                _change(counter, max(0, int(counter["epoch"]) + step))
+            if trainer_epoch is not None:
+                counter["trainer_epoch"], counter["is_used"] = trainer_epoch, True
             return _mark(counter)
 
-    def advance(self, begun: Mark | None = None) -> bool:
-        """Go to the next epoch. With `begun`, do so only if the epoch has not changed since then."""
+    def use(self, begun: Mark) -> None:
         with self._locked() as counter:
-            if begun not in (None, _mark(counter)):
-                return False
-            _change(counter, counter["epoch"] + 1)
-            return True
+            if begun == _mark(counter):
+                counter["is_used"] = True
 
-    def join(self, base_seed: int, call: int, workers: int) -> tuple[Mark, int]:
-        """A worker's pass, with its serial number. The first worker fixes the epoch for those that start later."""
+    def end(self, begun: Mark) -> bool:
+        """Advance, if the pass that began at `begun` has used the present epoch."""
         with self._locked() as counter:
-            passes = self._passes.values
-            # A program that seeds torch before each epoch repeats its base seeds, so a full pass is never joined.
-            is_ours = (passes["base_seed"] == base_seed) & (passes["call"] == call) & (passes["joined"] < workers)
-            if is_ours.any():
-                place = int(np.argmax(is_ours))
-            else:
-                counter["passes"] += 1
-                place = int(counter["passes"]) % _MOST_OPEN_PASSES
-                passes[place] = int(counter["passes"]), *_mark(counter), base_seed, call, 0, 0
-            passes["joined"][place] += 1
-            return _mark(passes[place]), int(passes["serial"][place])
-
-    def is_last_to_finish(self, serial: int, workers: int) -> bool:
-        with self._locked():
-            joined = self._passes.values[serial % _MOST_OPEN_PASSES]
-            if joined["serial"] != serial:
-                return False
-            joined["finished"] += 1
-            return bool(joined["finished"] == workers)
+            if advances := begun == _mark(counter) and bool(counter["is_used"]):
+                _change(counter, begun.epoch + 1)
+            return advances
 
     def claim(self) -> None:
         """A child process that is no worker, such as a rank, counts its own epochs from here on."""
@@ -135,14 +123,13 @@ class EpochCounter:
             self._lock.release()
 
 
-def _mark(row: Any) -> Mark:
-    return Mark(int(row["epoch"]), int(row["revision"]))
+def _mark(counter: Any) -> Mark:
+    return Mark(int(counter["epoch"]), int(counter["times_set"]))
 
 
 def _change(counter: Any, epoch: int) -> None:
     counter["epoch"] = epoch
-    counter["revision"] += 1
-    counter["is_taken"] = counter["is_chosen"] = False
+    counter["is_used"] = counter["is_chosen"] = False
 
 
 def _joined(attributes: dict[str, Any]) -> EpochCounter:

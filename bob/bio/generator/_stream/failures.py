@@ -45,8 +45,8 @@ class FailurePolicy:
             self._reported.add(file)
 
     def _stand_in(self, failed: Records) -> Records:
-        """A random record that loads. It depends only on the failed one's place in its rank, not on any worker."""
-        offset = self._plan.offset_without_workers(failed.start, failed.files[0], failed.numbers[0], failed.draws[0])
+        """A random record that loads. It depends only on the failed one's place in its rank."""
+        offset = failed.start.offset
         random = self._plan.inputs.random("substitute", self._plan.shard.rank, 0, offset)
         in_same_group = self._groups == self._groups[failed.files[0]]
         for candidates in (np.flatnonzero(in_same_group), np.flatnonzero(~in_same_group)):

@@ -30,11 +30,6 @@ def is_loader_worker() -> bool:
     return data is not None and data.get_worker_info() is not None
 
 
-def has_several_tensorflow_devices() -> bool:
-    config = sys.modules["tensorflow"].config
-    return any(len(config.list_logical_devices(kind)) > 1 for kind in ("CPU", "GPU", "TPU"))
-
-
 def auto_threads() -> int:
     return max(1, min(cores_of_rank(), _MOST_AUTO_THREADS))
 

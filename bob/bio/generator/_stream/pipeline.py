@@ -8,9 +8,9 @@ from collections.abc import Generator
 from .._order.base import EpochInputs
 from .._order.plan import Plan
 from .._order.progress import Progress
-from .._order.shard import WorkerShard
+from .._order.shard import RankShard
 from .._readers.protocol import Epoch
-from .batches import Batching, Delivery, batches
+from .batches import Batching, Delivery, batches, batches_in_step
 from .budget import Budget
 from .counting import RecordCounter
 from .executors.choice import LoaderWorkers, Workers, may_choose_processes, thread_workers, workers_for
@@ -36,13 +36,13 @@ class Pipeline:
     def __init__(
         self,
         job: Job,
-        shard: WorkerShard,
+        shard: RankShard,
         progress: Progress,
         keeper: WorkerKeeper | None = None,
         loader_workers: LoaderWorkers | None = None,
     ) -> None:
         *earlier, stage = progress.under(shard.layout).stages
-        self._job, self._shard, self._start = job, shard, stage.positions[shard.worker]
+        self._job, self._shard, self._start = job, shard, stage.position
         self._keeper, self._loader_workers, self._is_resumed = keeper, loader_workers, progress.has_begun
         self._epoch = Epoch(job.options.seed, progress.epoch)
         job.leave_parents_archives()
@@ -68,6 +68,9 @@ class Pipeline:
 
     def batches(self, batching: Batching) -> Generator[Delivery, None, None]:
         arriving = self.records(batch_size=batching.size if batching.pad is None else None)
+        if self._shard.layout.remainder == "shorten":
+            ends = self.plan.batch_ends(self._start, batching.size)
+            return batches_in_step(arriving, self._job.catalog, batching, ends)
         return batches(arriving, self._job.catalog, batching)
 
     def records(self, may_borrow: bool = False, batch_size: int | None = None) -> Generator[Records, None, None]:
@@ -84,8 +87,7 @@ class Pipeline:
             for records in FailurePolicy(job, self.plan, self._counter, schedule).without_failures(arriving):
                 has_records = True
                 yield finish(records, job, self._epoch, known, clock)
-        if not self._shard.worker:
-            job.report_all_skipped(has_records)
+        job.report_all_skipped(has_records)
 
     def _schedule(self, resources: contextlib.ExitStack, batch_size: int | None, may_borrow: bool) -> Schedule:
         job, keeper = self._job, self._keeper
@@ -133,13 +135,12 @@ class Pipeline:
 
     def _log_remainder(self) -> None:
         layout = self._shard.layout
-        if not layout.has_equal_ranks or self._shard.worker:
+        if not layout.has_equal_ranks:
             return
         total = self._job.order.epoch_length(self.plan.inputs)
         if left_over := total % layout.ranks:
-            logger.log(
-                logging.INFO if self._epoch.number else logging.WARNING,
-                "To make %d ranks equally long, each epoch %s of %d records. Evaluate with Shard(remainder='keep').",
+            logger.info(
+                "To make %d ranks equally long, each epoch %s of %d records.",
                 layout.ranks,
                 f"repeats {layout.ranks - left_over}" if layout.remainder == "pad" else f"drops {left_over}",
                 total,

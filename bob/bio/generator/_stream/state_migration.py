@@ -41,6 +41,15 @@ def migrated(job: Job, saved: dict[str, Any], present: dict[str, Any], has_begun
     return saved
 
 
+def of_one_worker(state: Any, worker: int, workers: int) -> Any:
+    """Under torchdata, each worker had a share, and a state that knew only its own position. It now finishes that."""
+    if workers == 1 or state["version"] > 2:
+        return state
+    positions: list[Any] = [None] * workers
+    positions[worker] = state["positions"][worker] if state["positions"] else [0, 0]
+    return {**state, "positions": positions}
+
+
 def _earlier_key(biofile: Any) -> bytes:
     if type(entry := unwrapped(biofile)) is not Entry:
         return key_of(biofile)

@@ -5,20 +5,22 @@ from collections.abc import Generator
 from typing import Any
 
 from .._base.checks import whole_number
+from .._base.errors import StateError
 from .._base.shared import is_spawning
 from .._order.progress import Progress
-from .._order.shard import Layout, Shard, WorkerShard
+from .._order.shard import Layout, RankShard, Shard
 from .batches import Batching
 from .epochs import EpochCounter
 from .executors.choice import LoaderWorkers
 from .executors.keeper import WorkerKeeper
 from .job import Arguments, Job
-from .machine import distributed_rank, environment_rank, has_several_tensorflow_devices
+from .machine import environment_rank
 from .options import Options
 from .passes import Pass
 from .pipeline import Pipeline
 from .probe import probed
-from .state import check_can_move, describe_stream, load_state, save_state
+from .ranks import data_parallel_rank
+from .state import check_can_move, counts_digest, describe_stream, load_state, save_state
 
 logger = logging.getLogger(__name__)
 
@@ -38,10 +40,10 @@ class Stream:
         self._for_torch = for_torch
         self._keeper = keeper or WorkerKeeper()
         self._loaded: Progress | None = None
-        self._running: Pass | None = None
-        self._loads = 0
-        self._may_be_prefetched = False
+        self._last_pass: Pass | None = None
+        # Both look at every file, and some trainers ask for the state after each step.
         self._described: tuple[Job, dict[str, Any]] | None = None
+        self._counts_digests: dict[Any, str | None] = {}
         self._parents_rank: tuple[int, int] | None = None
 
     @classmethod
@@ -51,12 +53,14 @@ class Stream:
         logger.info("Initializing a data set of %d files.", len(job.catalog))
         return cls(job, for_torch=for_torch)
 
-    def with_own_position(self) -> "Stream":
-        return Stream(self.job, self.epochs, self._for_torch, self._keeper)
+    def with_own_position(self, epochs: EpochCounter | None = None) -> "Stream":
+        stream = Stream(self.job, epochs or self.epochs, self._for_torch, self._keeper)
+        stream._parents_rank = self._parents_rank
+        return stream
 
     def __getstate__(self) -> dict[str, Any]:
         # torch.distributed does not run in a spawned worker, so that is told its rank here.
-        rank = distributed_rank() if is_spawning() else None
+        rank = data_parallel_rank() if is_spawning() else None
         return {**vars(self), "_described": None, "_parents_rank": rank}
 
     @property
@@ -67,9 +71,9 @@ class Stream:
         """A loaded state of that same epoch stays in force."""
         self.epochs.set(whole_number("epoch", epoch, 0))
 
-    def shard(self, workers: int = 1, batch_size: int | None = None) -> WorkerShard:
-        """The first worker of this process's rank. The ranks are looked up anew, as they may start after the stream."""
-        shard, distributed = self.job.options.shard, distributed_rank() or self._parents_rank
+    def shard(self, drops_last: bool = False) -> RankShard:
+        """This process's share. The ranks are looked up anew, as they may start after the stream."""
+        shard, distributed = self.job.options.shard, data_parallel_rank() or self._parents_rank
         if shard is None:
             shard = Shard() if self._for_torch and distributed else Shard(0, 1)
         if shard.rank is not None and shard.world_size is not None:
@@ -77,92 +81,85 @@ class Stream:
         else:
             rank, ranks = distributed or environment_rank()
             Shard(rank, ranks)  # This refuses a rank that is out of range.
-        return WorkerShard(Layout.of(ranks, shard.remainder, workers, batch_size), rank)
+        # An unshuffled pass repeats nothing. Where its batches must be whole, it drops what cannot be shortened.
+        default = "pad" if self.job.order.name is not False else "drop" if drops_last else "shorten"
+        return RankShard(Layout.of(ranks, shard.remainder or default), rank)
 
     def records(self) -> Generator[Any, None, None]:
         """A pass in this process. It begins when its first record is asked for."""
-        run = self.begin(self.shard())
-        yield from run.follow(self.pipeline(run.shard, run.start).single_records(may_borrow=True), self.finish)
+        yield from self.begin(self.shard()).items(None, may_borrow=True)
 
-    def batches(self, batching: Batching, for_tensorflow: bool = False) -> Generator[Any, None, None]:
-        """As `records`. Keras looks at a batch before it trains, and never asks for the one after the last."""
-        follows_a_look = self.running is not None
-        run = self.begin(self.shard(), keep_loaded=for_tensorflow)
-        self._may_be_prefetched = for_tensorflow and (follows_a_look or self._may_be_prefetched)
-        yield from run.follow(
-            self.pipeline(run.shard, run.start).batches(batching), self.finish, end_early=for_tensorflow
-        )
+    def batches(self, batching: Batching) -> Generator[Any, None, None]:
+        yield from self.begin(self.shard(batching.drop_last)).items(batching)
 
-    def pipeline(self, shard: WorkerShard, start: Progress, loader_workers: LoaderWorkers | None = None) -> Pipeline:
+    def pipeline(self, shard: RankShard, start: Progress, loader_workers: LoaderWorkers | None = None) -> Pipeline:
         return Pipeline(self.job, shard, start, self._keeper, loader_workers)
 
-    def begin(self, shard: WorkerShard, new_epoch_after_break: bool = False, keep_loaded: bool = False) -> Pass:
-        """Start a pass. With `keep_loaded`, a loaded state stays in force until a pass from it has run to its end."""
-        mark = self.epochs.take() if new_epoch_after_break else self.epochs.mark()
-        start = self.start_of(mark.epoch)
+    def begin(self, shard: RankShard, workers: LoaderWorkers | None = None, trainer_epoch: int | None = None) -> Pass:
+        mark = self.epochs.begin(trainer_epoch)
+        self._loaded = start = self.start_of(mark.epoch)
+        shard = self._going_on(shard, start)
         check_can_move(self.job, start, shard.layout)
-        self._loaded = start if keep_loaded else None
-        self._running = Pass(shard, start, self.epochs, mark, self._loads)
-        return self._running
+        self._counts_digests.clear()
+        self._last_pass = Pass(self.pipeline(shard, start, workers), shard, start, self.epochs, mark)
+        return self._last_pass
 
     def start_of(self, epoch: int) -> Progress:
-        """Where a pass of `epoch` would start."""
-        return self._loaded if self._loaded is not None and self._loaded.epoch == epoch else Progress(epoch)
-
-    def finish(self, run: Pass) -> None:
-        """End the epoch, because `run` has delivered all its records."""
-        if run.has_ended or run.loads != self._loads:
-            return  # If a state was loaded meanwhile, the pass is a leftover.
-        run.has_ended, self._loaded = True, None
-        # `BioGenerator.epoch` counts every finished pass. Under torch, workers prefetch, so a pass may well end after
-        # the user has set the next epoch, which must then stand.
-        if self.epochs.advance(run.mark if self._for_torch else None):
-            logger.info("Elapsed %d epoch(s).", self.epoch)
+        """Where a pass of `epoch` would start. A loaded state holds until a pass has used up its epoch."""
+        is_used_up = self._last_pass is not None and self._last_pass.has_used_epoch
+        return self._loaded if self._loaded and self._loaded.epoch == epoch and not is_used_up else Progress(epoch)
 
     @property
     def running(self) -> Pass | None:
-        """The last pass, unless it has ended or the epoch was set since its last step."""
-        run = self._running
+        """The last pass, even if it was broken off, unless it has ended or the epoch was set since its last step."""
+        run = self._last_pass
         return None if run is None or run.has_ended or run.is_overruled() else run
 
     def progress(self) -> Progress:
         """Where the running pass stands, or else where the next one would start."""
-        return self.running.progress() if self.running else self.start_of(self.epochs.first_untaken())
-
-    def may_be_ahead(self) -> bool:
-        """Whether `tf.distribute` may have taken more batches than were trained on.
-
-        We cannot see it. Its signs are several devices, and the look that Keras then takes at one batch.
-        """
-        return self._may_be_prefetched and self.running is not None and has_several_tensorflow_devices()
+        if (run := self.running) is None:
+            return self.start_of(self.epochs.first_unused())
+        if run.is_prefetched:
+            raise StateError(
+                "The trainer takes batches before it needs them, so a run that resumed from this position would lose "
+                "those. Save the epoch and the step instead, as the manual's recipe for Keras does."
+            )
+        return run.progress()
 
     def go_to(self, progress: Progress) -> None:
         """Make the next pass start from `progress`."""
-        self._loaded, self._running = progress, None
-        self._loads += 1
+        self._loaded, self._last_pass = progress, None
+        self._counts_digests.clear()
         self.epochs.set(progress.epoch)
 
     def state_of(self, progress: Progress) -> dict[str, Any]:
-        return save_state(self._description(), self.shard(), progress)
+        if self._described is None or self._described[0] is not self.job:
+            self._described = self.job, describe_stream(self.job)
+        # The running pass knows the sizes that its position counts in, even if the files have changed since.
+        pipeline = self.running and self.running.pipeline
+        counts = counts_digest(self.job, progress, self._counts_digests, pipeline.plan if pipeline else None)
+        return save_state(self._described[1], counts, self.shard(), progress)
 
     def progress_in(self, state: Any) -> Progress:
         """Raises a `StateError` for a state that is not of this stream."""
-        return load_state(self.job, self._description(), self.shard(), state)
+        self._described = self.job, describe_stream(self.job)
+        return load_state(self.job, self._described[1], self.shard(), state)
 
-    def planned_records(self) -> int:
+    def planned_records(self, shard: RankShard | None = None) -> int:
         """The length of this rank's whole epoch, if nothing is skipped on the way. It counts the files."""
         with self.job.reader.in_use():
-            return Pipeline(self.job, self.shard(), Progress(self.progress().epoch)).plan.rank_length()
+            return Pipeline(self.job, shard or self.shard(), Progress(self.epoch)).plan.rank_length()
 
-    def records_left(self, progress: Progress, shard: WorkerShard) -> int:
-        """What `progress` leaves for all workers of a rank, if nothing is skipped on the way."""
+    def planned_batches(self, batching: Batching, progress: Progress) -> int:
+        """The number of batches from `progress` on, if nothing is skipped on the way. It counts the files."""
+        shard = self._going_on(self.shard(batching.drop_last), progress)
         plan = Pipeline(self.job, shard, progress).plan
-        positions = progress.under(shard.layout).stages[-1].positions
+        position = progress.under(shard.layout).stages[-1].position
         with self.job.reader.in_use():
-            return sum(
-                plan.of(shard._replace(worker=worker)).records_left(position)
-                for worker, position in enumerate(positions)
-            )
+            records = plan.records_left(position)
+            if shard.layout.remainder == "shorten":
+                return min(records, batching.count(plan.of_rank(0).records_left(position)))
+        return batching.count(records)
 
     def num_records(self) -> int:
         """The exact length of this rank's whole epoch. Where skipping can shorten it, only reading it all can tell."""
@@ -171,8 +168,9 @@ class Stream:
             return self.planned_records()
         return sum(map(len, self.pipeline(shard, Progress(self.epoch)).records()))
 
-    def _description(self) -> dict[str, Any]:
-        """It looks at every file, and some trainers ask for the state after each step."""
-        if self._described is None or self._described[0] is not self.job:
-            self._described = self.job, describe_stream(self.job)
-        return self._described[1]
+    def _going_on(self, shard: RankShard, start: Progress) -> RankShard:
+        """Ranks that began an epoch padded keep their shares, unless they were told another remainder."""
+        padded = Layout(shard.layout.ranks, "pad")
+        is_default = (self.job.options.shard or Shard()).remainder is None
+        is_padded = start.has_begun and start.stages[-1].layout == padded
+        return shard._replace(layout=padded) if is_default and is_padded else shard

@@ -1,27 +1,59 @@
-"""Keeps `loader()` in step with Lightning's epochs, also across a resume.
+"""Keeps passes in step with Lightning's epochs, also across a resume.
 
 Lightning loads a loader's state from only some checkpoints, and it never asks for the end of a pass whose length it
 knows. What it always does is to call `loader.sampler.set_epoch(n)` before each epoch. For the training loader, the
 first such call comes after `iter(loader)`, so it must be able to move a pass that has begun.
+
+A plain `DataLoader` has no such sampler. There we read the epoch from the trainer when a pass begins.
 """
 
 import dataclasses
 import itertools
-import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from torch.utils.data import Sampler
 
+from .._base.callers import caller
+from .._base.errors import StateError
 from .._order.progress import Progress
 from .._stream.passes import Pass
+from .._stream.ranks import LIGHTNING, lightning_trainer
 from .._stream.stream import Stream
+
+_FETCHERS = tuple(f"{package}.loops.fetchers" for package in LIGHTNING)
+
+
+def beginning_epoch() -> int | None:
+    """Lightning's number for the training epoch that it is making an iterator for, if it is doing that."""
+    trainer = lightning_trainer()
+    if trainer is None or (fetcher := caller(*_FETCHERS, methods=("__iter__",))) is None:
+        return None
+    loop = trainer.fit_loop
+    if fetcher is not loop._data_fetcher:
+        return None
+    # After a checkpoint at an epoch's last batch, that epoch does not count as processed yet.
+    return loop.epoch_progress.current.processed + _has_trained_in_epoch(loop)
+
+
+def cannot_resume_without_state() -> bool:
+    """Whether Lightning goes on within an epoch, or asks for the data before it has read its checkpoint."""
+    if (trainer := lightning_trainer()) is None or trainer.ckpt_path is None:
+        return False
+    is_early = caller(*LIGHTNING, methods=("estimated_stepping_batches",)) is not None
+    loop = trainer.fit_loop
+    return is_early or (_has_trained_in_epoch(loop) and not loop.epoch_loop.batch_progress.is_last_batch)
+
+
+def _has_trained_in_epoch(loop: Any) -> bool:
+    epochs = loop.epoch_progress.current
+    return epochs.started > epochs.processed and loop.epoch_loop.batch_progress.current.ready > 0
 
 
 @dataclasses.dataclass
 class EpochOffset:
-    """How far a data set's epoch is ahead of Lightning's, for instance after a look at one batch."""
+    """How far a data set's epoch is ahead of Lightning's, for instance after an earlier run."""
 
     epochs: int | None = None
 
@@ -69,18 +101,20 @@ class LightningSampler(Sampler):
         self._last_length = length
 
     def before_pass(self) -> None:
-        """Make up for the passes that Lightning drops, so that they use up no epoch and no loaded state."""
+        """Lightning drops some passes, which must use up nothing. Any that it has trained on uses up its epoch."""
         self._length_before_pass = self._last_length
         if (run := self._stream.running) is None:
             return
         is_lightning = self._epoch is not None or self._epoch_in_state is not None
-        if (is_lightning and self._is_unused(run)) or (run.start.has_begun and not run.steps):
+        if is_lightning and self._is_unused(run):
             self._stream.go_to(run.start)
         elif run is self._first_pass_after_state and run.steps == 1 < self._steps_in_state:
             # Under `max_steps`, Lightning ends the first epoch after a checkpoint of an epoch's end after one step.
             assert self._epoch is not None
             self._epoch_in_state = self._epoch + 1
             self._stream.go_to(run.progress())
+        elif self._epoch is not None:
+            run.use_epoch()
 
     def watch(self, iterator: Any) -> None:
         self._open_iterator = weakref.ref(iterator)
@@ -99,13 +133,18 @@ class LightningSampler(Sampler):
         if iterator := self._unused_iterator():
             self.batches_ahead, self._most_batches = iterator.run.steps, self._length_before_pass
             start, ends_a_state = self._start_for(iterator, epoch), iterator.run.start.has_begun
+            if self._epoch is None and not start.has_begun and cannot_resume_without_state():
+                raise StateError(
+                    "Lightning resumes within an epoch, but has not given this loader its position, as happens after "
+                    "estimated_stepping_batches. Let a LightningDataModule hand on state_dict and load_state_dict."
+                )
             self._offset.epochs = start.epoch - epoch
             if start.epoch != iterator.run.start.epoch:
                 iterator.restart(start)
                 self._first_pass_after_state = iterator.run if ends_a_state else None
-            self._warn_of_a_short_epoch(iterator.loader, start)
+            self._refuse_a_short_epoch(iterator.loader, start)
         elif iterator := self._open_iterator():
-            self._warn_of_a_short_epoch(iterator.loader, Progress(iterator.run.start.epoch + 1))
+            self._refuse_a_short_epoch(iterator.loader, Progress(iterator.run.start.epoch + 1))
         self._epoch = epoch
 
     def _start_for(self, iterator: Any, epoch: int) -> Progress:
@@ -121,14 +160,13 @@ class LightningSampler(Sampler):
             return start
         return Progress(epoch + (start.epoch if self._offset.epochs is None else self._offset.epochs))
 
-    def _warn_of_a_short_epoch(self, loader: Any, start: Progress) -> None:
+    def _refuse_a_short_epoch(self, loader: Any, start: Progress) -> None:
         """Lightning takes no more batches in an epoch than `len` said when it set the loader up."""
         if self._most_batches is not None and (needed := loader.length_of(start)) > self._most_batches:
-            warnings.warn(
-                f"This epoch has {needed} batches, but Lightning will stop after {self._most_batches} and leave out "
+            raise StateError(
+                f"This epoch has {needed} batches, but Lightning would stop after {self._most_batches} and leave out "
                 "the records of the rest. To resume with other ranks or another batch size, let a LightningDataModule "
-                "hand on the loader's state_dict and load_state_dict, and set reload_dataloaders_every_n_epochs=1.",
-                stacklevel=2,
+                "hand on the loader's state_dict and load_state_dict, and set reload_dataloaders_every_n_epochs=1."
             )
 
 

@@ -1,5 +1,6 @@
 """A `DataLoader` whose batches we build, and whose position is counted where they are consumed."""
 
+import multiprocessing
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,37 +8,35 @@ import torch
 from torch.utils.data import DataLoader
 
 from .._base.nested import leaves
-from .._order.plan import counts_first
 from .._order.progress import Progress
-from .._order.shard import WorkerShard
+from .._stream.executors.choice import LoaderWorkers
 from .._stream.passes import Pass
-from ._batches import BatchDataset
+from . import _accelerate
 from ._lightning import LightningSampler
-
-
-def _unchanged(batch: Any) -> Any:
-    return batch
+from ._tensors import Collate, as_pinned_tensors, as_tensors
+from ._workers import loader_workers
 
 
 class BioLoader(DataLoader):
     """What :meth:`BioIterableDataset.loader` returns. It yields ``(data, labels, keys)``: tensors, and a list.
 
-    Its constructor takes what `DataLoader`'s does, because Lightning builds a loader anew from its attributes.
+    Its constructor takes what `DataLoader`'s does, because Lightning builds a loader anew from its attributes. But it
+    starts none of torch's workers: the pass runs in this process, and `num_workers` are processes of ours.
     """
 
-    # It gives each rank its share already. This tells Accelerate's `prepare` not to split it once more.
-    _is_accelerate_prepared = True
-
-    def __init__(self, dataset: BatchDataset, **kwargs: Any) -> None:
+    def __init__(self, dataset: Any, collate_fn: Collate, **kwargs: Any) -> None:
         # Each pass draws a base seed. From torch's global generator, that would shift a resumed run's dropout.
         generator = torch.Generator().manual_seed((torch.initial_seed() + 1) % (1 << 63))
-        super().__init__(dataset, **{"generator": generator, **kwargs, "batch_size": None, "collate_fn": _unchanged})
-        self._stream, self._batching = dataset.stream, dataset.batching
-        self._lightning = LightningSampler(dataset.stream, dataset.lightning_offset)
+        self._stream, self._batching = dataset._stream.with_own_position(), collate_fn.batching
+        ours = {"batch_size": self._batching.size, "drop_last": self._batching.drop_last, "collate_fn": collate_fn}
+        super().__init__(dataset, **{"generator": generator, **kwargs, **ours})
+        self._lightning = LightningSampler(self._stream, dataset._lightning_offset)
         # `DataLoader` refuses a sampler for an iterable data set, and this one does not sample.
         object.__setattr__(self, "sampler", self._lightning)
         # The progress that was loaded, and how many batches had led to it, if its state told.
         self._loaded: tuple[Progress, int | None] | None = None
+        self._has_told_length = False
+        self._misled_accelerator: Any = None
 
     def __len__(self) -> int:
         """The number of batches in an epoch of this rank. A ``TypeError`` where skipping can shorten a pass.
@@ -46,9 +45,12 @@ class BioLoader(DataLoader):
         """
         length = self.length_of(self._current_start())
         self._lightning.note_length(length)
+        self._has_told_length = True
         return length
 
     def __iter__(self) -> Iterator[Any]:
+        if self._misled_accelerator is not None:
+            _accelerate.step_schedulers_once(self._misled_accelerator, self)
         self._lightning.before_pass()
         batches = BatchIterator(self)
         self._lightning.watch(batches)
@@ -59,7 +61,7 @@ class BioLoader(DataLoader):
         self._stream.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the last batch that was taken, as JSON. Equally long ranks have the same."""
+        """The position after the last batch that was taken, as JSON. All ranks have the same."""
         run = self._stream.running
         if run is None:
             progress = self._stream.progress()
@@ -80,35 +82,37 @@ class BioLoader(DataLoader):
         self._loaded = progress, state.get("steps")
         self._lightning.load_state(state, progress)
 
-    # The rest is for `BatchIterator`, and is no part of the public interface.
+    @property
+    def _is_accelerate_prepared(self) -> bool:
+        """Accelerate's `prepare` asks this, and then leaves the loader alone. It gives each rank its share already."""
+        if self._has_told_length and (accelerator := _accelerate.preparing_accelerator()) is not None:
+            self._misled_accelerator = accelerator
+        return True
+
+    # The rest is for `BatchIterator` and `LightningSampler`, and is no part of the public interface.
 
     def length_of(self, start: Progress) -> int:
         """The number of batches of the epoch that goes on from `start`, with those that were taken before."""
-        if not self._stream.job.has_certain_length(self._shard().layout):
+        if not self._stream.job.has_certain_length(self._stream.shard(self.drop_last).layout):
             raise TypeError("With on_error='skip', the length of a pass is not known before it ends.")
         if (steps := self._steps_before(start)) and (left := self.batches_left(start)):
             return steps + left
-        return self._batching.count(self._stream.planned_records())
+        return self.batches_left(Progress(start.epoch))
 
     def batches_left(self, progress: Progress) -> int:
-        return self._batching.count(self._stream.records_left(progress, self._shard()))
+        return self._stream.planned_batches(self._batching, progress)
 
     def begin_pass(self) -> tuple[Pass, Iterator[Any]]:
-        stream, shard = self._stream, self._shard()
-        run = stream.begin(shard, new_epoch_after_break=True)
-        if self.num_workers and (counts_first(stream.job.order, shard.layout) or len(run.start.stages) > 1):
-            stream.planned_records()  # This counts the files here, on all cores, and not in each worker.
-        if run.start.has_begun:
-            self._iterator = None  # Persistent workers learn only the epoch, so a resumed pass needs new ones.
-        self.dataset.assign(shard, run.start)
-        try:
-            # Without workers or pinning, torch's iterator would add nothing but its own cost for each batch.
-            return run, super().__iter__() if self.num_workers or self.pin_memory else iter(self.dataset)
-        finally:
-            self.dataset.unassign()
+        run = self._stream.begin(self._stream.shard(self.drop_last), self._workers())
+        convert = as_pinned_tensors if self.pin_memory and torch.cuda.is_available() else as_tensors
+        return run, map(convert, run.items(self._batching))
 
-    def _shard(self) -> WorkerShard:
-        return self._stream.shard(max(1, self.num_workers), self._batching.size)
+    def _workers(self) -> LoaderWorkers | None:
+        if not self.num_workers:
+            return None
+        method = (self.multiprocessing_context or multiprocessing).get_start_method(allow_none=True)
+        may_fork = (method or multiprocessing.get_all_start_methods()[0]) == "fork"
+        return loader_workers(self.dataset, self.num_workers, self.worker_init_fn, self.generator, may_fork)
 
     def _current_start(self) -> Progress:
         run = self._stream.running
@@ -129,20 +133,15 @@ class BatchIterator(Iterator[Any]):
     """One pass of a `BioLoader`."""
 
     def __init__(self, loader: BioLoader) -> None:
-        self.loader, self._stream = loader, loader.dataset.stream
+        self.loader, self._stream = loader, loader._stream
         self.run, self._batches = loader.begin_pass()
         #: Whether the user, or a loaded state, has set the epoch of this pass.
         self.is_chosen = self._stream.epochs.is_chosen()
         self._first_batch: Any = None
 
     def __next__(self) -> Any:
-        try:
-            batch, worker, position = next(self._batches)
-        except StopIteration:
-            self._stream.finish(self.run)
-            raise
-        self._first_batch = None if self.run.steps else batch
-        self.run.note(worker, position)
+        batch = next(self._batches)
+        self._first_batch = batch if self.run.steps == 1 else None
         return batch
 
     def restart(self, start: Progress) -> None:
