@@ -51,11 +51,9 @@ def as_dataset(
     record_specs = job.probe.specs if pad is None else map_leaves(Spec.with_any_length, job.probe.specs)
     batching = None if batch_size is None else Batching(batch_size, drop_last, pad, bool(keys), record_specs)
     whole_number, text = Spec(np.dtype(np.int64), ()), Spec(np.dtype(object), ())
-    data = (
-        record_specs
-        if pad is None
-        else {"data": record_specs, "length": map_leaves(lambda _: whole_number, record_specs)}
-    )
+    data = record_specs
+    if pad is not None:
+        data = {"data": data, "length": map_leaves(lambda _: whole_number, data)}
     specs = (data, label_specs(job), text) if keys else (data, label_specs(job))
     if batch_size is not None:
         rows = batch_size if drop_last else None

@@ -123,7 +123,8 @@ def check_declared(declared: Any, data: Any, name: Any) -> None:
     if not fits(declared, data):
         raise ShapeError(
             f"A record of {name} is {describe(map_leaves(Spec.of, data))}, but the data set is declared as "
-            f"{describe(declared)}. Give the loader a size, a color and bits, or declare the axes that vary with shape=."
+            f"{describe(declared)}. Give the loader a size, a color and bits, or declare the axes that vary with "
+            "shape=."
         )
 
 

@@ -77,6 +77,6 @@ OPTION_NAMES = [field.name for field in dataclasses.fields(Options)]
 
 def refuse_assignment(owner: Any, name: str) -> None:
     """For the `__setattr__` of a class that has read `name` once. A subclass's constructor may give it its own use."""
-    if name not in vars(owner) and sys._getframe(2).f_code.co_name != "__init__":
+    if name not in vars(owner) and sys._getframe(2).f_code.co_name != "__init__":  # noqa: SLF001
         kind = type(owner).__name__
         raise AttributeError(f"{name} is fixed when a {kind} is made. Make a new one: {kind}(..., {name}=...).")

@@ -19,7 +19,7 @@ def lightning_trainer() -> Any:
 
 
 def data_parallel_rank() -> tuple[int, int] | None:
-    """As `distributed_rank`, but ranks that hold parts of one model count as one, because they need the same batches."""
+    """As `distributed_rank`, but ranks that hold parts of one model count as one. They need the same batches."""
     if (ranks := distributed_rank()) is None:
         return None
     if (trainer := lightning_trainer()) is not None:
@@ -31,6 +31,6 @@ def data_parallel_rank() -> tuple[int, int] | None:
 
 def _accelerates_parts_of_model() -> int:
     accelerate = sys.modules.get("accelerate.state")
-    state = accelerate.AcceleratorState._shared_state if accelerate else {}
+    state = accelerate.AcceleratorState._shared_state if accelerate else {}  # noqa: SLF001
     mesh = state.get("ds_device_mesh") or state.get("device_mesh")
     return math.prod(mesh[axis].size() for axis in _AXES_WITHIN_MODEL if axis in mesh.mesh_dim_names) if mesh else 1

@@ -35,9 +35,7 @@ def describe_stream(job: Job) -> dict[str, Any]:
     return json.loads(json.dumps(description))
 
 
-def counts_digest(
-    job: Job, progress: Progress, known: dict[Any, str | None], running: Plan | None = None
-) -> str | None:
+def counts_digest(job: Job, progress: Progress, known: dict[Any, str | None], running: Plan | None) -> str | None:
     """Stands for the sizes of the files that a position counts in. Annotations, for one, can change those.
 
     `known` keeps the results. Where the `running` plan has counted the files, its sizes are taken.
@@ -111,7 +109,7 @@ def load_state(job: Job, description: dict[str, Any], shard: RankShard, state: A
             f"The state is damaged, or the files have changed: no pass of epoch {progress.epoch} stands at "
             f"{state['positions']}. {again}"
         )
-    if state.get("counts") is not None and counts_digest(job, progress, {}) not in (None, state["counts"]):
+    if state.get("counts") is not None and counts_digest(job, progress, {}, None) not in (None, state["counts"]):
         raise StateError(
             "The files have other numbers or sizes of records than when the state was saved, so resuming would lose "
             f"some and repeat others. Have annotations changed, or does another file fail to load? {again}"

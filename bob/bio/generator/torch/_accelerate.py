@@ -35,6 +35,6 @@ def step_schedulers_once(accelerator: Any, loader: Any) -> None:
     Accelerate takes such a length for that of all ranks together, and so advances a schedule once for each rank in
     every step. Ours was one rank's. The first loader that is prepared is taken for the training loader.
     """
-    if accelerator._dataloaders[:1] == [loader]:
-        for scheduler in accelerator._schedulers:
+    if accelerator._dataloaders[:1] == [loader]:  # noqa: SLF001
+        for scheduler in accelerator._schedulers:  # noqa: SLF001
             scheduler.split_batches = True

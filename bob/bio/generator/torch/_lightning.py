@@ -31,7 +31,7 @@ def beginning_epoch() -> int | None:
     if trainer is None or (fetcher := caller(*_FETCHERS, methods=("__iter__",))) is None:
         return None
     loop = trainer.fit_loop
-    if fetcher is not loop._data_fetcher:
+    if fetcher is not loop._data_fetcher:  # noqa: SLF001
         return None
     # After a checkpoint at an epoch's last batch, that epoch does not count as processed yet.
     return loop.epoch_progress.current.processed + _has_trained_in_epoch(loop)
@@ -101,7 +101,7 @@ class LightningSampler(Sampler):
         self._last_length = length
 
     def before_pass(self) -> None:
-        """Lightning drops some passes, which must use up nothing. Any that it has trained on uses up its epoch."""
+        """Make up for the passes that Lightning drops, so that they use up no epoch and no loaded state."""
         self._length_before_pass = self._last_length
         if (run := self._stream.running) is None:
             return
@@ -113,16 +113,19 @@ class LightningSampler(Sampler):
             assert self._epoch is not None
             self._epoch_in_state = self._epoch + 1
             self._stream.go_to(run.progress())
-        elif self._epoch is not None:
-            run.use_epoch()
 
     def watch(self, iterator: Any) -> None:
         self._open_iterator = weakref.ref(iterator)
+        if self._epoch is not None:
+            iterator.run.steps_of_look = self._steps_before_training()
+
+    def _steps_before_training(self) -> int:
+        """Any step after these is no look, even if `limit_train_batches` makes it the only one."""
+        return 1 if self._last_length is None else 0
 
     def _is_unused(self, run: Pass) -> bool:
         """Whether no batch of the pass has been trained on."""
-        has_length = self._last_length is not None
-        return run.steps <= (0 if has_length else 1)
+        return run.steps <= self._steps_before_training()
 
     def _unused_iterator(self) -> Any:
         iterator = self._open_iterator()
@@ -142,6 +145,7 @@ class LightningSampler(Sampler):
             if start.epoch != iterator.run.start.epoch:
                 iterator.restart(start)
                 self._first_pass_after_state = iterator.run if ends_a_state else None
+            iterator.run.steps_of_look = self._steps_before_training()
             self._refuse_a_short_epoch(iterator.loader, start)
         elif iterator := self._open_iterator():
             self._refuse_a_short_epoch(iterator.loader, Progress(iterator.run.start.epoch + 1))

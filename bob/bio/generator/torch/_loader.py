@@ -11,6 +11,7 @@ from .._base.nested import leaves
 from .._order.progress import Progress
 from .._stream.executors.choice import LoaderWorkers
 from .._stream.passes import Pass
+from .._stream.stream import Stream
 from . import _accelerate
 from ._lightning import LightningSampler
 from ._tensors import Collate, as_pinned_tensors, as_tensors
@@ -27,10 +28,11 @@ class BioLoader(DataLoader):
     def __init__(self, dataset: Any, collate_fn: Collate, **kwargs: Any) -> None:
         # Each pass draws a base seed. From torch's global generator, that would shift a resumed run's dropout.
         generator = torch.Generator().manual_seed((torch.initial_seed() + 1) % (1 << 63))
-        self._stream, self._batching = dataset._stream.with_own_position(), collate_fn.batching
+        stream, lightning_offset = dataset._stream, dataset._lightning_offset  # noqa: SLF001
+        self._stream, self._batching = stream.with_own_position(), collate_fn.batching
         ours = {"batch_size": self._batching.size, "drop_last": self._batching.drop_last, "collate_fn": collate_fn}
         super().__init__(dataset, **{"generator": generator, **kwargs, **ours})
-        self._lightning = LightningSampler(self._stream, dataset._lightning_offset)
+        self._lightning = LightningSampler(self._stream, lightning_offset)
         # `DataLoader` refuses a sampler for an iterable data set, and this one does not sample.
         object.__setattr__(self, "sampler", self._lightning)
         # The progress that was loaded, and how many batches had led to it, if its state told.
@@ -52,7 +54,7 @@ class BioLoader(DataLoader):
         if self._misled_accelerator is not None:
             _accelerate.step_schedulers_once(self._misled_accelerator, self)
         self._lightning.before_pass()
-        batches = BatchIterator(self)
+        batches = BatchIterator(self, self._stream)
         self._lightning.watch(batches)
         return batches
 
@@ -132,8 +134,8 @@ class BioLoader(DataLoader):
 class BatchIterator(Iterator[Any]):
     """One pass of a `BioLoader`."""
 
-    def __init__(self, loader: BioLoader) -> None:
-        self.loader, self._stream = loader, loader._stream
+    def __init__(self, loader: BioLoader, stream: Stream) -> None:
+        self.loader, self._stream = loader, stream
         self.run, self._batches = loader.begin_pass()
         #: Whether the user, or a loaded state, has set the epoch of this pass.
         self.is_chosen = self._stream.epochs.is_chosen()

@@ -31,6 +31,6 @@ def _initialize(dataset: Any, count: int, base_seed: int, init: Callable[[int], 
     random.seed(seed)
     torch.manual_seed(seed)
     np.random.seed(np.random.SeedSequence(seed).generate_state(4))
-    worker._worker_info = worker.WorkerInfo(id=number, num_workers=count, seed=seed, dataset=dataset)
+    worker._worker_info = worker.WorkerInfo(id=number, num_workers=count, seed=seed, dataset=dataset)  # noqa: SLF001
     if init is not None:
         init(number)

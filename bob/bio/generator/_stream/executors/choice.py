@@ -49,10 +49,10 @@ def thread_workers(job: Job) -> Workers:
 def workers_for(job: Job, loader: LoaderWorkers | None = None) -> Workers:
     processes = job.options.processes
     cores = max(1, min(cores_of_rank(), _MOST_AUTO_PROCESSES))
-    if processes == 0 or is_our_worker():
+    if is_our_worker() or (processes == 0 and loader is None):
         return thread_workers(job)
     if loader is not None and loader.count:
-        count = loader.count if processes is None else cores if processes == "auto" else processes
+        count = cores if processes == "auto" else processes or loader.count
         # macOS has `fork`, but its system libraries crash after one.
         return Workers(count, True, loader.may_fork and sys.platform == "linux", loader.initialize)
     if processes is not None:
