@@ -146,7 +146,8 @@ def build(cls, databases, case):
         LabelMap.fit(files),
         multiple_samples=case.loader != "whole",
         shuffle=SHUFFLES[case.shuffle],
-        shard=SHARDS[case.shard],
+        # The release padded every pass by default. An unshuffled one must now ask for that.
+        shard=Shard(2, 3, "pad") if (case.shuffle, case.shard) == ("plain", "pad") else SHARDS[case.shard],
         memory=MEMORIES[case.memory],
         seed=11,
         frame_keys=True,

@@ -1,5 +1,7 @@
 """What the tests of all trainers share: a small data set whose records name themselves, and a way to run ranks."""
 
+import importlib
+import multiprocessing
 import os
 import socket
 import subprocess
@@ -13,6 +15,11 @@ RECORDS = sum(LENGTHS)
 EVERY_RECORD = [file * 100 + number for file, length in enumerate(LENGTHS) for number in range(length)]
 EPOCHS = 3
 BATCH_SIZE = 6
+
+_PATHS = [str(Path(__file__).parent / folder) for folder in (".", "with_torch", "with_trainers", "../doc/recipes")]
+# Imports take longer than any test here. So ranks are forks of one clean process that has done them.
+_SERVER = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
+_SERVER.set_forkserver_preload(["torch", "torch._dynamo", "lightning", "transformers.trainer"])
 
 
 def _load(database, name):
@@ -58,22 +65,41 @@ def of_all_ranks(value):
     return values
 
 
-def run_ranks(ranks, module, function, *arguments):
-    """Call a function of a module beside this one in each rank, as torchrun would."""
+def run_alone(module, function):
+    """Call a function of a test module in a new interpreter, which has imported nothing else."""
+    code = f"import {module}; {module}.{function}()"
+    paths = os.pathsep.join([*_PATHS, os.environ.get("PYTHONPATH", "")])
+    subprocess.run([sys.executable, "-c", code], env={**os.environ, "PYTHONPATH": paths}, check=True)
+
+
+def run_ranks(ranks, module, function, *arguments, status=0):
+    """Call a function of a test module in each rank, with the variables that torchrun would set."""
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
-    code = f"import sys, {module}; {module}.{function}(*sys.argv[1:])"
-    paths = os.pathsep.join(str(Path(__file__).parent / folder) for folder in (".", "with_trainers", "../doc/recipes"))
-    common = {**os.environ, "PYTHONPATH": paths, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    common = {**os.environ, "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     if ranks > 1:
         common |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": ranks, "LOCAL_WORLD_SIZE": ranks}
     processes = []
     try:
         for rank in range(ranks):
             variables = common | ({"RANK": rank, "LOCAL_RANK": rank} if ranks > 1 else {})
-            environment = {name: str(value) for name, value in variables.items()}
-            processes.append(subprocess.Popen([sys.executable, "-c", code, *map(str, arguments)], env=environment))
-        assert [process.wait(400) for process in processes] == [0] * ranks
+            processes.append(_SERVER.Process(target=_run_rank, args=(variables, module, function, arguments)))
+            processes[-1].start()
+        for process in processes:
+            process.join(400)
+            assert process.exitcode == status
     finally:
         for process in processes:
             process.kill()
+
+
+def _run_rank(variables, module, function, arguments):
+    import torch
+
+    os.environ.update({name: str(value) for name, value in variables.items()})
+    sys.path += _PATHS
+    multiprocessing.set_start_method("fork", force=True)
+    torch.set_num_threads(1)
+    getattr(importlib.import_module(module), function)(*arguments)
+    if torch.distributed.is_initialized():
+        torch.distributed.barrier()

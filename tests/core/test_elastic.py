@@ -1,4 +1,4 @@
-"""An epoch moves to other ranks, workers and batch sizes, and no record is lost or doubled."""
+"""An epoch moves to other ranks and batch sizes, and no record is lost or doubled."""
 
 import collections
 import itertools
@@ -9,68 +9,101 @@ import pytest
 from media import everything, make_images, make_videos
 from streams import MODES, counting, frames_of, pairs, seen, unbatched
 
-from bob.bio.generator import Balanced, Shard, StateError
+from bob.bio.generator import Balanced, BioGenerator, Shard, StateError
 from bob.bio.generator._media.video import handle
-from bob.bio.generator._order.progress import Progress
-from bob.bio.generator._stream.batches import Batching
-from bob.bio.generator._stream.pipeline import Pipeline
-from bob.bio.generator.generator import stream_of
 
 
-def run_rank(gen, state, workers, batch_size, steps):
-    """What `loader()` does, without torch: workers take turns. Gives the records of `steps` batches, and the state."""
-    stream = stream_of(gen)
-    stream.go_to(stream.progress_in(json.loads(json.dumps(state))) if state else Progress(1))
-    run = stream.begin(stream.shard(workers, batch_size))
-    order = np.roll(range(workers), -run.start.stages[-1].turn).tolist()
-    shares = [
-        zip(itertools.repeat(worker), Pipeline(stream.job, shard, run.start).batches(Batching(batch_size)))
-        for worker in order
-        for shard in [run.shard._replace(worker=worker)]
-    ]
-    in_turns = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*shares)))
-    found = []
-    for worker, (batch, position) in itertools.islice(in_turns, steps):
-        run.note(worker, position)
-        found += pairs(unbatched([batch]))
-    return found, stream.state_of(run.progress())
+def run_rank(gen, state, batch_size, steps):
+    """Gives the records of each of `steps` batches, and the state after them."""
+    gen.load_state_dict(json.loads(json.dumps(state))) if state else gen.set_epoch(1)
+    batches = [pairs(unbatched([batch])) for batch in itertools.islice(gen.batches(batch_size), steps)]
+    return batches, gen.state_dict()
 
 
-@pytest.mark.parametrize("seed", range(30))
+def joined(lists):
+    return list(itertools.chain(*lists))
+
+
+@pytest.mark.parametrize("seed", range(15))
 @pytest.mark.parametrize("shuffle", MODES, ids=str)
 def test_an_epoch_moves_across_layouts_at_random_positions(shuffle, seed):
     """The oracle is a bag of the records that are still due. Only padding may come that is not in it."""
-    random = np.random.default_rng(seed)
-    lengths = [int(random.integers(1, 9)), *random.choice([0, 1, 2, 7, 30], random.integers(2, 25)).tolist()]
+    random = np.random.default_rng([seed, MODES.index(shuffle)])
+    lengths = [int(random.integers(1, 9)), *random.choice([1, 2, 7, 30], random.integers(2, 25)).tolist()]
     options = {"memory": int(random.choice([20_000, 1 << 30])), "seed": seed, "threads": 1, "shuffle": shuffle}
     stages = int(random.integers(2, 5))
     state, due, padding, allowed_padding = None, None, 0, 0
     for stage in range(stages):
-        ranks, workers, batch_size = (int(random.integers(1, most)) for most in (5, 4, 6))
+        ranks, batch_size = int(random.integers(1, 5)), int(random.integers(1, 6))
         is_last = stage == stages - 1
-        remainder = str(random.choice(["pad", "keep"] if is_last else ["pad", "drop", "keep"]))
+        remainder = random.choice(["pad", "keep", None] if is_last else ["pad", "drop", "keep", None])
         gens = [counting(lengths, shard=Shard(rank, ranks, remainder), **options) for rank in range(ranks)]
         if due is None:
             # The epoch of `Balanced` is whatever its first layout would have drawn.
-            unbroken = [pair for gen in gens for pair in run_rank(gen, None, workers, batch_size, None)[0]]
+            unbroken = [pair for gen in gens for pair in joined(run_rank(gen, None, batch_size, None)[0])]
             due = collections.Counter(unbroken if isinstance(shuffle, Balanced) else everything(lengths))
         steps = None if is_last else int(random.integers(1, 2 + due.total() // (ranks * batch_size * 2)))
-        shares, states = zip(*(run_rank(gen, state, workers, batch_size, steps) for gen in gens), strict=True)
-        if remainder != "keep":
+        shares, states = zip(*(run_rank(gen, state, batch_size, steps) for gen in gens), strict=True)
+        if remainder != "keep" and (batch_size > 1 or remainder or shuffle):
             assert len(set(map(len, shares))) == 1
             assert all(other == states[0] for other in states)
-        arrived = collections.Counter(itertools.chain(*shares))
+        arrived = collections.Counter(joined(map(joined, shares)))
         padding += (arrived - due).total()
-        allowed_padding += ranks - 1 if remainder == "pad" else 0
+        allowed_padding += ranks - 1 if remainder == "pad" or (shuffle and not remainder) else 0
         due, state = due - arrived, states[0]
+        if state["epoch"] == 2:
+            break
     assert not due
     assert padding <= allowed_padding
+
+
+@pytest.mark.parametrize("batch_size", [2, 3, 4])
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_unshuffled_ranks_repeat_nothing_and_keep_step_from_any_ranks_state(ranks, batch_size):
+    def run(total, ranks, state=None, steps=None):
+        gens = [counting([total], shard=Shard(rank, ranks)) for rank in range(ranks)]
+        return zip(*(run_rank(gen, state, batch_size, steps) for gen in gens), strict=True)
+
+    for total in range(2 * ranks, ranks * (2 * batch_size + 1)):
+        shares, _ = run(total, ranks)
+        assert joined(map(joined, shares)) == everything([total])
+        (steps,) = set(map(len, shares))
+        assert {len(batch) for share in shares for batch in share[:-2]} <= {batch_size}
+        for done in range(1, steps + 1):
+            before, states = run(total, ranks, steps=done)
+            assert all(state == states[0] for state in states)
+            assert list(run(total, ranks, states[0]))[0] == tuple(share[done:] for share in shares)
+            ((alone,), _) = run(total, 1, states[0])
+            assert sorted(joined(map(joined, before)) + joined(alone)) == everything([total])
+        whole = [counting([total], shard=Shard(rank, ranks)).batches(batch_size, True) for rank in range(ranks)]
+        assert {len(list(batches)) for batches in whole} == {total // ranks // batch_size}
+
+
+def test_a_skipped_record_shortens_its_batch_in_an_unshuffled_rank():
+    def batches(rank):
+        def load(database, name):
+            if name == "1":
+                raise OSError("damaged")
+            return np.array(int(name))
+
+        gen = BioGenerator(None, list(map(str, range(13))), load, shard=Shard(rank, 2), on_error="skip")
+        return [data.tolist() for data, _, _ in gen.batches(3)]
+
+    assert [batches(0), batches(1)] == [[[0, 2], [3, 4, 5], [6]], [[7, 8, 9], [10, 11], [12]]]
+
+
+def test_an_unshuffled_epoch_that_began_padded_ends_so():
+    """Ranks that do not keep step may stand anywhere, so none may take over another's records."""
+    padded, resumed = counting([7], shard=Shard(1, 2, "pad")), counting([7], shard=Shard(1, 2))
+    next(padded())
+    resumed.load_state_dict(padded.state_dict())
+    assert [pairs(resumed()) for _ in range(2)] == [[(0, 5), (0, 6), (0, 0)], [(0, 4), (0, 5), (0, 6)]]
 
 
 @pytest.mark.parametrize("shuffle", MODES[:5])
 def test_the_padding_of_other_ranks_is_not_carried_over(shuffle):
     lengths = [5, 9, 3, 12]
-    gens = [counting(lengths, shuffle=shuffle, shard=Shard(rank, 7)) for rank in range(7)]
+    gens = [counting(lengths, shuffle=shuffle, shard=Shard(rank, 7, "pad")) for rank in range(7)]
     done = [pair for gen in gens for pair in pairs(itertools.islice(gen(), 2))]
     alone = counting(lengths, shuffle=shuffle)
     alone.load_state_dict(gens[0].state_dict())

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from media import LENGTHS, everything, make_images
-from streams import exact, frames_of, python_command, resources, run, seen, unbatched
+from streams import counting, exact, frames_of, python_command, resources, run, seen, unbatched
 
 from bob.bio.generator import BioGenerator, BioGeneratorError, LoadError, ShapeError
 
@@ -121,6 +121,49 @@ def test_a_reused_buffer_is_copied(options):
     assert sorted(data[0] for data, _, _ in gen()) == list(range(12))
     assert sorted(next(gen.batches(12))[0].ravel()) == sorted(next(gen.batches(12, pad=0))[0]["data"].ravel())
     assert sorted(next(gen.batches(12))[0].ravel()) == list(range(12))
+
+
+@pytest.mark.parametrize("read", [BioGenerator.__call__, lambda gen: gen.batches(4)], ids=["records", "batches"])
+def test_a_pass_uses_up_its_epoch_by_going_beyond_its_first_batch(read):
+    gen = counting([30], shuffle=True)
+    for steps, epoch in ((0, 0), (1, 0), (2, 1), (1, 1), (5, 2), (None, 3)):
+        list(itertools.islice(read(gen), steps))
+        assert gen.epoch == epoch
+    held = read(gen)
+    next(held), next(held)
+    assert gen.epoch == 3, "a running pass keeps its number"
+    assert repr(list(read(gen))) == repr(list(read(counting_from(4))))
+    held.close()
+    assert gen.epoch == 5
+
+
+def counting_from(epoch):
+    gen = counting([30], shuffle=True)
+    gen.set_epoch(epoch)
+    return gen
+
+
+def test_a_look_leaves_a_loaded_state_and_a_pass_uses_it_up():
+    gen, resumed = counting_from(2), counting_from(0)
+    list(itertools.islice(gen(), 7))
+    resumed.load_state_dict(gen.state_dict())
+    next(resumed.batches(4))
+    assert len(list(resumed())) == 23
+    resumed.set_epoch(2)
+    assert len(list(resumed())) == 30
+
+
+def test_an_option_cannot_be_assigned_but_a_subclass_may_use_its_name():
+    with pytest.raises(AttributeError, match=r"BioGenerator\(\.\.\., seed="):
+        counting([1]).seed = 3
+
+    class Own(BioGenerator):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            self.transform = abs
+
+    (own := counting([1], cls=Own)).transform = round
+    assert own.transform is round
 
 
 def test_batches(videos):
@@ -263,7 +306,7 @@ def test_stopping_early_leaves_nothing_open(videos, shuffle):
 def test_ctrl_c_leaves_nothing_open(videos):
     code = """
         import signal
-        from streams import *
+        from streams import counting, *
         from bob.bio.generator import FolderDatabase
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
         database = FolderDatabase(sys.argv[1])
@@ -279,7 +322,7 @@ def test_ctrl_c_leaves_nothing_open(videos):
     with subprocess.Popen(python_command(code, videos.original_directory), stdout=subprocess.PIPE, text=True) as child:
         child.stdout.readline()
         child.send_signal(signal.SIGINT)
-        assert child.stdout.read() == "True 0\n"
+        assert child.stdout.read() == "True 1\n"
 
 
 def test_a_program_may_end_in_the_middle_of_a_pass(videos):

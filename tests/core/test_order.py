@@ -1,22 +1,19 @@
-"""Properties of the orders, over modes, uneven files, ranks and workers."""
+"""Properties of the orders, over modes, uneven files and ranks."""
 
 import collections
 import itertools
 import json
+import logging
 from pathlib import Path
 
 import numpy as np
 import pytest
-from media import LENGTHS, cut_off, damage_frame, everything, make_images, make_videos
+from media import LENGTHS, box, cut_off, damage_frame, everything, make_images, make_videos, write_json
 from streams import MODES, check_resumes, counting, exact, frames_of, pairs, seen, unbatched
 
-from bob.bio.generator import Balanced, LoadError, LoadVideo, Shard, StateError
+from bob.bio.generator import AnnotationCrop, Balanced, FolderDatabase, LoadError, LoadVideo, Shard, StateError
 from bob.bio.generator._media.video import handle
 from bob.bio.generator._order.by_record import RecordOrder
-from bob.bio.generator._order.progress import Progress
-from bob.bio.generator._order.shard import Layout, WorkerShard
-from bob.bio.generator._stream.pipeline import Pipeline
-from bob.bio.generator.generator import stream_of
 
 ONCE_EACH = MODES[:5]
 
@@ -30,23 +27,16 @@ def random_case(seed):
 
 @pytest.mark.parametrize("seed", range(25))
 @pytest.mark.parametrize("shuffle", ONCE_EACH)
-def test_every_record_once_over_ranks_and_workers(shuffle, seed):
+def test_every_record_once_over_ranks(shuffle, seed):
     random, lengths, options = random_case(seed)
-    ranks, workers = map(int, random.integers(1, 6, 2))
-    batch_size, remainder = [None, 4][seed % 3 == 0], ["pad", "drop", "keep"][random.integers(3)]
-    job, expected = stream_of(counting(lengths, shuffle=shuffle, **options)).job, everything(lengths)
-    layout = Layout.of(ranks, remainder, workers, batch_size)
-
-    def read(rank, worker):
-        deliveries = Pipeline(job, WorkerShard(layout, rank, worker), Progress(1)).single_records()
-        return pairs(record for record, _ in deliveries)
-
-    shares = [[read(rank, worker) for worker in range(workers)] for rank in range(ranks)]
-    found = [pair for share in shares for part in share for pair in part]
+    ranks, remainder = int(random.integers(1, 6)), ["pad", "drop", "keep"][random.integers(3)]
+    gens = [counting(lengths, shuffle=shuffle, shard=Shard(rank, ranks, remainder), **options) for rank in range(ranks)]
+    shares, expected = [pairs(gen()) for gen in gens], everything(lengths)
+    found = [pair for share in shares for pair in share]
     if remainder == "keep" or ranks == 1:
         assert sorted(found) == expected
         return
-    assert len({tuple(map(len, share)) for share in shares}) == 1
+    assert len(set(map(len, shares))) == 1
     if remainder == "pad":
         assert sorted(set(found)) == expected
         assert len(found) - len(expected) == -len(expected) % ranks
@@ -189,7 +179,8 @@ def test_padding_is_logged_and_ranks_may_outnumber_records(caplog):
         for remainder in ("pad", "drop", "keep")
     }
     assert lengths == {"pad": [1] * 5, "drop": [0] * 5, "keep": [1, 1, 0, 0, 0]}
-    assert pairs(counting([2], shard=Shard(4, 5))()) == [(0, 0)]
+    with caplog.at_level(logging.INFO):
+        assert pairs(counting([2], shard=Shard(4, 5, "pad"))()) == [(0, 0)]
     assert "repeats 3 of 2 records" in caplog.text
 
 
@@ -211,7 +202,7 @@ def test_skipping_keeps_ranks_equal(tmp_path, shuffle):
     for source in (database, images):
 
         def make(rank=0, source=source):
-            options = {"shuffle": shuffle, "shard": Shard(rank, 3), "on_error": "skip"}
+            options = {"shuffle": shuffle, "shard": Shard(rank, 3, None if shuffle else "pad"), "on_error": "skip"}
             return frames_of(source, multiple_samples=source is database, **options)
 
         assert {len(list(make(rank)())) for rank in range(3)} == {make().num_records()}
@@ -305,6 +296,24 @@ def test_a_state_of_other_files_or_no_state_is_refused(videos, tmp_path):
     gen.biofiles.pop()
     with pytest.raises(StateError, match="files=6, but now files=5"):
         gen.load_state_dict(state)
+
+
+@pytest.mark.parametrize(("shuffle", "shard"), [(False, None), (False, Shard(0, 2)), (True, None), ("uniform", None)])
+def test_a_state_is_refused_once_annotations_give_other_numbers_of_records(tmp_path, shuffle, shard):
+    def annotate(frames):
+        write_json(tmp_path / "faces/id0/v000.json", {frame: box(0, 0, 9, 9) for frame in frames})
+
+    def make():
+        database = FolderDatabase(tmp_path / "videos", tmp_path / "faces")
+        return frames_of(database, load_data=LoadVideo(8, crop=AnnotationCrop()), shuffle=shuffle, shard=shard)
+
+    make_videos(tmp_path / "videos", [20], identities=1)
+    annotate(range(5, 20))
+    next((gen := make()).batches(4))
+    make().load_state_dict(state := gen.state_dict())
+    annotate(range(20))
+    with pytest.raises(StateError, match=r"other numbers.*annotations.*set_epoch\(0\)"):
+        make().load_state_dict(state)
 
 
 def stored_case(shuffle):

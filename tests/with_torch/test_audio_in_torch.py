@@ -23,7 +23,7 @@ def test_each_epoch_has_the_generators_random_windows(paths, workers):
     for _ in range(2):
         windows = torch.cat([data for data, _, _ in loader])
         assert windows.dtype == torch.float32 and windows.shape == (12, 4000)
-        assert sorted(row.tobytes() for row in windows.numpy()) == sorted(data.tobytes() for data, _, _ in gen())
+        assert [row.tobytes() for row in windows.numpy()] == [data.tobytes() for data, _, _ in gen()]
 
 
 def test_whole_files_are_padded(paths):

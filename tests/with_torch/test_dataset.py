@@ -3,6 +3,7 @@ import copy
 import itertools
 import os
 import pickle
+import random
 import shutil
 import tarfile
 import zipfile
@@ -10,8 +11,8 @@ import zipfile
 import numpy as np
 import pytest
 import torch
-from media import LENGTHS, cut_off, damage_frame, everything, make_images, make_videos
-from streams import MODES, check_resumes, exact, frames_of, python_command, resources, run, seen, unbatched
+from media import LENGTHS, cut_off, everything, make_images, make_videos
+from streams import check_resumes, counting, exact, frames_of, python_command, resources, run, seen, unbatched
 from torch.utils.data import DataLoader
 
 from bob.bio.generator import Balanced, LoadError, LoadImage, LoadVideo, Shard
@@ -28,73 +29,89 @@ def through(loader):
     return exact(unbatched(loader))
 
 
-@pytest.mark.parametrize("workers", [0, 1, 3, 8])
-@pytest.mark.parametrize("shuffle", MODES)
-def test_workers_change_the_order_but_never_the_records(videos, workers, shuffle):
-    options = {"shuffle": shuffle, "transform": lambda data, rng: data ^ np.uint8(rng.integers(9))}
-    gen, ds = frames_of(videos, **options), dataset(videos, **options)
-    assert sorted(through(DataLoader(ds, 8, num_workers=workers))) == sorted(exact(gen()))
-    loader = ds.loader(8, num_workers=workers)
-    batches = list(loader)
-    assert sorted(through(batches)) == sorted(exact(gen()))
-    assert [len(keys) for *_, keys in batches[:-1]] == [8] * (len(loader) - 1)
-    assert (ds.epoch, len(ds)) == (2, gen.num_records())
-    assert len(list(ds.loader(8, drop_last=True, num_workers=workers))) == len(ds) // 8
+both_loaders = pytest.mark.parametrize("make", [DataLoader, BioIterableDataset.loader])
 
 
-@pytest.mark.parametrize("persistent", [False, True])
-@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
-def test_start_methods_give_the_same_epochs(videos, method, persistent):
+@pytest.mark.parametrize("method", ["forkserver", "spawn"])
+def test_workers_that_are_no_forks_give_the_same_epochs(videos, method):
     options = {"shuffle": True, "transform": lambda data, rng: data[:, :, ::-1], "biofile_to_label": lambda file: 3}
     ds, model = dataset(videos, **options), dataset(videos, **options)
     next(iter(ds))  # a decoder and threads in the parent change nothing
-    workers = {"num_workers": 2, "multiprocessing_context": method, "persistent_workers": persistent}
-    for make in (DataLoader, BioIterableDataset.loader):
-        loader = make(ds, 8, **workers)
-        for epoch in (None, 7, None)[: 3 if persistent or method == "fork" else 1]:
-            if epoch is not None:
-                ds.set_epoch(epoch)
-            model.epoch = ds.epoch
-            assert through(loader) == through(make(model, 8, num_workers=2))
-            assert ds.epoch == model.epoch
+    # A new interpreter needs seconds to import torch. Under loader(), both methods start the same.
+    make, workers = (DataLoader, 2) if method == "forkserver" else (BioIterableDataset.loader, 1)
+    loader = make(ds, 8, num_workers=workers, multiprocessing_context=method, persistent_workers=True)
+    for epoch in (None, 7, None):
+        if epoch is not None:
+            ds.set_epoch(epoch)
+        model.epoch = ds.epoch
+        assert through(loader) == through(model.loader(8))
+        assert ds.epoch == model.epoch
 
 
-@pytest.mark.parametrize("persistent", [False, True])
-def test_epochs_under_a_plain_loader(tmp_path, persistent):
-    ds = dataset(make_images(tmp_path, 60), multiple_samples=False, shuffle=True)
-    loader = DataLoader(ds, 2, num_workers=3, persistent_workers=persistent)
-    orders = []
-    for epoch in range(20):
+@both_loaders
+@pytest.mark.parametrize("options", [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}], ids=str)
+def test_a_pass_uses_up_its_epoch_by_going_beyond_its_first_batch(make, options):
+    ds, model = (counting([40, 30], cls=BioIterableDataset, shuffle=True) for _ in range(2))
+    loader, epoch = make(ds, 8, **options), 0
+    for taken in (1, 2, None, 1, 8, 3):
         torch.manual_seed(0)  # gives every pass the same base seed
-        assert ds.epoch == epoch
-        if epoch % 5 == 0:
-            next(iter(loader))
-        orders.append(tuple(seen(unbatched(loader))))
-    assert len(set(orders)) == 20
-    assert {tuple(sorted(order)) for order in orders} == {tuple(everything([1] * 60))}
-
-
-@pytest.mark.parametrize("options", [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}])
-def test_each_pass_of_loader_is_a_new_epoch_also_after_an_early_stop(videos, options):
-    ds, model = dataset(videos, shuffle=True), dataset(videos, shuffle=True)
-    loader = ds.loader(8, **options)
-    for epoch, taken in enumerate([1, 12, None, 3, 2]):
         model.set_epoch(epoch)
-        assert through(itertools.islice(loader, taken)) == through(model.loader(8, **options))[: taken and taken * 8]
-    ds.set_epoch(4)
-    model.set_epoch(4)
-    assert through(loader) == through(model.loader(8, **options))
+        assert through(itertools.islice(loader, taken)) == through(model.loader(8))[: taken and taken * 8]
+        is_prefetched = make is DataLoader and bool(options)
+        epoch += taken != 1 or is_prefetched
+        if taken == 8:
+            loader = make(ds, 8, **options)
+    ds.set_epoch(2)
+    model.set_epoch(2)
+    assert (through(loader), ds.epoch) == (through(model.loader(8)), 3)
 
 
-@pytest.mark.parametrize("workers", [0, 2])
-def test_a_new_loader_for_each_epoch_goes_on_after_an_early_stop(videos, workers):
-    ds, model = dataset(videos, shuffle=True), dataset(videos, shuffle=True)
-    for epoch, taken in enumerate([1, 2, None, 3, 2]):
-        loader = ds.loader(8, num_workers=workers)
-        assert loader.state_dict()["epoch"] == epoch
-        model.set_epoch(epoch)
-        expected = through(model.loader(8, num_workers=workers))
-        assert through(itertools.islice(loader, taken)) == expected[: taken and taken * 8]
+@both_loaders
+def test_a_users_code_runs_in_as_many_workers_as_under_torch(make):
+    """Each has its `worker_init_fn`, its `get_worker_info`, and generators that a seed repeats and an epoch renews."""
+    initialized = []
+
+    def load(database, name):
+        if (info := torch.utils.data.get_worker_info()) is None:
+            return np.zeros(6)
+        assert (initialized[-1], info.num_workers, info.dataset) == (info.id, 3, ds)
+        return np.array([os.getpid(), info.id, info.seed % 2**32, random.random(), np.random.rand(), torch.rand(())])
+
+    def run():
+        torch.manual_seed(5)
+        loader = make(ds, 4, num_workers=3, worker_init_fn=initialized.append, persistent_workers=True)
+        return [torch.cat([data for data, _, _ in loader]) for _ in range(2)]
+
+    ds = BioIterableDataset(None, list(map(str, range(300))), load, processes=0)
+    first, second = run()
+    assert len(first[:, 0].unique()) == 3 and first[:, 1].unique().tolist() == [0, 1, 2]
+    assert len(torch.cat([first, second])[:, 3:5].unique()) == 1200
+    assert len(torch.cat([first, second])[:, 5].unique()) > 590
+    assert torch.equal(run()[0][0, 1:], first[0, 1:])
+
+
+def test_a_loader_has_a_data_loaders_attributes_and_a_copy_gives_its_batches(videos):
+    ds = dataset(videos, load_data=LoadVideo(8), multiple_samples=False)
+    loader = ds.loader(4, True, pad=0, num_workers=2, pin_memory=True)
+    assert (loader.dataset, loader.batch_size, loader.drop_last, loader.num_workers) == (ds, 4, True, 2)
+    rebuilt = DataLoader(loader.dataset, loader.batch_size, drop_last=True, collate_fn=loader.collate_fn)
+    ((data, labels, keys),), (expected,) = rebuilt, loader
+    torch.testing.assert_close((data, labels), expected[:2])
+    assert keys == expected[2]
+    for name in ("transform", "biofiles"):
+        with pytest.raises(AttributeError, match=f"{name} is fixed"):
+            setattr(ds, name, None)
+
+
+@pytest.mark.parametrize("drop_last", [False, True])
+@pytest.mark.parametrize("batch_size", [1, 4])
+@both_loaders
+def test_len_is_true_on_each_rank_of_an_unshuffled_set(make, batch_size, drop_last):
+    for count, rank in itertools.product((15, 17), range(2)):
+        ds = BioIterableDataset(None, list(map(str, range(count))), lambda *_: 0, shard=Shard(rank, 2))
+        loader = make(ds, batch_size, drop_last=drop_last)
+        assert len(loader) == sum(1 for _ in loader)
+        assert not drop_last or len(loader) == count // 2 // batch_size
 
 
 def test_a_look_through_another_loader_leaves_the_state_of_a_running_pass(videos):
@@ -108,11 +125,10 @@ def test_a_look_through_another_loader_leaves_the_state_of_a_running_pass(videos
     assert through(batches) == through(dataset(videos, shuffle=True).loader(8))[8:]
 
 
-@pytest.mark.parametrize("workers", [0, 3])
-@pytest.mark.parametrize("shuffle", MODES)
-def test_loader_resumes_at_every_batch(videos, shuffle, workers):
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_loader_resumes_at_every_batch(videos, shuffle):
     def make():
-        return dataset(videos, shuffle=shuffle, shard=Shard(1, 2), memory=5_000_000).loader(7, num_workers=workers)
+        return dataset(videos, shuffle=shuffle, shard=Shard(1, 2), memory=5_000_000).loader(7)
 
     check_resumes(make, iter, through)
 
@@ -128,7 +144,7 @@ def test_a_state_survives_a_break_and_set_epoch_and_other_workers(videos):
     assert through(loader) == whole[24:]
     (other := ds.loader(5)).load_state_dict(state)
     assert len(other) == 3 + 15
-    assert sorted(through(other)) == sorted(whole[24:])
+    assert through(other) == whole[24:]
     assert len(other) == 19
 
 
@@ -158,14 +174,6 @@ def test_errors_and_skips_reach_the_parent(tmp_path, workers):
         assert (ds.skipped, ds.epoch) == ([b"id2/v005"], 1)
         with pytest.raises(TypeError, match="skip"):
             len(make(ds, 8))
-
-
-@pytest.mark.parametrize("make", [DataLoader, BioIterableDataset.loader])
-def test_ranks_have_equal_steps_with_workers_and_skips(tmp_path, make):
-    database = make_videos(tmp_path)
-    cut_off(tmp_path / "id0/v001.mp4")
-    ranks = [dataset(database, shuffle=True, shard=Shard(rank, 4), on_error="skip") for rank in range(4)]
-    assert len({tuple(len(keys) for *_, keys in make(ds, 5, num_workers=3)) for ds in ranks}) == 1
 
 
 def test_len_never_loads(videos):
@@ -210,7 +218,7 @@ def test_stopping_early_leaves_nothing_open(videos):
 
 
 def test_workers_fill_one_cache(videos, tmp_path):
-    expected = through(dataset(videos, shuffle=True).loader(8, num_workers=3))
+    expected = through(dataset(videos, shuffle=True).loader(8))
     for _ in range(2):
         assert through(dataset(videos, shuffle=True, cache=tmp_path).loader(8, num_workers=3)) == expected
 
@@ -218,19 +226,6 @@ def test_workers_fill_one_cache(videos, tmp_path):
 def test_the_adapter_imports_only_torch():
     code = "import bob.bio.generator.torch; print({'tensorflow', 'bob.bio.base'} & set(sys.modules))"
     assert run(python_command(code)) == "set()\n"
-
-
-@pytest.mark.parametrize("shuffle", MODES)
-@pytest.mark.parametrize("multiple", [False, True])
-def test_the_same_records_stand_in_under_any_workers(tmp_path, shuffle, multiple):
-    database = make_videos(tmp_path) if multiple else make_images(tmp_path, 40)
-    for name in ("id0/v000.mp4", "id1/v002.mp4") if multiple else ("id0/i001.png", "id1/i018.png", "id2/i030.png"):
-        damage_frame(tmp_path / name, 9) if multiple else cut_off(tmp_path / name)
-    options = {"shuffle": shuffle, "multiple_samples": multiple, "on_error": "skip", "memory": 5_000_000}
-    options["transform"] = lambda data, rng: data ^ np.uint8(rng.integers(99))
-    for rank in range(2):
-        loaders = [dataset(database, shard=Shard(rank, 2), **options).loader(4, num_workers=n) for n in (0, 2)]
-        assert sorted(through(loaders[0])) == sorted(through(loaders[1]))
 
 
 @pytest.mark.parametrize("kind", ["zip", "tar"])
@@ -250,20 +245,3 @@ def test_a_tensor_that_is_drawn_again_is_a_copy():
     options = {"shuffle": Balanced(records=4), "transform": lambda data, rng: data.add_(1)}
     ds = BioIterableDataset(None, ["a"], lambda *_: [torch.zeros(1)], lambda _: 0, True, **options)
     assert [(data.tolist(), labels.tolist()) for data, labels in ds.loader(4, keys=False)] == [([[1]] * 4, [0] * 4)]
-
-
-@pytest.mark.parametrize("shuffle", [False, True, "uniform"])
-def test_an_epoch_moves_between_real_workers_and_ranks(videos, shuffle):
-    state, found = None, []
-    for ranks, workers, batch_size, steps in ((1, 0, 5, 3), (2, 2, 4, 3), (2, 3, 3, 2), (1, 2, 7, None)):
-        states = []
-        for rank in range(ranks):
-            ds = dataset(videos, shuffle=shuffle, shard=Shard(rank, ranks))
-            loader = ds.loader(batch_size, num_workers=workers, persistent_workers=bool(workers))
-            if state:
-                loader.load_state_dict(state)
-            found += seen(unbatched(itertools.islice(loader, steps)))
-            states.append(loader.state_dict())
-        state = states[0]
-    assert sorted(found) == everything()
-    assert sorted(seen(unbatched(loader))) == everything()

@@ -27,11 +27,11 @@ def test_both_kinds_of_loader_give_tensors(uneven, tmp_path, workers, clip_lengt
         assert (target["label"].dtype, target["place"][1].dtype) == (torch.int64, torch.float64)
 
 
-def test_a_lambda_reaches_a_spawned_worker(uneven, tmp_path):
+def test_a_lambda_reaches_a_worker_that_is_sent_the_data_set(uneven, tmp_path):
     dataset = frames_of(uneven, BioIterableDataset, record_to_target=lambda r: (r.frames, 0.5), cache=tmp_path)
-    ((_, (frames, halves), _),) = dataset.loader(27, num_workers=1, multiprocessing_context="spawn")
+    ((_, (frames, halves), _),) = DataLoader(dataset, 27, num_workers=1, multiprocessing_context="forkserver")
     assert frames.tolist() == [*range(13), *range(9), *range(5)]
-    assert halves.dtype == torch.float32
+    assert halves.tolist() == [0.5] * 27
 
 
 def test_a_loader_resumes_with_its_targets(uneven):
