@@ -72,7 +72,8 @@ def test_unshuffled_ranks_repeat_nothing_and_keep_step_from_any_ranks_state(rank
         for done in range(1, steps + 1):
             before, states = run(total, ranks, steps=done)
             assert all(state == states[0] for state in states)
-            assert list(run(total, ranks, states[0]))[0] == tuple(share[done:] for share in shares)
+            after, _ = run(total, ranks, states[0])
+            assert after == tuple(share[done:] for share in shares)
             ((alone,), _) = run(total, 1, states[0])
             assert sorted(joined(map(joined, before)) + joined(alone)) == everything([total])
         whole = [counting([total], shard=Shard(rank, ranks)).batches(batch_size, True) for rank in range(ranks)]

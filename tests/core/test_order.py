@@ -21,7 +21,11 @@ ONCE_EACH = MODES[:5]
 def random_case(seed):
     random = np.random.default_rng(seed)
     lengths = [int(random.integers(1, 9)), *random.choice([0, 1, 2, 7, 30, 90], random.integers(12)).tolist()]
-    options = {"memory": int(random.choice([1, 20_000, 200_000, 1 << 30])), "iterate": bool(seed % 2), "seed": seed}
+    options = {
+        "memory": int(random.choice([1 << 14, 20_000, 200_000, 1 << 30])),
+        "iterate": bool(seed % 2),
+        "seed": seed,
+    }
     return random, lengths, options
 
 
@@ -285,7 +289,7 @@ def test_a_state_of_other_options_is_refused(videos, change, message):
 def test_a_state_of_other_files_or_no_state_is_refused(videos, tmp_path):
     gen = frames_of(videos)
     state = gen.state_dict()
-    for broken in (None, {}, [], {**state, "version": 3}, {**state, "positions": [[-1, 0]]}, {**state, "epoch": "x"}):
+    for broken in (None, {}, [], {**state, "version": 4}, {**state, "positions": [[-1, 0]]}, {**state, "epoch": "x"}):
         with pytest.raises(StateError):
             gen.load_state_dict(broken)
     with pytest.raises(StateError, match="file_bytes"):

@@ -50,7 +50,7 @@ def counts_digest(job: Job, progress: Progress, known: dict[Any, str | None], ru
         known[key] = None
         if _may_count(job) or not plan.counts_nothing:
             inputs = plan.inputs if running is None or plan.counts_nothing else running.inputs
-            with job.reader.in_use():
+            with job.in_use():
                 sizes = inputs.sizes(plan.files_counted_by(position))
             columns = np.array(sizes if job.order.depends_on_memory else sizes.records, "<i8")
             known[key] = hashlib.blake2b(columns.tobytes(), digest_size=8).hexdigest()
@@ -59,7 +59,7 @@ def counts_digest(job: Job, progress: Progress, known: dict[Any, str | None], ru
 
 def _may_count(job: Job) -> bool:
     """Counting a user's file would load it once more. A damaged file may have given records, and still counts 0."""
-    return job.reader.counts_cheaply and job.options.on_error == "raise"
+    return job.reader.traits.counts_cheaply and job.options.on_error == "raise"
 
 
 def save_state(description: dict[str, Any], counts: str | None, shard: RankShard, progress: Progress) -> dict[str, Any]:
@@ -147,7 +147,7 @@ def _is_possible(job: Job, progress: Progress) -> bool:
         return False
     layout = progress.stages[-1].layout
     plan = Pipeline(job, RankShard(layout), progress).plan
-    with job.reader.in_use():
+    with job.in_use():
         position = progress.under(layout).stages[-1].position
         return plan.has_position(position, may_count=_may_count(job) or not job.order.sequential)
 

@@ -147,7 +147,7 @@ class Stream:
 
     def planned_records(self, shard: RankShard | None = None) -> int:
         """The length of this rank's whole epoch, if nothing is skipped on the way. It counts the files."""
-        with self.job.reader.in_use():
+        with self.job.in_use():
             return Pipeline(self.job, shard or self.shard(), Progress(self.epoch)).plan.rank_length()
 
     def planned_batches(self, batching: Batching, progress: Progress) -> int:
@@ -155,7 +155,7 @@ class Stream:
         shard = self._going_on(self.shard(batching.drop_last), progress)
         plan = Pipeline(self.job, shard, progress).plan
         position = progress.under(shard.layout).stages[-1].position
-        with self.job.reader.in_use():
+        with self.job.in_use():
             records = plan.records_left(position)
             if shard.layout.remainder == "shorten":
                 return min(records, batching.count(plan.of_rank(0).records_left(position)))
