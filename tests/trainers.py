@@ -26,6 +26,9 @@ def _load(database, name):
     return [np.array([int(name) * 100 + number, 0], np.float32) for number in range(LENGTHS[int(name)])]
 
 
+_load.short = "skip"  # As our loaders do with this option, it means to give a file no record.
+
+
 def _add_noise(data, rng):
     data[1] = rng.random()
     return data

@@ -206,7 +206,7 @@ def test_skipping_keeps_ranks_equal(tmp_path, shuffle):
     for source in (database, images):
 
         def make(rank=0, source=source):
-            options = {"shuffle": shuffle, "shard": Shard(rank, 3, None if shuffle else "pad"), "on_error": "skip"}
+            options = {"shuffle": shuffle, "shard": Shard(rank, 3, "pad"), "on_error": "skip"}
             return frames_of(source, multiple_samples=source is database, **options)
 
         assert {len(list(make(rank)())) for rank in range(3)} == {make().num_records()}

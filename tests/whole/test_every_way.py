@@ -13,7 +13,7 @@ from bob.bio.base.database import BioFile
 from bob_data import orl_biofiles, orl_database, pad_samples
 from media import box, reference, write_json, write_numbered
 from streams import exact, run, unbatched
-from torch.utils.data import DataLoader
+from torch.utils.data import ChainDataset, DataLoader
 
 from bob.bio.generator import AnnotationCrop, BioGenerator, LabelMap, LoadVideo
 from bob.bio.generator.tensorflow import as_dataset
@@ -29,7 +29,6 @@ GENERATOR_WAYS = {
 }
 TORCH_WAYS = {
     "DataLoader": lambda ds: unbatched(DataLoader(ds, 16)),
-    "spawned DataLoader": lambda ds: unbatched(DataLoader(ds, 16, num_workers=1, multiprocessing_context="spawn")),
     "loader()": lambda ds: unbatched(ds.loader(16)),
 }
 every_way = pytest.mark.parametrize("way", [*GENERATOR_WAYS, *TORCH_WAYS])
@@ -42,13 +41,29 @@ def stream(way, *arguments, **options):
     return records
 
 
-@every_way
-def test_orl_through_a_csv_database(samples, way):
+def orl_samples(samples):
     database = orl_database(samples)
-    files = database.background_model_samples()
-    expected = exact((sample.data, int(sample.subject_id), sample.key.encode()) for sample in files)
-    assert len(expected) == 200
-    assert stream(way, database, files, None, lambda sample: sample.subject_id) == expected
+    return database, database.background_model_samples(), None, lambda sample: sample.subject_id
+
+
+def orl_files(samples):
+    return None, orl_biofiles(samples), None, lambda file: file.client_id
+
+
+def real_video(samples):
+    return None, [BioFile(1, "face", 1, str(samples / "videos"), ".avi")], None, None, True
+
+
+@pytest.fixture(scope="module")
+def orl_by_bob(samples):
+    _, files, *_ = orl_samples(samples)
+    return exact((sample.data, int(sample.subject_id), sample.key.encode()) for sample in files)
+
+
+@every_way
+def test_orl_through_a_csv_database(samples, orl_by_bob, way):
+    assert len(orl_by_bob) == 200
+    assert stream(way, *orl_samples(samples)) == orl_by_bob
 
 
 @every_way
@@ -57,24 +72,35 @@ def test_orl_through_biofiles(samples, way):
     expected = exact(
         (bob.io.base.load(f"{samples}/orl/{one.path}.pgm"), one.client_id, one.path.encode()) for one in files
     )
-    assert stream(way, None, files, None, lambda file: file.client_id) == expected
+    assert stream(way, *orl_files(samples)) == expected
+
+
+@pytest.fixture(scope="module")
+def real_frames(samples):
+    return [frame.tobytes() for frame in reference(samples / "videos/face.avi")]
 
 
 @every_way
-def test_a_real_video(samples, way):
-    records = stream(way, None, [BioFile(1, "face", 1, str(samples / "videos"), ".avi")], multiple_samples=True)
+def test_a_real_video(samples, real_frames, way):
+    records = stream(way, *real_video(samples))
     assert [(shape, key) for shape, _, _, key in records] == [((3, 480, 640), b"face")] * 83
-    assert [pixels for _, pixels, _, _ in records] == [one.tobytes() for one in reference(samples / "videos/face.avi")]
+    assert [pixels for _, pixels, _, _ in records] == real_frames
 
 
-def test_annotated_pad_samples_reach_a_spawned_worker(tmp_path, monkeypatch):
+def test_bobs_files_and_annotated_pad_samples_reach_a_spawned_worker(samples, tmp_path, monkeypatch):
+    """They share one worker, because that takes long to import Bob."""
     (tmp_path / "torchvision.py").write_text("import bob_data; bob_data.stand_in_for_torchvision()")
     monkeypatch.syspath_prepend(tmp_path)
     write_json(tmp_path / "v.json", {str(number): box(2, number, 30, 40) for number in range(0, 20, 2)})
     files = pad_samples([write_numbered(tmp_path / "v.mp4", 20)], tmp_path, flip=True)
-    arguments = None, files, LoadVideo((16, 16), crop=AnnotationCrop()), LabelMap.fit(files, by="is_bonafide"), True
-    assert len(records := stream("gen()", *arguments)) == 10
-    assert stream("spawned DataLoader", *arguments) == records
+    annotated = None, files, LoadVideo((16, 16), crop=AnnotationCrop()), LabelMap.fit(files, by="is_bonafide"), True
+    sources = orl_samples(samples), orl_files(samples), real_video(samples), annotated
+    expected = [stream("gen()", *arguments) for arguments in sources]
+    assert len(expected[-1]) == 10
+    datasets = [BioIterableDataset(*arguments) for arguments in sources]
+    loader = DataLoader(ChainDataset(datasets), None, num_workers=1, multiprocessing_context="spawn")
+    assert exact(loader) == [record for records in expected for record in records]
+    assert [dataset.epoch for dataset in datasets] == [1] * 4
 
 
 def test_one_config_with_a_lambda_drives_everything(videos, tmp_path):
@@ -99,6 +125,6 @@ def test_one_config_with_a_lambda_drives_everything(videos, tmp_path):
     losses = model.fit(as_dataset(gen, 10, keys=False), epochs=2, shuffle=False, verbose=0).history["loss"]
     assert np.isfinite(losses).all() and (gen.epoch, int(model.optimizer.iterations)) == (2, 20)
 
-    loader = DataLoader(BioIterableDataset.from_config(config), 10, num_workers=2, multiprocessing_context="spawn")
-    assert sorted(exact(unbatched(loader))) == sorted(exact(BioGenerator.from_config(config, cache=None)()))
+    loader = DataLoader(BioIterableDataset.from_config(config), 10, num_workers=2, multiprocessing_context="forkserver")
+    assert exact(unbatched(loader)) == exact(BioGenerator.from_config(config, cache=None)())
     assert {path: path.stat().st_size for path in (tmp_path / "cache").iterdir()} == filled

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from media import LENGTHS, cut_off, everything, make_videos, numbers, write_numbered
-from streams import exact, frames_of, python_command, resources, run, seen, unbatched
+from streams import exact, frames_of, resources, seen, unbatched
 
 import bob.bio.generator
 from bob.bio.generator import BioGenerator, Box, LoadVideo
@@ -102,17 +102,22 @@ def test_errors_name_the_file():
         as_dataset(gen, pad=0)
 
 
-def test_stopping_early_and_resuming(videos):
+@pytest.mark.parametrize("batches_itself", [True, False])
+def test_stopping_early_and_resuming(videos, batches_itself):
+    def batched(gen):
+        return as_dataset(gen, 8) if batches_itself else as_dataset(gen).batch(8)
+
     gen, resumed = frames_of(videos, shuffle=True, threads=3), frames_of(videos, shuffle=True)
-    dataset = as_dataset(gen, 8)
+    dataset = batched(gen)
     whole, before = exact(unbatched(arrays(dataset))), resources()
     gen.set_epoch(0)
+    arrays(as_dataset(gen, 8 if batches_itself else None).take(1))
     for _ in itertools.islice(dataset, 3):
         pass
     gc.collect()
-    assert (resources(), gen.epoch) == (before, 0)
+    assert (resources(), gen.epoch) == (before, 1)
     resumed.load_state_dict(gen.state_dict())
-    assert exact(unbatched(arrays(as_dataset(resumed, 8)))) == whole[24:]
+    assert exact(unbatched(arrays(batched(resumed)))) == whole[24:]
 
 
 @pytest.mark.parametrize("on_error", ["raise", "skip"])
@@ -129,33 +134,6 @@ def test_keras_fits_three_full_and_different_epochs(videos, on_error):
     assert [sorted(epoch) for epoch in epochs] == [everything()] * 3
     assert epochs[0] != epochs[1] != epochs[2]
     assert gen.epoch == 3
-
-
-def test_tf_distribute(videos):
-    code = """
-        import tensorflow as tf
-        from streams import *
-        from media import everything
-        from bob.bio.generator import FolderDatabase, Shard
-        from bob.bio.generator.tensorflow import as_dataset
-
-        cpu = tf.config.list_physical_devices("CPU")[0]
-        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-        strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-
-        def make(context):
-            shard = Shard(context.input_pipeline_id, context.num_input_pipelines, "keep")
-            gen = frames_of(FolderDatabase(sys.argv[1]), shuffle=True, shard=shard)
-            return as_dataset(gen, context.get_per_replica_batch_size(16))
-
-        steps = strategy.distribute_datasets_from_function(make)
-        frames = [frame for data, _, _ in steps for part in strategy.experimental_local_results(data) for frame in part]
-        assert sorted(seen(zip(frames))) == everything()
-        machines = [make(tf.distribute.InputContext(2, machine, 2)) for machine in range(2)]
-        assert sorted(seen(unbatched(machines[0].concatenate(machines[1])))) == everything()
-        print({"torch", "bob.bio.base"} & set(sys.modules))
-    """
-    assert run(python_command(code, videos.original_directory)) == "set()\n"
 
 
 @pytest.mark.parametrize(

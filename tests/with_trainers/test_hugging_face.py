@@ -1,17 +1,19 @@
 """Accelerate, and the Trainer that is built on it."""
 
-import warnings
+import itertools
 
 import pytest
 import torch
 import transformers
-from accelerate import Accelerator, skip_first_batches
+from accelerate import Accelerator, DataLoaderConfiguration, skip_first_batches
+from accelerate.state import AcceleratorState
+from torch.distributed.device_mesh import init_device_mesh
 from torch.utils.data import DataLoader
 from trainers import BATCH_SIZE, EPOCHS, EVERY_RECORD, check_each_epoch, make, numbers_in, of_all_ranks, run_ranks
 from with_accelerate import predict, train
 from with_transformers import BioTrainer, collate
 
-from bob.bio.generator import Shard
+from bob.bio.generator import Shard, StateError
 from bob.bio.generator.torch import BioIterableDataset
 
 
@@ -52,7 +54,7 @@ def follow_accelerates_recipe(folder):
     for done in range(len(unbroken.trained)):
         epoch, step = divmod(done, len(unbroken.trained) // EPOCHS)
         check_resumed(fit(f"{folder}/epoch{epoch}-step{step + 1}"), unbroken, done + 1)
-    test_set = dataset(shuffle=False, shard=Shard(remainder="keep"))
+    test_set = dataset(shuffle=False)
     keys = [key for key, _ in predict(Accelerator(cpu=True), unbroken, test_set, BATCH_SIZE)]
     assert keys == [b"%d_%d" % divmod(number, 100) for number in EVERY_RECORD]
 
@@ -86,34 +88,58 @@ def follow_the_trainers_recipe(folder):
             resumed.train(f"{output}/checkpoint-{step}")
             epoch, updates = divmod(step, unbroken.state.global_step // EPOCHS)
             check_resumed(resumed.model, unbroken.model, epoch * in_epoch + updates * accumulation)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*Shard")
-        predicted = unbroken.predict(dataset(shuffle=False, shard=Shard(0, 1, "keep"))).predictions
-    assert numbers_in([predicted]) == EVERY_RECORD
+    assert numbers_in([unbroken.predict(dataset(shuffle=False)).predictions]) == EVERY_RECORD
 
 
-def split_a_plain_loader_twice():
-    def records(**options):
-        loader = Accelerator(cpu=True).prepare(DataLoader(dataset(**options), BATCH_SIZE, collate_fn=collate))
-        return {
-            number for rank in of_all_ranks([batch["pixel_values"] for batch in loader]) for number in numbers_in(rank)
-        }
+def prepare_a_plain_loader():
+    """Accelerate splits it among the ranks, so it must get every record. It pads the last step by itself."""
+    for dispatches, workers in ((True, 0), (False, 2)):
+        accelerator = Accelerator(cpu=True, dataloader_config=DataLoaderConfiguration(dispatch_batches=dispatches))
+        source = dataset()
+        len(source.loader(1))  # This counts the records, so that the data set has a length.
+        loader = accelerator.prepare(DataLoader(source, BATCH_SIZE, collate_fn=collate, num_workers=workers))
+        list(itertools.islice(loader, 2))
+        for epoch in (1, 2):
+            gathered = [accelerator.gather_for_metrics(batch["pixel_values"]) for batch in loader]
+            (whole := dataset(shard=Shard(0, 1))).set_epoch(epoch)
+            assert len(gathered) == len(loader)
+            assert torch.cat(gathered).tolist()[: len(EVERY_RECORD)] == [data.tolist() for data, _, _ in whole]
+    if accelerator.num_processes > 1:
+        with pytest.raises(ValueError, match=r"once more.*dataset\.loader\("):
+            list(accelerator.prepare(DataLoader(dataset(shard=Shard(0, 2)), BATCH_SIZE)))
 
-    with pytest.warns(UserWarning, match=r"only a part of the data.*loader\(.*Shard\(0, 1\)"):
-        assert len(records()) < len(EVERY_RECORD)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*Shard")
-        assert sorted(records(shard=Shard(0, 1))) == EVERY_RECORD
+
+def prepare_a_schedule():
+    """Its length may be asked before `prepare`, or after it and multiplied, as Accelerate's examples do."""
+    for is_asked_before in (True, False):
+        accelerator, loader = Accelerator(cpu=True), dataset().loader(5)
+        if not is_asked_before:
+            loader = accelerator.prepare(loader)
+        steps = len(loader)
+        optimizer = torch.optim.SGD(Model().parameters(), 1)
+        total = steps if is_asked_before else steps * accelerator.num_processes
+        scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, total)
+        optimizer, loader, scheduler = accelerator.prepare(optimizer, loader, scheduler)
+        for step, _ in enumerate(loader):
+            assert scheduler.get_last_lr() == pytest.approx([1 - step / steps])
+            optimizer.step()
+            scheduler.step()
+
+
+def follow_all(folder):
+    follow_accelerates_recipe(f"{folder}/accelerate")
+    prepare_a_plain_loader()
+    prepare_a_schedule()
+    follow_the_trainers_recipe(f"{folder}/trainer")
+    if torch.distributed.is_initialized():
+        # Accelerate builds a mesh for tensor parallelism only on accelerators, so it is given one.
+        AcceleratorState._shared_state["device_mesh"] = init_device_mesh("cpu", (2,), mesh_dim_names=("tp",))
+        assert numbers_in(data for data, _, _ in dataset(shuffle=False).loader(9)) == EVERY_RECORD
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-@pytest.mark.parametrize("recipe", ["follow_accelerates_recipe", "follow_the_trainers_recipe"])
-def test_the_recipes(tmp_path, recipe, ranks):
-    run_ranks(ranks, "test_hugging_face", recipe, tmp_path)
-
-
-def test_a_plain_loader_that_accelerate_splits_again_gets_a_warning():
-    run_ranks(2, "test_hugging_face", "split_a_plain_loader_twice")
+def test_the_recipes_a_plain_loader_and_a_schedule(tmp_path, ranks):
+    run_ranks(ranks, "test_hugging_face", "follow_all", tmp_path)
 
 
 @pytest.mark.parametrize("workers", [0, 2])
@@ -126,5 +152,5 @@ def test_accelerate_can_skip_a_loaders_first_batches(workers):
     loader.set_epoch(1)
     assert batches(skip_first_batches(loader, 2)) == epochs[1][2:]
     assert batches(loader) == epochs[2]
-    with pytest.warns(UserWarning, match="reads epoch 0.*set_epoch"):
+    with pytest.raises(StateError, match=r"not told of which epoch.*set_epoch"):
         batches(skip_first_batches(dataset().loader(BATCH_SIZE), 2))

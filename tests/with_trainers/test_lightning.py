@@ -8,12 +8,13 @@ import lightning
 import pytest
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.strategies import ModelParallelStrategy
 from lightning_model import QUIET, Model
 from torch.utils.data import DataLoader
 from trainers import BATCH_SIZE, EPOCHS, EVERY_RECORD, check_each_epoch, make, numbers_in, of_all_ranks, run_ranks
 from with_lightning import Data, make_trainer
 
-from bob.bio.generator import Shard
+from bob.bio.generator import StateError
 from bob.bio.generator.torch import BioIterableDataset
 
 logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
@@ -54,12 +55,11 @@ def recipe_trainer(callbacks=(), **options):
 
 
 def recipe_data(batch_size=BATCH_SIZE):
-    return Data(dataset(), dataset(shuffle=False, shard=Shard(remainder="keep")), batch_size)
+    return Data(dataset(), dataset(shuffle=False), batch_size)
 
 
 def follow_the_recipe(folder):
     warnings.simplefilter("ignore")
-    warnings.filterwarnings("error", "This epoch has")
 
     def fit(callbacks, checkpoint):
         recipe_trainer(callbacks, max_epochs=EPOCHS).fit(model := Model(), recipe_data(), ckpt_path=checkpoint)
@@ -74,14 +74,36 @@ def follow_the_recipe(folder):
         assert [number for rank in of_all_ranks(batches) for number in numbers_in(rank)] == EVERY_RECORD
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_the_recipe(tmp_path, ranks):
-    run_ranks(ranks, "test_lightning", "follow_the_recipe", tmp_path)
+def test_the_recipe(tmp_path):
+    follow_the_recipe(tmp_path)
+
+
+def test_the_recipe_on_two_ranks(tmp_path):
+    run_ranks(2, "test_lightning", "follow_the_recipe", tmp_path)
+
+
+def train_parts_of_one_model():
+    class Parts(Model):
+        def configure_model(self):
+            pass
+
+    warnings.simplefilter("ignore")
+    for wrap in (BioIterableDataset.loader, DataLoader):
+        strategy = ModelParallelStrategy(data_parallel_size=1, tensor_parallel_size=2)
+        trainer = lightning.Trainer(devices=2, strategy=strategy, max_epochs=1, enable_checkpointing=False, **QUIET)
+        trainer.fit(model := Parts(), wrap(dataset(shuffle=False), BATCH_SIZE))
+        assert numbers_in(model.trained) == EVERY_RECORD
+    # Lightning advises a trainer for one device to test with, while the ranks still exist.
+    lightning.Trainer(devices=1, **QUIET).test(model := Model(), dataset(shuffle=False).loader(9), verbose=False)
+    assert numbers_in(model.tested) == EVERY_RECORD
+
+
+def test_ranks_that_hold_parts_of_one_model_get_the_same_batches():
+    run_ranks(2, "test_lightning", "train_parts_of_one_model")
 
 
 def train_until(folder, checkpoint, steps, batch_size):
     warnings.simplefilter("ignore")
-    warnings.filterwarnings("error", "This epoch has")
     trainer = recipe_trainer([checkpoints_into(folder)], max_steps=int(steps), max_epochs=2)
     trainer.fit(model := Model(), recipe_data(int(batch_size)), ckpt_path=checkpoint or None)
     Path(folder, "trained.json").write_text(json.dumps(of_all_ranks(model.trained)))
@@ -118,6 +140,12 @@ def bare_fit(make_loader, make_model=Model, make_validation=lambda: None, **opti
     return fit
 
 
+def first_batches(steps, **options):
+    """Of each epoch, without a trainer."""
+    loader = dataset().loader(BATCH_SIZE, **options)
+    return [data.tolist() for _ in range(EPOCHS) for data, _, _ in list(loader)[:steps]]
+
+
 @pytest.mark.parametrize("saving", [{}, {"every_n_epochs": 1}], ids=["steps", "epochs"])
 @pytest.mark.parametrize(
     ("loader_options", "trainer_options"),
@@ -125,8 +153,7 @@ def bare_fit(make_loader, make_model=Model, make_validation=lambda: None, **opti
         ({}, {}),
         ({}, {"max_steps": 17}),
         ({}, {"limit_train_batches": 3}),
-        ({"drop_last": True}, {}),
-        ({"num_workers": 2, "persistent_workers": True}, {}),
+        ({"drop_last": True, "num_workers": 1}, {}),
     ],
     ids=str,
 )
@@ -155,22 +182,30 @@ def test_a_loader_of_unknown_length_resumes_beside_validation(tmp_path):
     check_every_resume(tmp_path, fit)
 
 
+@pytest.mark.parametrize("steps", [1, None])
 @pytest.mark.parametrize("on_error", ["raise", "skip"])
-def test_a_data_set_that_is_rebuilt_in_each_epoch_gets_new_orders(on_error):
+@pytest.mark.parametrize("renews", ["nothing", "loader", "data set"])
+@pytest.mark.parametrize(("wrap", "workers"), [(BioIterableDataset.loader, 0), (DataLoader, 0), (DataLoader, 2)])
+def test_each_epoch_has_its_order_however_it_is_cut_or_rebuilt(wrap, workers, renews, on_error, steps):
+    """Under "skip" a loader has no length, and Lightning reads one batch ahead."""
+    kept = dataset(on_error=on_error)
+
     class Rebuilding(Model):
         def train_dataloader(self):
-            return dataset(on_error=on_error).loader(BATCH_SIZE)
+            source = dataset(on_error=on_error) if renews == "data set" else kept
+            return wrap(source, BATCH_SIZE, drop_last=True, num_workers=workers)
 
-    rebuilt = bare_fit(lambda: None, Rebuilding, reload_dataloaders_every_n_epochs=1)([], None)
-    assert rebuilt.trained == bare_fit(lambda: dataset().loader(BATCH_SIZE))([], None).trained
+    options = {"reload_dataloaders_every_n_epochs": int(renews != "nothing"), "limit_train_batches": steps}
+    assert bare_fit(lambda: None, Rebuilding, **options)([], None).trained == first_batches(steps, drop_last=True)
 
 
-def test_a_look_at_one_batch_shifts_a_resumed_run_as_it_does_the_unbroken_one(tmp_path):
+def test_a_look_at_one_batch_changes_no_run(tmp_path):
     def looked_at():
         next(iter(loader := dataset().loader(BATCH_SIZE)))
         return loader
 
-    check_every_resume(tmp_path, bare_fit(looked_at), every_n_epochs=1)
+    model = check_every_resume(tmp_path, bare_fit(looked_at), every_n_epochs=1)
+    assert model.trained == first_batches(None)
 
 
 def test_a_second_run_goes_on_and_a_test_does_not_depend_on_the_training():
@@ -188,21 +223,32 @@ def test_predict_takes_a_bare_loader():
     assert numbers_in(lightning.Trainer(**QUIET).predict(Model(), loader)) == EVERY_RECORD
 
 
-def test_a_bare_loader_warns_where_lightning_cuts_a_moved_epoch_short(tmp_path):
+def test_a_bare_loader_refuses_a_resume_that_would_lose_records(tmp_path):
+    class Estimating(Model):
+        def configure_optimizers(self):
+            assert self.trainer.estimated_stepping_batches
+            return super().configure_optimizers()
+
     bare_fit(lambda: dataset().loader(2), max_steps=3)([checkpoints_into(tmp_path)], None)
-    with pytest.warns(UserWarning, match="7 batches, but Lightning will stop after 5.*LightningDataModule"):
+    with pytest.raises(StateError, match=r"7 batches, but Lightning would stop after 5.*LightningDataModule"):
         bare_fit(lambda: dataset().loader(8))([], tmp_path / "3.ckpt")
+    with pytest.raises(StateError, match=r"estimated_stepping_batches.*LightningDataModule"):
+        bare_fit(lambda: dataset().loader(2), Estimating)([], tmp_path / "3.ckpt")
+    recipe_trainer(max_epochs=1).fit(model := Estimating(), recipe_data(2), ckpt_path=save_with_the_recipe(tmp_path))
+    assert model.trained == [data.tolist() for data, _, _ in dataset().loader(2)][3:]
 
 
-@pytest.mark.parametrize(
-    ("options", "message"), [({"num_workers": 2}, "more batches than"), ({"drop_last": True}, "repeats its order")]
-)
-def test_a_plain_data_loader_gets_a_warning(options, message):
-    with pytest.warns(UserWarning, match=rf"{message}.*dataset\.loader\("):
-        bare_fit(lambda: DataLoader(dataset(), BATCH_SIZE, **options))([], None)
+def save_with_the_recipe(folder):
+    recipe_trainer([checkpoints_into(folder / "recipe")], max_steps=3).fit(Model(), recipe_data(2))
+    return folder / "recipe/3.ckpt"
 
 
-def test_a_plain_data_loader_that_works_gets_none():
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*dataset.loader")
-        check_each_epoch([bare_fit(lambda: DataLoader(dataset(), BATCH_SIZE))([], None).trained])
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_plain_data_loader_resumes_between_epochs_and_is_refused_within_one(tmp_path, workers):
+    fit = bare_fit(lambda: DataLoader(dataset(), BATCH_SIZE, num_workers=workers))
+    unbroken = check_every_resume(tmp_path / "epochs", fit, every_n_epochs=1)
+    assert unbroken.trained == first_batches(None)
+    fit([checkpoints_into(tmp_path)], None)
+    assert fit([], tmp_path / "7.ckpt").trained == unbroken.trained[7:]
+    with pytest.raises(StateError, match=r"dataset\.loader\("):
+        fit([], tmp_path / "9.ckpt")

@@ -71,8 +71,9 @@ def as_dataset(
     options.experimental_optimization.inject_prefetch = False
     # Keras makes iterators that it never uses. Under a `prefetch`, a warm start would let each use up an epoch.
     options.experimental_warm_start = False
-    if job.options.shard is not None:
-        options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    # By default tf.distribute would look for files to split among its workers, and fail.
+    policy = tf.data.experimental.AutoShardPolicy
+    options.experimental_distribute.auto_shard_policy = policy.DATA if job.options.shard is None else policy.OFF
     return dataset.with_options(options)
 
 

@@ -91,6 +91,10 @@ class BioLoader(DataLoader):
             self._misled_accelerator = accelerator
         return True
 
+    @_is_accelerate_prepared.setter
+    def _is_accelerate_prepared(self, _: bool) -> None:
+        """`prepare` sets it on all that it returns."""
+
     # The rest is for `BatchIterator` and `LightningSampler`, and is no part of the public interface.
 
     def length_of(self, start: Progress) -> int:
