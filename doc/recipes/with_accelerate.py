@@ -24,4 +24,4 @@ def predict(accelerator, model, test_set, batch_size):
     results = []
     for data, _, keys in test_set.loader(batch_size):
         results += zip(keys, model(data.to(accelerator.device)).cpu(), strict=True)
-    return gather_object(results)  # Gather once, at the end, because the ranks may take different numbers of steps.
+    return gather_object(results)  # The ranks' shares, one after another, are the listed order.

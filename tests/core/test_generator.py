@@ -306,7 +306,7 @@ def test_stopping_early_leaves_nothing_open(videos, shuffle):
 def test_ctrl_c_leaves_nothing_open(videos):
     code = """
         import signal
-        from streams import counting, *
+        from streams import *
         from bob.bio.generator import FolderDatabase
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
         database = FolderDatabase(sys.argv[1])
