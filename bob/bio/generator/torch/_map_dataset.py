@@ -19,7 +19,7 @@ from .._stream.options import OPTION_NAMES, Options
 from .._stream.probe import probed
 from .._stream.random_access import RandomAccess
 from .._stream.targets import label_specs
-from ._dataset import _collatable_record
+from ._tensors import collatable_record
 
 #: The options of a stream that are the `DataLoader`'s business here, and what to do instead.
 _REMEDIES = {
@@ -118,7 +118,7 @@ class BioDataset(Dataset[tuple[Any, Any, bytes]]):
         checked = np.array([self._checked(index) for index in indices], np.int64)
         first_draw, worker = int(torch.randint(1, 1 << 62, (), device="cpu")), get_worker_info()
         records = self._access.read(checked, first_draw, readers=worker.num_workers if worker else 1)
-        return list(map(_collatable_record, records))
+        return list(map(collatable_record, records))
 
     def _checked(self, index: Any) -> int:
         length = len(self._access)
