@@ -175,11 +175,13 @@ def predict_on_two_hosts():
     class TwoHosts(keras.distribution.DataParallel):
         num_processes = num_model_replicas = 2
 
-    found = []
+    found, too_early = [], as_dataset(make(BioGenerator, shard=Shard(0, 2)), 6, drop_last=True, keys=False)
     for host in range(2):
         with mock.patch("jax.process_count", return_value=2), mock.patch("jax.process_index", return_value=host):
             keras.distribution.set_distribution(TwoHosts())
         model = keras.Sequential([keras.Input((2,)), keras.layers.Identity()])
+        with pytest.raises(Exception, match="Call set_distribution before as_dataset"):
+            model.predict(too_early)
         found.append(model.predict(as_dataset(make(BioGenerator, shuffle=False, shard=Shard(host, 2)), 6, keys=False)))
     assert numbers_in(found) == EVERY_RECORD
     with pytest.raises(Exception, match="each would read all records"):

@@ -3,13 +3,12 @@
 import contextlib
 import dataclasses
 import itertools
-import sys
 from collections.abc import Callable, Generator
 from typing import Any
 
 import numpy as np
 
-from ._base.callers import calls_in
+from . import _keras
 from ._base.errors import ShapeError
 from ._base.nested import Array, channels_last, leaves, map_leaves
 from ._base.spec import Spec
@@ -17,8 +16,6 @@ from ._catalog.biofiles import key_text
 from ._media.geometry import Box
 from ._readers import decode
 from ._stream.batches import Batching, as_arrays, check_declared
-from ._stream.passes import Pass
-from ._stream.stream import Stream
 from ._stream.targets import label_specs
 from ._tf_types import tensor_spec, tf
 from .generator import BioGenerator, stream_of
@@ -58,8 +55,6 @@ def as_dataset(
     if batch_size is not None:
         rows = batch_size if drop_last else None
         specs = map_leaves(lambda spec: dataclasses.replace(spec, shape=(rows, *spec.shape)), specs)
-    if (hosts := _keras_hosts()) and stream.shard().layout.ranks > 1:
-        hosts.auto_shard_dataset = False  # Keras would split this host's share once more, whatever tf.data's policy.
     dataset = _Bridge(gen, batching, specs).dataset()
     # A resumed pass is shorter than those after it, so no one cardinality would be true.
     start = stream.start_of(stream.epochs.first_unused())
@@ -77,45 +72,6 @@ def as_dataset(
     return dataset.with_options(options)
 
 
-def _keras_hosts() -> Any:
-    """Keras's distribution, if it spans several processes."""
-    keras = sys.modules.get("keras")
-    distribution = keras.distribution.distribution() if hasattr(keras, "distribution") else None
-    return distribution if getattr(distribution, "num_processes", 1) > 1 else None
-
-
-def _check_split_once(stream: Stream) -> None:
-    if (hosts := _keras_hosts()) is None:
-        return
-    if hosts.auto_shard_dataset and stream.shard().layout.ranks > 1:
-        raise ValueError("Keras would split this host's share once more. Call set_distribution before as_dataset.")
-    if not hosts.auto_shard_dataset and stream.job.options.shard is None:
-        raise ValueError(
-            "Keras does not split data sets among these hosts, so each would read all records. Give the generator "
-            "shard=Shard(jax.process_index(), jax.process_count()), or Shard(0, 1) if you mean that."
-        )
-
-
-def _begin_pass(stream: Stream, drop_last: bool) -> Pass:
-    """This runs on a thread of TensorFlow's, while the consumer's thread waits for the first batch."""
-    _check_split_once(stream)
-    run = stream.begin(stream.shard(drop_last))
-    run.is_prefetched = any(calls_in("tensorflow.python.distribute.input_lib", of_all_threads=True))
-    for call in calls_in("keras.src.backend.", "keras.src.trainers.trainer", of_all_threads=True):
-        if call.f_code.co_name.endswith("_symbolic_build"):
-            run.is_only_a_look = True  # Keras builds its model from one batch, however many more are prefetched.
-        elif call.f_code.co_name == "fit":
-            run.is_prefetched |= _prefetches(call.f_locals["self"])
-    return run
-
-
-def _prefetches(model: Any) -> bool:
-    keras = sys.modules["keras"]
-    if keras.backend.backend() == "jax":
-        return _keras_hosts() is not None or sys.modules["jax"].default_backend() != "cpu"
-    return getattr(model, "_distribute_strategy", None) is not None
-
-
 class _Bridge:
     """Carries passes into tf.data.
 
@@ -126,6 +82,7 @@ class _Bridge:
 
     def __init__(self, gen: BioGenerator, batching: Batching | None, specs: Any) -> None:
         self._gen, self._batching, self._specs = gen, batching, specs
+        self._hosts = _keras.hosts_for(stream_of(gen))  # Only the user's thread can ask for it.
         self._passes: dict[int, Generator[Any, None, None]] = {}
         self._tokens = itertools.count()
 
@@ -157,7 +114,7 @@ class _Bridge:
 
     def _items(self) -> Generator[Any, None, None]:
         batching = self._batching
-        run = _begin_pass(stream_of(self._gen), batching is not None and batching.drop_last)
+        run = _keras.begin_pass(stream_of(self._gen), batching is not None and batching.drop_last, self._hosts)
         # Keras counts its steps, and never asks for the batch after the last.
         with contextlib.closing(run.items(batching, end_early=True)) as items:
             yield from items if batching else map(self._record_as_arrays, items)

@@ -58,7 +58,7 @@ class EpochCounter:
         return int(self._counter.values["times_set"])
 
     def is_chosen(self) -> bool:
-        """Whether the epoch was set, and has not advanced since."""
+        """Whether the user has set the epoch, and it has not advanced since."""
         with self._locked() as counter:
             return bool(counter["is_chosen"])
 
@@ -66,11 +66,11 @@ class EpochCounter:
         with self._locked() as counter:
             return int(counter["epoch"] + counter["is_used"])
 
-    def set(self, epoch: int) -> None:
+    def set(self, epoch: int, is_chosen: bool = True) -> None:
         with self._locked() as counter:
             _change(counter, epoch)
             counter["times_set"] += 1
-            counter["is_chosen"] = True
+            counter["is_chosen"] = is_chosen
 
     def begin(self, trainer_epoch: int | None = None) -> Mark:
         """The epoch of a new pass. Where a trainer tells its own, ours moves as far as that has moved.

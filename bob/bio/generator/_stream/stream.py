@@ -126,11 +126,11 @@ class Stream:
             )
         return run.progress()
 
-    def go_to(self, progress: Progress) -> None:
-        """Make the next pass start from `progress`."""
+    def go_to(self, progress: Progress, is_chosen: bool = True) -> None:
+        """Make the next pass start from `progress`. It `is_chosen` by the user, unless we only follow a trainer."""
         self._loaded, self._last_pass = progress, None
         self._counts_digests.clear()
-        self.epochs.set(progress.epoch)
+        self.epochs.set(progress.epoch, is_chosen)
 
     def state_of(self, progress: Progress) -> dict[str, Any]:
         if self._described is None or self._described[0] is not self.job:

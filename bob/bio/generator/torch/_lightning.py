@@ -107,12 +107,12 @@ class LightningSampler(Sampler):
             return
         is_lightning = self._epoch is not None or self._epoch_in_state is not None
         if is_lightning and self._is_unused(run):
-            self._stream.go_to(run.start)
+            self._stream.go_to(run.start, is_chosen=False)
         elif run is self._first_pass_after_state and run.steps == 1 < self._steps_in_state:
             # Under `max_steps`, Lightning ends the first epoch after a checkpoint of an epoch's end after one step.
             assert self._epoch is not None
             self._epoch_in_state = self._epoch + 1
-            self._stream.go_to(run.progress())
+            self._stream.go_to(run.progress(), is_chosen=False)
 
     def watch(self, iterator: Any) -> None:
         self._open_iterator = weakref.ref(iterator)
@@ -141,7 +141,7 @@ class LightningSampler(Sampler):
                     "Lightning resumes within an epoch, but has not given this loader its position, as happens after "
                     "estimated_stepping_batches. Let a LightningDataModule hand on state_dict and load_state_dict."
                 )
-            self._offset.epochs = start.epoch - epoch
+            self._offset.epochs, iterator.is_chosen = start.epoch - epoch, False
             if start.epoch != iterator.run.start.epoch:
                 iterator.restart(start)
                 self._first_pass_after_state = iterator.run if ends_a_state else None

@@ -37,7 +37,7 @@ class BioLoader(DataLoader):
         object.__setattr__(self, "sampler", self._lightning)
         # The progress that was loaded, and how many batches had led to it, if its state told.
         self._loaded: tuple[Progress, int | None] | None = None
-        self._has_told_length = False
+        self._has_told_length = self._was_prepared = False
         self._misled_accelerator: Any = None
 
     def __len__(self) -> int:
@@ -87,8 +87,8 @@ class BioLoader(DataLoader):
     @property
     def _is_accelerate_prepared(self) -> bool:
         """Accelerate's `prepare` asks this, and then leaves the loader alone. It gives each rank its share already."""
-        if self._has_told_length and (accelerator := _accelerate.preparing_accelerator()) is not None:
-            self._misled_accelerator = accelerator
+        if not self._was_prepared and (accelerator := _accelerate.preparing_accelerator()) is not None:
+            self._was_prepared, self._misled_accelerator = True, accelerator if self._has_told_length else None
         return True
 
     @_is_accelerate_prepared.setter
@@ -153,10 +153,9 @@ class BatchIterator(Iterator[Any]):
     def restart(self, start: Progress) -> None:
         """Go on as if the pass had begun at `start`. A first batch that the consumer holds is overwritten."""
         held = self._first_batch
-        self._stream.go_to(start)
+        self._stream.go_to(start, is_chosen=False)
         self._batches = iter(())  # The old threads and workers stop before the new ones start.
         self.run, self._batches = self.loader.begin_pass()
-        self.is_chosen = True
         if held is not None:
             for old, new in zip(leaves(tuple(held)), leaves(tuple(next(self))), strict=True):
                 if isinstance(old, list):

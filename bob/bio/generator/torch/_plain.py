@@ -60,17 +60,19 @@ class Consumer(NamedTuple):
             )
         return RankShard()
 
-    def check_can_resume(self, stream: Stream) -> None:
+    def refusal(self, stream: Stream) -> StateError | None:
+        """For a resume that would go wrong."""
         if self.needs_state:
-            raise StateError(
+            return StateError(
                 "A plain DataLoader has no position in this checkpoint, so Lightning would train on some records twice "
                 "and lose others. Train with dataset.loader(...), which can resume anywhere."
             )
         if self.skips_batches and not stream.epochs.first_unused() and not stream.epochs.is_chosen():
-            raise StateError(
+            return StateError(
                 "Batches are being skipped to resume a run, but the data set was not told of which epoch. Call its "
                 "set_epoch first, or resume dataset.loader(...) with load_state_dict."
             )
+        return None
 
 
 class PlainPass(Iterator[Any]):
@@ -87,11 +89,15 @@ class PlainPass(Iterator[Any]):
         self._stream, self._consumer, self._worker = stream, consumer, get_worker_info()
         self._run: Pass | None = None
         self._records: Iterator[Any] = iter(())
+        # It waits for the first record. Lightning hides an error from `iter` behind one of its own.
+        self._refusal: StateError | None = None
         if self._worker is None or self._worker.id == 0:
-            consumer.check_can_resume(stream)
+            self._refusal = consumer.refusal(stream)
             self._begin()
 
     def __next__(self) -> Any:
+        if self._refusal is not None:
+            raise self._refusal
         return collatable_record(next(self._records))
 
     def close(self) -> None:
