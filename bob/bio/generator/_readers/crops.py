@@ -26,8 +26,8 @@ from .._catalog.faces import (
     points_of,
 )
 from .._media.geometry import Alignment, FaceRect, Point, Region, Shape, Similarity
-from .._media.limits import check_places
-from .landmarks import checked_landmarks, landmark_names, landmark_places
+from .._media.limits import check_coordinates
+from .landmarks import checked_landmarks, landmark_names, landmark_positions
 
 _MOST_MARGIN = 100
 
@@ -47,6 +47,8 @@ class AnnotationCrop:
         turn, scale and shift so that the points land as near to those as they can. Needs the loader's ``size``.
     :param keep_aspect: Widens the box to the proportions of the loader's ``size``, so that the face is not stretched.
     :param read_annotations: ``read_annotations(biofile)`` returns the annotations, in place of the file's own.
+    :param border: What fills the crop outside the picture. ``"edge"`` repeats the edge's pixels. ``"black"`` is what
+        InsightFace's models expect.
     """
 
     margin: float = 0.0
@@ -57,8 +59,10 @@ class AnnotationCrop:
     landmarks: Any = None  # A dict is kept as sorted pairs, which can be hashed.
     keep_aspect: bool = False
     read_annotations: Callable[[Any], Any] | None = None
+    border: str = "edge"
 
     def __post_init__(self) -> None:
+        one_of("border", self.border, ("edge", "black"))
         one_of("missing", self.missing, ("skip", "nearest", "raise"))
         one_of("per", self.per, ("frame", "clip"))
         optional_callable("read_annotations", self.read_annotations, "biofile")
@@ -88,6 +92,11 @@ def names_of(crop: AnnotationCrop) -> Names:
     return BOX if crop.eyes is None else EYES
 
 
+def border_of(crop: Any) -> str:
+    """Of any loader's crop, or `None`."""
+    return crop.border if isinstance(crop, AnnotationCrop) else "edge"
+
+
 def _aligns_by(crop: AnnotationCrop) -> str | None:
     if crop.landmarks is not None:
         return "landmarks"
@@ -101,7 +110,7 @@ def _two_points(eyes: Any) -> tuple[Point, Point]:
         marks = None
     if marks is None:
         raise ValueError(f"eyes={eyes!r} is not valid. Use two different places: ((y, x), (y, x)).")
-    check_places("eyes", marks)
+    check_coordinates("eyes", marks)
     right, left = points_of(marks)
     return right, left
 
@@ -123,7 +132,7 @@ def region_over(crop: AnnotationCrop, marks: Sequence[Marks], size: Shape | None
     if crop.eyes is not None:
         return Alignment((points[0], points[1]), crop.eyes)
     assert size is not None
-    return Similarity.fit(points, landmark_places(crop.landmarks, size))
+    return Similarity.fit(points, landmark_positions(crop.landmarks, size))
 
 
 def _box_over(crop: AnnotationCrop, marks: Sequence[Marks], size: Shape | None) -> FaceRect:
@@ -201,9 +210,9 @@ def _check_frame_numbers(known: dict[Frame, Marks], frames: Sequence[Frame]) -> 
 
 def _from_nearest(known: dict[Frame, Marks], frames: Sequence[Frame]) -> list[Marks | None]:
     if not all(isinstance(frame, int) for frame in (*frames, *known)):
-        # Frames that have names in place of numbers are as near as their places in the video.
-        by_place: dict[Frame, Marks] = {place: known[frame] for place, frame in enumerate(frames) if frame in known}
-        known = by_place or dict(enumerate(known.values()))
+        # Frames that have names in place of numbers are as near as their indices in the video.
+        by_index: dict[Frame, Marks] = {index: known[frame] for index, frame in enumerate(frames) if frame in known}
+        known = by_index or dict(enumerate(known.values()))
         frames = range(len(frames))
     annotated = sorted(map(int, known))
     return [known[_nearest(annotated, int(frame))] for frame in frames]
