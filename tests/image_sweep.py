@@ -90,20 +90,26 @@ def scene(seed=0):
     return np.concatenate([colors.clip(0, 65535), alpha], axis=2).astype("<u2")
 
 
-def write(case, folder, ffmpeg):
-    path = Path(folder) / f"image.{case.extension}"
-    if isinstance(case.options, dict):
-        if case.layout.startswith("I;16"):
-            gray = scene()[:, :, 0].astype(">u2" if case.layout == "I;16B" else "<u2")
-            image = Image.frombytes(case.layout, (WIDTH, HEIGHT), gray.tobytes())
+def write(cases, folder, ffmpeg):
+    """A file for each case. The program needs longer to start than to write them all, so it runs once."""
+    paths = [Path(folder) / f"{number}.{case.extension}" for number, case in enumerate(cases)]
+    outputs = []
+    for case, path in zip(cases, paths, strict=True):
+        if isinstance(case.options, dict):
+            _pillow_image(case.layout).save(path, **case.options)
         else:
-            colors = Image.fromarray((scene() >> 8).astype(np.uint8))
-            image = (colors if "A" in case.layout else colors.convert("RGB")).convert(case.layout)
-        image.save(path, **case.options)
-        return path
+            layout = ["-pix_fmt", case.layout] if case.layout else []
+            outputs += ["-threads", 2, *layout, *case.options.split(), path]
     raw = Path(folder) / "scene.raw"
     raw.write_bytes(scene().tobytes())
     source = ["-f", "rawvideo", "-pix_fmt", "rgba64le", "-s", f"{WIDTH}x{HEIGHT}", "-i", raw]
-    layout = ["-pix_fmt", case.layout] if case.layout else []
-    ffmpeg(*source, *layout, *case.options.split(), path)
-    return path
+    ffmpeg("-filter_threads", 1, *source, *outputs)
+    return paths
+
+
+def _pillow_image(mode):
+    if mode.startswith("I;16"):
+        gray = scene()[:, :, 0].astype(">u2" if mode == "I;16B" else "<u2")
+        return Image.frombytes(mode, (WIDTH, HEIGHT), gray.tobytes())
+    colors = Image.fromarray((scene() >> 8).astype(np.uint8))
+    return (colors if "A" in mode else colors.convert("RGB")).convert(mode)
