@@ -29,7 +29,7 @@ class Relay(http.server.ThreadingHTTPServer):
         self.delay, self.fault = 0, lambda path: None
         # No request is answered before so many are under way at once, or else before ten seconds have passed.
         self.crowd, self.is_crowded = 1, threading.Event()
-        self.requests, self.bytes_sent, self.under_way, self.most_under_way = [], 0, 0, 0
+        self.requests, self.bytes_sent, self.under_way, self.most_under_way = [], 0, set(), 0
         self.header_names = set()
 
     def handle_error(self, *_):
@@ -55,8 +55,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         with relay.lock:
             relay.requests.append((self.command, self.path))
             relay.header_names.update(map(str.lower, self.headers))
-            relay.under_way += 1
-            relay.most_under_way = max(relay.most_under_way, relay.under_way)
+            relay.under_way.add(self)
+            relay.most_under_way = max(relay.most_under_way, len(relay.under_way))
             fault = relay.fault(self.path) if self.command == "GET" else None
         if relay.most_under_way < relay.crowd:
             relay.is_crowded.wait(10)
@@ -67,7 +67,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         else:
             status, headers, body = relay.ask_moto(self.command, self.path, None, self.headers)
         with relay.lock:
-            relay.under_way -= 1
+            relay.under_way.discard(self)  # It is not there if it began before the last reset.
             relay.bytes_sent += len(body)
         self.send_response_only(status)
         for name, value in headers:
