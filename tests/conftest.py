@@ -1,3 +1,4 @@
+import gc
 import os
 import secrets
 import shutil
@@ -10,7 +11,23 @@ from released import make_databases
 
 from bob.bio.generator._base.notices import warn_once
 
+pytest_plugins = ["quick"]
+
+# Each core has a test process already, so the threads of torch and OpenBLAS must not spin while they wait.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The frameworks' imports leave a million objects, which every full garbage collection would walk through."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -35,7 +35,9 @@ MOVED_STATES = json.loads((released.STORED / "moved_states_v2.json").read_text()
 
 @pytest.mark.parametrize("case", released.CASES, ids=str)
 def test_two_epochs_have_the_released_order_and_random_numbers(released_databases, case):
-    gen = released.build(BioGenerator, released_databases, case)
+    # On hundreds of tiny videos, threads mostly contend for Python's lock. The next test gives those to threads.
+    cls = BioGenerator if case.files == "few" else functools.partial(BioGenerator, threads=1)
+    gen = released.build(cls, released_databases, case)
     epochs = [released.summary(list(gen.batches(released.BATCH_SIZE))) for _ in range(2)]
     assert epochs == STREAMS[str(case)]["epochs"]
 
