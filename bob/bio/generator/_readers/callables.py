@@ -123,7 +123,7 @@ class CallableReader(Reader):
         samples = samples_in(self._restored(data) if isinstance(data, Iterator) else data)
         if isinstance(samples, Listed):
             return ListedCursor(samples)
-        return _IteratorCursor(samples, lambda: self._again(item, epoch), lambda: self._calling(epoch))
+        return _IteratorCursor(samples, lambda: self._again(item, epoch), lambda: self._calling(item, epoch))
 
     def recipe(self) -> Any:
         return None
@@ -134,8 +134,8 @@ class CallableReader(Reader):
         )
 
     @contextlib.contextmanager
-    def _calling(self, epoch: Epoch) -> Iterator[None]:
-        call = UserCall(epoch)
+    def _calling(self, item: Item, epoch: Epoch) -> Iterator[None]:
+        call = UserCall(epoch, item.draw)
         token = running_call.set(call)
         try:
             yield
@@ -145,7 +145,7 @@ class CallableReader(Reader):
                 self.traits = self.traits._replace(draws_at_random=True)
 
     def _call(self, item: Item, epoch: Epoch) -> Any:
-        with self._calling(epoch):
+        with self._calling(item, epoch):
             data = self._load(item.database, item.biofile)
         if data is None:
             raise Unreadable("its data is None", "Make load_data return the data.")
