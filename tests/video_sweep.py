@@ -1,9 +1,15 @@
-"""Videos of every kind that the ffmpeg program can write, and what it reads back from them."""
+"""Videos of every kind that the ffmpeg program can write, and what it reads back from them.
 
+The program needs longer to start than for any of these videos. So it reads many at once.
+"""
+
+import contextlib
 import functools
+import io
 import re
 import subprocess
 
+import av
 import numpy as np
 from media import picture
 
@@ -49,16 +55,21 @@ _QUICK = {
 }
 
 
+def _ffmpeg(arguments, given=b"", timeout=None):
+    command = ["ffmpeg", "-y", "-v", "error", *map(str, arguments)]
+    return subprocess.run(command, input=given, capture_output=True, timeout=timeout)
+
+
 def run(*arguments, given=b""):
     """What the ffmpeg program writes to standard output, or `None` if it fails."""
-    command = ["ffmpeg", "-y", "-v", "error", *map(str, arguments)]
     try:
-        done = subprocess.run(command, input=given, capture_output=True, timeout=20)
+        done = _ffmpeg(arguments, given, timeout=20)
     except subprocess.TimeoutExpired:
         return None  # SVT-AV1 hangs when a muxer refuses it.
     return None if done.returncode else done.stdout
 
 
+@functools.cache
 def _listed(option, flags):
     """The names in one of the program's lists whose flags match."""
     table = re.split(r"\n *-+\n", run(option).decode())[1]
@@ -74,6 +85,13 @@ def encoders():
 @functools.cache
 def muxers():
     return [name for name in _listed("-muxers", "E$") if not _NOT_ONE_FILE.search(name)]
+
+
+def takes_no_video(muxer):
+    """PyAV tells this faster than the program can fail. False also for a muxer that PyAV lacks."""
+    with contextlib.suppress(ValueError), av.open(io.BytesIO(), "w", muxer) as container:
+        return container.default_video_codec == "none"
+    return False
 
 
 @functools.cache
@@ -94,13 +112,32 @@ def encoding(encoder, pixel_format=None):
     return f"-c:v {encoder} {_QUICK.get(encoder, '')} " + (f"-pix_fmt {pixel_format}" if pixel_format else "")
 
 
-def read(path):
-    """Each frame that the program decodes, once: (T, H, W, 3). `None` if there is none."""
-    options = "-an -vsync passthrough -sws_flags bilinear -pix_fmt rgb24 -c:v ppm -f image2pipe -"
-    content = run("-threads", 1, "-i", path, *options.split())
-    header = re.match(rb"P6\n(\d+) (\d+)\n255\n", content or b"")
+def read(paths):
+    """Each frame that the program decodes, once, as (T, H, W, 3) by path. Videos that it cannot read are left out."""
+    if not paths:
+        return {}
+    inputs, outputs = [], []
+    for number, path in enumerate(paths):
+        inputs += ["-threads", 1, "-i", path]
+        outputs += f"-map {number}:v:0 -sws_flags bilinear -pix_fmt rgb24 -c:v ppm -threads 1 -f image2pipe".split()
+        outputs.append(f"{path}.ppm")
+    done = _ffmpeg(["-vsync", "passthrough", "-filter_threads", 1, *inputs, *outputs])
+    if done.returncode == 0:
+        return {path: frames for path in paths if (frames := _pictures_in(f"{path}.ppm")) is not None}
+    if len(paths) == 1:
+        return {}
+    # One bad video ends the whole run. The program names it if it could not open it.
+    others = [path for path in paths if bytes(path) + b": " not in done.stderr]
+    if len(others) < len(paths):
+        return read(others)
+    return read(paths[::2]) | read(paths[1::2])
+
+
+def _pictures_in(path):
+    content = np.fromfile(path, np.uint8)
+    header = re.match(rb"P6\n(\d+) (\d+)\n255\n", content[:32].tobytes())
     if header is None:
         return None
     width, height = int(header[1]), int(header[2])
-    rows = np.frombuffer(content, np.uint8).reshape(-1, header.end() + height * width * 3)
+    rows = content.reshape(-1, header.end() + height * width * 3)
     return rows[:, header.end() :].reshape(-1, height, width, 3)

@@ -2,7 +2,7 @@ import json
 import sys
 from pathlib import Path
 
-from media import write_numbered
+from media import picture, write_numbered, write_video
 from streams import run
 
 BENCHMARK = Path(__file__).parents[2] / "benchmarks/run.py"
@@ -46,6 +46,8 @@ def test_publishing_judges_earlier_figures_by_the_strongest_peer_and_drops_unkno
         },
         "retired": {"ours": stored(1)},
     }
+    # Material that is kept is not made again, and ten frames are enough here.
+    write_video(tmp_path / "kept/mine/480p-300.mp4", [picture(0, shape=(480, 640))] * 10)
     (tmp_path / "results.json").write_text(json.dumps(earlier))
     assert list(benchmark(tmp_path, "J", "ours|threads")) == ["A", "B", "J"]
     assert rows(tmp_path / "ratios.txt")[3:8] == [

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 import pytest
+from sphinx.cmd.build import build_main
 from streams import run
 
 from bob.bio.generator._base.kinds import KINDS
@@ -19,8 +20,8 @@ README = (ROOT / "README.md").read_text()
 PROGRAM = Path(sys.executable).with_name("bob-generator")
 
 
-def sphinx(builder, folder):
-    return run([sys.executable, "-m", "sphinx", "--fail-on-warning", "--builder", builder, ROOT / "doc", folder])
+def sphinx_arguments(builder, folder):
+    return ["--fail-on-warning", "--builder", builder, str(ROOT / "doc"), str(folder)]
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +32,7 @@ def beside_demo(tmp_path_factory):
 
 
 def test_it_builds_without_warnings_and_has_every_public_name(tmp_path):
-    sphinx("html", tmp_path)
+    assert build_main(sphinx_arguments("html", tmp_path)) == 0  # Here, torch and TensorFlow are imported already.
     inventory = zlib.decompress((tmp_path / "objects.inv").read_bytes().split(b"\n", 4)[-1]).decode().split()
     for module in ("bob.bio.generator", "bob.bio.generator.torch", "bob.bio.generator.tensorflow"):
         assert {f"{module}.{name}" for name in importlib.import_module(module).__all__} <= set(inventory)
@@ -39,7 +40,8 @@ def test_it_builds_without_warnings_and_has_every_public_name(tmp_path):
 
 def test_its_examples_run(tmp_path):
     examples = sum(page.count(".. testcode::") for page in PAGES.values())
-    assert re.search(rf"summary\s+=+\s+{examples} tests\s+0 failures in tests", sphinx("doctest", tmp_path))
+    output = run([sys.executable, "-m", "sphinx", *sphinx_arguments("doctest", tmp_path)])
+    assert re.search(rf"summary\s+=+\s+{examples} tests\s+0 failures in tests", output)
 
 
 @pytest.mark.parametrize("arguments", re.findall(r"\$ bob-generator (.*)", PAGES["commands"]))

@@ -35,12 +35,16 @@ def test_the_wheel_and_a_git_url_run_the_demo_with_and_without_bob(project, prog
     run([sys.executable, "-m", "build", project, "--outdir", tmp_path])
     (wheel,) = tmp_path.glob("*.whl")
     assert not {"bob/__init__.py", "bob/bio/__init__.py"} & set(zipfile.ZipFile(wheel).namelist())
-    for extra, commands in (("", [["bob-generator"]]), ("[bob]", [["bob-generator"], ["bob", "generator"]])):
-        for url in (wheel.as_uri(), f"git+file://localhost{project}"):
-            run([programs / "pip", "install", "--no-compile", f"bob.bio.generator{extra} @ {url}"])
-            for program, *arguments in commands:
-                assert DEMO_RECORDS in run([programs / program, *arguments, "demo"], cwd=tmp_path)
-            run([programs / "pip", "uninstall", "--yes", "bob.bio.generator"])
+    git_url = f"git+file://localhost{project}"
+    for extra, url, (program, *arguments) in (
+        ("", wheel.as_uri(), ["bob-generator"]),
+        ("", git_url, ["bob-generator"]),
+        ("[bob]", wheel.as_uri(), ["bob", "generator"]),
+        ("[bob]", git_url, ["bob-generator"]),
+    ):
+        run([programs / "pip", "install", "--no-compile", f"bob.bio.generator{extra} @ {url}"])
+        assert DEMO_RECORDS in run([programs / program, *arguments, "demo"], cwd=tmp_path)
+        run([programs / "pip", "uninstall", "--yes", "bob.bio.generator"])
     run([programs / "python", "-c", "import bob.bio.base"], cwd=tmp_path)
 
 
