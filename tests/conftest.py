@@ -17,6 +17,8 @@ pytest_plugins = ["quick"]
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# bob.measure would compile for a minute, to save milliseconds on our few scores.
+os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 
 
 @pytest.hookimpl(wrapper=True)
