@@ -48,8 +48,9 @@ def test_publishing_judges_earlier_figures_by_the_strongest_peer_and_drops_unkno
         },
         "retired": {"ours": stored(1)},
     }
-    # Material that is kept is not made again, and ten frames are enough here.
-    write_video(tmp_path / "kept/mine/480p-300.mp4", [picture(0, shape=(480, 640))] * 10)
+    # Material that is kept is not made again, and a still picture is the quickest to write and to read.
+    still = [picture(0, shape=(480, 640))] * 300
+    write_video(tmp_path / "kept/mine/480p-300.mp4", still, options={"preset": "ultrafast"})
     (tmp_path / "results.json").write_text(json.dumps(earlier))
     assert list(benchmark(tmp_path, "eyes", "ours|threads")) == ["frames", "crops", "eyes"]
     assert rows(tmp_path / "ratios.txt")[3:8] == [
