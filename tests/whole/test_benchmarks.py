@@ -2,7 +2,7 @@ import json
 import sys
 from pathlib import Path
 
-from media import write_numbered
+from media import picture, write_numbered, write_video
 from streams import run
 
 BENCHMARK = Path(__file__).parents[2] / "benchmarks/run.py"
@@ -48,6 +48,9 @@ def test_publishing_judges_earlier_figures_by_the_strongest_peer_and_drops_unkno
         },
         "retired": {"ours": stored(1)},
     }
+    # Material that is kept is not made again, and a still picture is the quickest to write and to read.
+    still = [picture(0, shape=(480, 640))] * 300
+    write_video(tmp_path / "kept/mine/480p-300.mp4", still, options={"preset": "ultrafast"})
     (tmp_path / "results.json").write_text(json.dumps(earlier))
     assert list(benchmark(tmp_path, "eyes", "ours|threads")) == ["frames", "crops", "eyes"]
     assert rows(tmp_path / "ratios.txt")[3:8] == [

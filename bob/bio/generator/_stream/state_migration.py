@@ -52,6 +52,15 @@ def _refuse_segments(job: Job) -> None:
             )
 
 
+def of_one_worker(state: Any, worker: int, workers: int) -> Any:
+    """Under torchdata, each worker had a share, and a state that knew only its own position. It now finishes that."""
+    if workers == 1 or state["version"] > 2:
+        return state
+    positions: list[Any] = [None] * workers
+    positions[worker] = state["positions"][worker] if state["positions"] else [0, 0]
+    return {**state, "positions": positions}
+
+
 def _earlier_key(biofile: Any) -> bytes:
     if type(entry := unwrapped(biofile)) is not Entry:
         return key_of(biofile)
