@@ -44,20 +44,20 @@ class Material:
 
     def videos(self, count: int, height: int = 480, frames: int = 300) -> list[str]:
         video = self.video(height, frames)
-        return _copies([video], self.folder / video.stem, self.scaled(count))
+        return copies([video], self.folder / video.stem, self.scaled(count))
 
     def videos_for_cores(self, count: int, cores: int) -> list[str]:
         """At least that many, and equally many for each core, so that no peer's worker stands idle."""
         video = self.video(480, 300)
-        return _copies([video], self.folder / video.stem, math.ceil(self.scaled(count) / cores) * cores)
+        return copies([video], self.folder / video.stem, math.ceil(self.scaled(count) / cores) * cores)
 
     def tiny_videos(self, count: int) -> list[str]:
-        return _copies([self.video(36, 4)], self.folder / "tiny", count)
+        return copies([self.video(36, 4)], self.folder / "tiny", count)
 
     def annotated_videos(self, count: int, cores: int) -> list[str]:
         """As `videos_for_cores`, in a folder of their own, each beside a file with the eyes of every frame."""
         originals = list(map(Path, self.videos_for_cores(count, cores)))
-        paths = _copies(originals, self.folder / f"annotated-{len(originals)}" / "person", len(originals))
+        paths = copies(originals, self.folder / f"annotated-{len(originals)}" / "person", len(originals))
         for path in paths:
             if not annotation_file(path).exists():
                 annotation_file(path).write_text(json.dumps({frame: _eyes(frame) for frame in range(300)}))
@@ -69,7 +69,7 @@ class Material:
             faces = decode_video(self.video(480, 300), slice(100), crop=Box(40, 120, 400, 400), size=SIZE, layout="HWC")
             for path, face in zip(originals, faces, strict=True):
                 Image.fromarray(face).save(path, quality=90)
-        return _copies(originals, self.folder / "jpegs", self.scaled(count))
+        return copies(originals, self.folder / "jpegs", self.scaled(count))
 
     def crops(self, videos: int) -> np.ndarray:
         """What a cache of that many videos holds, as one memory map."""
@@ -100,7 +100,7 @@ def _eyes(frame: int) -> dict[str, tuple[float, float]]:
     return {"reye": (224 - tilt, 276 + sway), "leye": (224 + tilt, 348 + sway)}
 
 
-def _copies(originals: list[Path], folder: Path, count: int) -> list[str]:
+def copies(originals: list[Path], folder: Path, count: int) -> list[str]:
     """Hard links would share their pages in memory, and so be quicker to read than a real data set is."""
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"{number}{originals[0].suffix}" for number in range(count)]

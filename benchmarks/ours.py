@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from feeding import cores
 from material import CROP, EYES, SIZE
 
 from bob.bio.generator import AnnotationCrop, BioGenerator, FolderDatabase, LoadImage, LoadVideo
@@ -22,6 +23,25 @@ def to_torch(
 
 def jpegs(paths: list[str], layout: str = "CHW", **options) -> Callable:
     return to_torch(paths, LoadImage(layout=layout), 64, multiple=False, shuffle=True, **options)
+
+
+def under_plain_loader(paths: list[str]) -> Callable:
+    from bob.bio.generator.torch import BioIterableDataset
+
+    return _in_workers(BioIterableDataset(None, paths, LoadImage(), shuffle=True))
+
+
+def by_index(paths: list[str]) -> Callable:
+    from bob.bio.generator.torch import BioDataset
+
+    return _in_workers(BioDataset(None, paths, LoadImage()), shuffle=True)
+
+
+def _in_workers(dataset: Any, **options) -> Callable:
+    from torch.utils.data import DataLoader
+
+    loader = DataLoader(dataset, 64, num_workers=cores(), persistent_workers=True, **options)
+    return lambda: (keys for _, _, keys in loader)
 
 
 def augmented(paths: list[str]) -> Callable:

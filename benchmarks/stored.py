@@ -18,11 +18,12 @@ from material import Material
 from simplejpeg import decode_jpeg
 from targets import OURS
 
-from bob.bio.generator import FolderDatabase, LoadImage, ManifestDatabase, RecordIODatabase, TarDatabase
+from bob.bio.generator import FolderDatabase, LabelMap, LoadImage, ManifestDatabase, RecordIODatabase, TarDatabase
 
 RECORDIO, ZIP, SHARDS = "ours, RecordIO", "ours, zip", "ours, tar shards"
 S3_OBJECTS, WEB_OBJECTS = "ours, S3, an object each", "ours, HTTP, an object each"
 S3_RECORDIO, S3_IN_ORDER = "ours, S3, RecordIO", "ours, S3, shards in order"
+RECORDIO_RECIPE = "ours, RecordIO with labels"
 _JPEGS = 19200
 _SHARDS = 16
 _LATENCY_SECONDS = 0.02
@@ -57,6 +58,15 @@ def _archives(material: Material) -> Path:
 def _from(make_database: Callable, shuffle: bool = True, **options) -> Callable:
     database = make_database()
     return ours.to_torch(database.objects(), LoadImage(), 64, False, database, shuffle=shuffle, **options)
+
+
+def by_recordio_recipe(material: Material) -> Callable:
+    from bob.bio.generator.torch import BioIterableDataset
+
+    database = RecordIODatabase(_archives(material))
+    files = database.objects()
+    loader = BioIterableDataset(database, files, None, LabelMap.fit(files), shuffle=True).loader(64)
+    return lambda: (keys for _, _, keys in loader)
 
 
 def _webdataset(folder: Path) -> Callable:

@@ -92,7 +92,7 @@ def opencv_aligned(path: str, task: str) -> Iterator[np.ndarray]:
     """One `warpAffine` a frame. Unlike ours, it does not filter as it shrinks, which is less work."""
     import cv2
 
-    matrix_of = _five_points_to_arcface if task == "five points" else _eyes_to_targets
+    matrix_of = five_points_to_arcface if task == "five points" else _eyes_to_targets
     annotations = json.loads(annotation_file(path).read_text())
     capture = cv2.VideoCapture(path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
     frame = None
@@ -113,7 +113,7 @@ def _eyes_to_targets(annotation: dict) -> np.ndarray:
     return _matrix(factor, right_target - factor * right)
 
 
-def _five_points_to_arcface(annotation: dict) -> np.ndarray:
+def five_points_to_arcface(annotation: dict) -> np.ndarray:
     """The least-squares fit in closed form. It is several times quicker than scikit-image's, which InsightFace uses."""
     points = [complex(x, y) for y, x in map(annotation.get, ARCFACE)]
     centre = sum(points) / len(points)

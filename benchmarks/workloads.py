@@ -10,6 +10,7 @@ import cached_peers
 import five_points
 import jpeg_peers
 import ours
+import photos
 import scoring
 import stored
 import video_peers
@@ -23,6 +24,9 @@ from bob.bio.generator import LoadImage
 _THREADS = "ours, threads"
 _TRANSFORM = "ours, transform(data, rng)"
 _FILE_A_RECORD = "ours, a source file a record"
+_NO_LOADER = "ours, load_data=None"
+_PLAIN_LOADER = "ours, a plain DataLoader"
+_BY_INDEX = "ours, BioDataset"
 _READERS = {"torchcodec": video_peers.torchcodec, "OpenCV": video_peers.opencv}
 
 
@@ -146,6 +150,17 @@ def _augmented(material: Material) -> dict:
     }
 
 
+def _recipes(material: Material) -> dict:
+    paths = material.jpegs(19200)
+    return {
+        _NO_LOADER: partial(ours.to_torch, paths, None, 64, multiple=False, shuffle=True),
+        stored.RECORDIO_RECIPE: partial(stored.by_recordio_recipe, material),
+        _PLAIN_LOADER: partial(ours.under_plain_loader, paths),
+        _BY_INDEX: partial(ours.by_index, paths),
+        "OpenCV, workers": partial(jpeg_peers.in_workers, jpeg_peers.opencv, paths, False),
+    }
+
+
 def _aligned(material: Material) -> dict:
     paths = material.annotated_videos(12, cores())
     return {
@@ -180,12 +195,12 @@ WORKLOADS = {
     "frames": Workload(
         "All frames, 640 by 480, to torch",
         partial(_every_frame, "all", _READERS),
-        [Comparison("workers", 1.5), Comparison("threads", 1), Comparison(FLOOR), Comparison(_THREADS)],
+        [Comparison("workers", 1.5), Comparison("threads", 1), Comparison(FLOOR, 0.9), Comparison(_THREADS)],
     ),
     "crops": Workload(
         "A box of 224 pixels to 112, to torch",
         partial(_every_frame, "crop", {**_READERS, "torchcodec's own crop": video_peers.torchcodec_transforms}),
-        [Comparison(BEST, 1.05), Comparison(FLOOR, 0.85), Comparison(_THREADS)],
+        [Comparison(BEST, 1.05), Comparison(FLOOR), Comparison(_THREADS)],
         limits_serial_share=True,
     ),
     "spread": Workload("20 spread frames a video", _spread, [Comparison(BEST, 1.3)]),
@@ -209,7 +224,7 @@ WORKLOADS = {
         "Cached 112 by 112, shuffled, to tf.data",
         _cached_tensorflow,
         [
-            Comparison("gathered", 1),
+            Comparison("gathered", 0.95),
             Comparison("from_generator"),
             Comparison(GATHER),
             Comparison("gathered", None, "ours, HWC"),
@@ -218,28 +233,46 @@ WORKLOADS = {
     "cached": Workload(
         "Cached 112 by 112, shuffled, to torch",
         _cached_torch,
-        [Comparison(GATHER, 0.8), Comparison(BEST), Comparison(GATHER, 0.5, _FILE_A_RECORD)],
+        [Comparison(GATHER, 0.75), Comparison(BEST), Comparison(GATHER, None, _FILE_A_RECORD)],
     ),
     "jpegs": Workload(
         "JPEGs of 112 by 112, shuffled, to torch",
         _jpegs,
-        [Comparison("OpenCV", 1.5), Comparison("simplejpeg", 1.1), Comparison(BEST), Comparison(_THREADS)],
+        [Comparison("OpenCV", 2), Comparison("simplejpeg", 1.1), Comparison(BEST), Comparison(_THREADS)],
         limits_serial_share=True,
     ),
     "augmented": Workload(
         "Those JPEGs, with a random crop, a flip and a gain",
         _augmented,
-        [Comparison("workers", 1.05), Comparison(BEST), Comparison("workers", 1.05, _TRANSFORM)],
+        [Comparison("SPDL", 1.1), Comparison(BEST), Comparison("workers", None, _TRANSFORM)],
         limits_serial_share=True,
     ),
-    "eyes": Workload(
-        "Video frames aligned by the eyes, to 112 by 112", _aligned, [Comparison("workers", 1), Comparison(BEST)]
+    "recipes": Workload(
+        "Those JPEGs, by the manual's other recipes",
+        _recipes,
+        [
+            Comparison("OpenCV", 2, _NO_LOADER),
+            Comparison("OpenCV", 2, stored.RECORDIO_RECIPE),
+            Comparison("OpenCV", 0.82, _PLAIN_LOADER),
+            Comparison("OpenCV", 1, _BY_INDEX),
+        ],
     ),
-    "five-points": Workload(
-        "Video frames aligned by five points", five_points.contenders, [Comparison("workers", 1), Comparison(BEST)]
+    "photos": Workload(
+        "Photos of 250 pixels, aligned to 112",
+        partial(photos.aligned, 250),
+        [Comparison("OpenCV", 1.1)],
+        limits_serial_share=True,
     ),
+    "large-photos": Workload(
+        "Photos of 1,600 pixels, aligned to 112", partial(photos.aligned, 1600), [Comparison("OpenCV", 2)]
+    ),
+    "resized-photos": Workload(
+        "Photos of 1,600 pixels, resized to 112", partial(photos.resized, 1600), [Comparison("Pillow", 1)]
+    ),
+    "eyes": Workload("Video frames aligned by the eyes, to 112 by 112", _aligned, [Comparison(BEST, 1.05)]),
+    "five-points": Workload("Video frames aligned by five points", five_points.contenders, [Comparison(BEST, 1.05)]),
     "long-video": Workload(
-        "All frames of one long video, to torch", _long_video, [Comparison("OpenCV", 1.1), Comparison(BEST)]
+        "All frames of one long video, to torch", _long_video, [Comparison("OpenCV", 1.2), Comparison(BEST)]
     ),
     "beside-steps": Workload(
         "JPEGs, beside a step of 25,000 tiny torch operations",

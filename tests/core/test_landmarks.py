@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+from bob.bio.generator._media.warp import Grid, warp
 from click.testing import CliRunner
 from media import box, picture, write_json, write_video
 from PIL import Image
@@ -20,7 +21,6 @@ from bob.bio.generator import (
 )
 from bob.bio.generator._cli.arguments import arguments_of
 from bob.bio.generator._cli.main import generator
-from bob.bio.generator._media.warp import Grid, warp
 from bob.bio.generator._readers.loader import options_of
 
 NAMES = "reye", "leye", "nose", "mouthright", "mouthleft"

@@ -4,9 +4,9 @@ import os
 import threading
 from typing import Any
 
+import cv2
 import numpy as np
 
-from .._base.errors import needs_extra
 from .._base.nested import Array, channels_last
 from .._catalog.faces import BOX, FIVE_POINTS
 from .._media.picture import packed
@@ -21,7 +21,7 @@ _LEAST_SIDE = 64
 
 
 class YuNet:
-    """An annotator that finds faces with OpenCV's YuNet. It needs the extra ``faces``.
+    """An annotator that finds faces with OpenCV's YuNet.
 
     Called with a ``uint8`` picture, ``(3, H, W)`` RGB or ``(H, W)`` grey, it returns a dict for each face, the largest
     first: ``topleft``, ``bottomright``, ``reye``, ``leye``, ``nose``, ``mouthright``, ``mouthleft`` and ``quality``.
@@ -40,7 +40,7 @@ class YuNet:
             )
         try:
             self._detect(np.zeros((1, 1, 3), np.uint8))
-        except _opencv().error as error:
+        except cv2.error as error:
             raise ValueError(
                 f"{self._path} is not a YuNet model that this OpenCV can run. Download face_detection_yunet_2023mar"
                 ".onnx again: a file of a few hundred bytes is only Git's pointer to it."
@@ -70,16 +70,10 @@ class YuNet:
         size = pixels.shape[1], pixels.shape[0]
         # OpenCV's detector keeps its input between calls, so each thread has its own.
         if not hasattr(self._of_thread, "detector"):
-            self._of_thread.detector = _opencv().FaceDetectorYN.create(self._path, "", size, _LEAST_SCORE)
+            self._of_thread.detector = cv2.FaceDetectorYN.create(self._path, "", size, _LEAST_SCORE)
         self._of_thread.detector.setInputSize(size)
         _, rows = self._of_thread.detector.detect(pixels)
         return np.zeros((0, 15)) if rows is None else rows[np.isfinite(rows).all(axis=1)].astype(float)
-
-
-def _opencv() -> Any:
-    with needs_extra("faces", "cv2"):
-        import cv2
-    return cv2
 
 
 def _as_bgr(image: Array) -> Array:
@@ -93,7 +87,6 @@ def _shrunk(pixels: Array, length: int) -> Array:
     scale = length / max(height, width)
     if scale >= 1:
         return pixels
-    cv2 = _opencv()
     return cv2.resize(pixels, (max(1, round(width * scale)), max(1, round(height * scale))), None, 0, 0, cv2.INTER_AREA)
 
 

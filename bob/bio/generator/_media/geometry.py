@@ -49,18 +49,29 @@ class Rect(NamedTuple):
     def of(self, pixels: Array) -> Array:
         return pixels[self.top : self.bottom, self.left : self.right]
 
+    def rounded_up(self, shape: Shape) -> "Rect":
+        """Widened to a round size, within a picture of `shape`.
+
+        FFmpeg sets up its scaler anew whenever a size changes, which costs as much as scaling does. Round sizes seldom
+        change from frame to frame. An even start splits no chroma samples, which saves a copy.
+        """
+        top, bottom = _round_span(self.top, self.bottom, shape[0])
+        left, right = _round_span(self.left, self.right, shape[1])
+        return Rect(top, left, bottom, right)
+
+
+def _round_span(start: int, stop: int, limit: int) -> tuple[int, int]:
+    start -= start % 2
+    step = max(2, (1 << (stop - start).bit_length()) // 16)
+    length = min(limit, math.ceil((stop - start) / step) * step)
+    start = min(start, limit - length)
+    return start, start + length
+
 
 class FaceRect(Rect):
     """A rectangle that comes from annotations. Unlike a user's `Box`, it is checked for being plausible."""
 
     __slots__ = ()
-
-
-class Alignment(NamedTuple):
-    """The eyes, right one first, and the positions in the output that they go to."""
-
-    eyes: tuple[Point, Point]
-    targets: tuple[Point, Point]
 
 
 class Similarity(NamedTuple):
@@ -91,7 +102,7 @@ class Similarity(NamedTuple):
         return math.hypot(self.turn.real, self.turn.imag)
 
 
-Region = Rect | Alignment | Similarity | None
+Region = Rect | Similarity | None
 
 
 class Orientation(NamedTuple):

@@ -1,5 +1,7 @@
 """What cropping needs of an image or a frame."""
 
+import math
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -7,10 +9,12 @@ from PIL import Image
 
 from .._base.errors import Unreadable
 from .._base.nested import Array, channels_last
-from .geometry import Rect, Shape
+from .geometry import Orientation, Rect, Shape
 
 _CHANNELS = 1, 3
 _LUMA_WEIGHTS = 0.299, 0.587, 0.114  # These are BT.601's, which Pillow uses at 8 bits.
+# libjpeg reduces by averaging squares of pixels, which alone would alias. This much is left to our own filter.
+_LEAST_ZOOM_AFTER_REDUCING = 1.5
 
 
 class Picture(Protocol):
@@ -19,6 +23,9 @@ class Picture(Protocol):
     shape: Shape
 
     def pixels(self) -> Array: ...
+
+    def part(self, rect: Rect) -> Array:
+        """`rect`, which lies inside the picture. It may be a view of memory that is used again."""
 
     def scaled(self, rect: Rect, size: Shape) -> Array:
         """`rect`, which lies inside the picture, at `size`. Shrinking averages all that a pixel covers."""
@@ -34,8 +41,54 @@ class ArrayPicture:
     def pixels(self) -> Array:
         return self._pixels
 
+    def part(self, rect: Rect) -> Array:
+        return rect.of(self._pixels)
+
     def scaled(self, rect: Rect, size: Shape) -> Array:
         return through_pillow(rect.of(self._pixels), "resize", size[::-1], Image.Resampling.BILINEAR)
+
+
+class ReduciblePicture:
+    """A JPEG. It is decoded only once it is known how much it will be shrunk, because a reduced size costs less.
+
+    `decode(step)` gives the upright pixels at `step` times less than `shape`, or at full size if it cannot.
+    """
+
+    def __init__(self, shape: Shape, orientation: Orientation, decode: Callable[[int], Array]) -> None:
+        self.shape, self._orientation, self.decode = shape, orientation, decode
+        self._decoded: dict[int, ArrayPicture] = {}
+
+    def pixels(self) -> Array:
+        return self._at(1).pixels()
+
+    def part(self, rect: Rect) -> Array:
+        return rect.of(self.pixels())
+
+    def scaled(self, rect: Rect, size: Shape) -> Array:
+        reduced, covered = self.reduced(min(rect.shape[0] / size[0], rect.shape[1] / size[1]))
+        step = covered.shape[0] // reduced.shape[0]
+        top, bottom = (rect.top - covered.top) / step, (rect.bottom - covered.top) / step
+        left, right = (rect.left - covered.left) / step, (rect.right - covered.left) / step
+        whole = Rect(int(top), int(left), math.ceil(bottom), math.ceil(right))
+        box = left - whole.left, top - whole.top, right - whole.left, bottom - whole.top
+        return through_pillow(reduced.part(whole), "resize", size[::-1], Image.Resampling.BILINEAR, box)
+
+    def reduced(self, zoom: float) -> tuple[ArrayPicture, Rect]:
+        """The smallest picture that will do for shrinking by `zoom`, and the rectangle of this one that it covers."""
+        step = next((step for step in (8, 4, 2) if zoom >= step * _LEAST_ZOOM_AFTER_REDUCING), 1)
+        reduced = self._at(step)
+        if reduced.shape == self.shape:
+            return reduced, Rect(0, 0, *self.shape)
+        # The last row and column that are stored may reach past the picture.
+        height, width = reduced.shape[0] * step, reduced.shape[1] * step
+        top = self.shape[0] - height if self._orientation.flip_rows else 0
+        left = self.shape[1] - width if self._orientation.flip_columns else 0
+        return reduced, Rect(top, left, top + height, left + width)
+
+    def _at(self, step: int) -> ArrayPicture:
+        if step not in self._decoded:
+            self._decoded[step] = ArrayPicture(self.decode(step))
+        return self._decoded[step]
 
 
 def is_picture_shape(shape: tuple[int, ...]) -> bool:

@@ -2,6 +2,7 @@
 
 import bisect
 import dataclasses
+import math
 import numbers
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -25,7 +26,7 @@ from .._catalog.faces import (
     marks_in,
     points_of,
 )
-from .._media.geometry import Alignment, FaceRect, Point, Region, Shape, Similarity
+from .._media.geometry import FaceRect, Point, Region, Shape, Similarity
 from .._media.limits import check_coordinates
 from .landmarks import checked_landmarks, landmark_names, landmark_positions
 
@@ -130,7 +131,13 @@ def region_over(crop: AnnotationCrop, marks: Sequence[Marks], size: Shape | None
         return _box_over(crop, marks, size)
     points = points_of(marks[0] if len(marks) == 1 else np.mean(marks, axis=0).tolist())
     if crop.eyes is not None:
-        return Alignment((points[0], points[1]), crop.eyes)
+        if math.dist(*points) < 1:
+            right, left = (f"({y:g}, {x:g})" for y, x in points)
+            raise Unreadable(
+                f"its annotated eyes, {right} and {left}, are less than a pixel apart",
+                "Repair its annotations, or leave the file out with on_error='skip'.",
+            )
+        return Similarity.fit(points, crop.eyes)
     assert size is not None
     return Similarity.fit(points, landmark_positions(crop.landmarks, size))
 

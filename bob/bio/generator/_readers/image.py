@@ -10,10 +10,10 @@ from .._base.nested import Array
 from .._base.spec import Size
 from .._catalog.origin import Item
 from .._media.arrays import ArrayFile
-from .._media.image.decoding import check_is_image, decode_image
-from .._media.picture import ArrayPicture
-from .._media.pixels import Pixels
 from .._media.geometry import Region, Shape
+from .._media.image.decoding import check_is_image, decode_image
+from .._media.picture import ArrayPicture, Picture
+from .._media.pixels import Pixels
 from .crop_annotations import annotations_for
 from .crops import AnnotationCrop, image_marks, region_over, scaled_marks
 from .loader import Loader, LoaderReader, draw, fixed_region, own_pixels, still_image
@@ -60,9 +60,11 @@ class ImageReader(LoaderReader):
         region = self._region(item)
         out = None if row is None or region is not None else self._as_decoded(row)
         picture = self.picture(item, out)
-        return row if row is not None and picture.pixels() is out else draw(self._loader, picture, region)
+        if row is not None and isinstance(picture, ArrayPicture) and picture.pixels() is out:
+            return row
+        return draw(self._loader, picture, region)
 
-    def rendered(self, item: Item, picture: ArrayPicture, annotated: Shape | None = None) -> Array:
+    def rendered(self, item: Item, picture: Picture, annotated: Shape | None = None) -> Array:
         """`annotated` is the shape of the picture that the annotations count in, if that is another."""
         return draw(self._loader, picture, self._region(item, annotated and (annotated, picture.shape)))
 
@@ -82,7 +84,7 @@ class ImageReader(LoaderReader):
         fits = pixels.flags.c_contiguous and pixels.shape[2] == 3 and loader.size in (None, pixels.shape[:2])
         return pixels if fits else None
 
-    def picture(self, item: Item, out: Array | None = None) -> ArrayPicture:
+    def picture(self, item: Item, out: Array | None = None) -> Picture:
         pixels = Pixels(self._loader.color, self._loader.bits)
         blob = self.blob_of(item)
         if blob is None:
@@ -90,7 +92,7 @@ class ImageReader(LoaderReader):
         if blob.kind() == "array":
             with contextlib.closing(ArrayFile(blob)) as stored:
                 return pixels.of_array(stored.picture())
-        return decode_image(blob, pixels, self._is_upright(item), self._loader.strict, out)
+        return decode_image(blob, pixels, self._is_upright(item), self._loader.strict, out, bool(self._loader.size))
 
 
 class _ImageCursor(Cursor):

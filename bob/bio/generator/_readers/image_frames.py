@@ -11,11 +11,12 @@ from .._base.nested import Array, Ints
 from .._base.supervision import stop_if_cancelled
 from .._media.geometry import Shape
 from .._media.image.decoding import decode_image
-from .._media.picture import Picture
+from .._media.picture import Picture, ReduciblePicture
 from .._media.pixels import Pixels
 from .._storage.blob import Blob, FrameFolder
 from .._storage.fetching import fetching
 from .frame_sources import FrameSource, transformed
+from .loader import Loader
 
 # No decoder stays open between frames. Shuffled orders are planned from this number, so it must not change.
 _OPEN_BYTES = 1 << 20
@@ -33,11 +34,12 @@ class ImageFrames(FrameSource):
     open_bytes = planned_bytes = _OPEN_BYTES
 
     def __init__(
-        self, blob: Blob, pixels: Pixels, upright: bool, strict: bool, transform: Callable[[Any], Any] | None = None
+        self, blob: Blob, loader: Loader, upright: bool, transform: Callable[[Any], Any] | None = None
     ) -> None:
         self._is_folder = isinstance(blob, FrameFolder)
         self._frames = blob.frames if isinstance(blob, FrameFolder) else [blob]
-        self.pixels, self._upright, self._strict, self._transform = pixels, upright, strict, transform
+        self._loader, self._upright, self._transform = loader, upright, transform
+        self.pixels = Pixels(loader.color, loader.bits)
         self.known_count = len(self._frames)
         self._selected: Sequence[int] = range(len(self._frames))
         self._shape: Shape | None = None
@@ -83,10 +85,23 @@ class ImageFrames(FrameSource):
     def _decode(self, index: int, blob: Blob) -> Picture:
         stop_if_cancelled()
         color = "rgb" if self._transform else self.pixels.color or "rgb"
+        with self._naming(index, blob):
+            picture = decode_image(
+                blob,
+                self.pixels._replace(color=color),
+                self._upright,
+                self._loader.strict,
+                will_shrink=bool(self._loader.size),
+            )
+        if isinstance(picture, ReduciblePicture):
+            picture.decode = self._naming(index, blob)(picture.decode)
+        return picture if self._transform is None else transformed(picture, self._transform, self.pixels)
+
+    @contextlib.contextmanager
+    def _naming(self, index: int, blob: Blob) -> Iterator[None]:
         try:
-            picture = decode_image(blob, self.pixels._replace(color=color), self._upright, self._strict)
+            yield
         except Unreadable as error:
             if self._is_folder:
                 error.args = (f"frame {index} is {blob}, and {error}",)
             raise
-        return picture if self._transform is None else transformed(picture, self._transform, self.pixels)

@@ -36,7 +36,9 @@ class LoadStreams(BaseLoader):
 
     def __post_init__(self) -> None:
         if not isinstance(self.loaders, Mapping) or not self.loaders or not all(map(_is_text, self.loaders)):
-            raise TypeError("LoadStreams takes a dict of loaders by name: {'color': LoadVideo(), 'sound': LoadAudio()}.")
+            raise TypeError(
+                "LoadStreams takes a dict of loaders by name: {'color': LoadVideo(), 'sound': LoadAudio()}."
+            )
         object.__setattr__(self, "loaders", dict(self.loaders))
         for option in ("paths", "offsets"):
             given = {} if getattr(self, option) is None else getattr(self, option)

@@ -192,7 +192,7 @@ def open_frames(
     if images is None:
         with contextlib.suppress(StillImage):
             return DecodedFrames(blob, loader, pixels, transform, scans)
-    return ImageFrames(images or blob, pixels, upright_images, loader.strict, transform)
+    return ImageFrames(images or blob, loader, upright_images, transform)
 
 
 class VideoReader(LoaderReader):

@@ -6,7 +6,7 @@ from ..._base.errors import Unreadable
 from ..._base.nested import Array
 from ..._storage.blob import Blob
 from .. import formats
-from ..picture import ArrayPicture
+from ..picture import ArrayPicture, Picture
 from ..pixels import Pixels
 from . import heif, jpeg, jpeg2000, netpbm, pillow, png, tiff, wsq
 from .common import Decoded, Request
@@ -39,16 +39,22 @@ _SHORTEST_HEADER = 32
 
 
 def decode_image(
-    blob: Blob, wanted: Pixels, upright: bool, strict: bool = True, out: Array | None = None
-) -> ArrayPicture:
+    blob: Blob, wanted: Pixels, upright: bool, strict: bool = True, out: Array | None = None, will_shrink: bool = False
+) -> Picture:
     """Alpha is dropped. Without `strict`, a file of several pictures gives its first.
 
-    The pixels may be written to `out`, of ``(H, W, 3)`` bytes, if the file has just that shape.
+    The pixels may be written to `out`, of ``(H, W, 3)`` bytes, if the file has just that shape. With `will_shrink`,
+    a JPEG is decoded only when its pixels are asked for, and so reports damage only then.
     """
     encoded = blob.read(check_start=_decoder_for)  # A large archive or video must not fill the memory first.
     is_motion_jpeg = blob.path is not None and blob.path.endswith(_MOTION_JPEG_EXTENSIONS)
-    if out is not None and not is_motion_jpeg and encoded.startswith(jpeg.SIGNATURE) and jpeg.decode_into(encoded, out):
-        return ArrayPicture(out)
+    if encoded.startswith(jpeg.SIGNATURE) and not is_motion_jpeg:
+        if out is not None and jpeg.decode_into(encoded, out):
+            return ArrayPicture(out)
+        if will_shrink and (
+            picture := jpeg.reducible(encoded, upright, lambda pixels: wanted.converted(pixels).pixels())
+        ):
+            return picture
     pixels, white, has_more = _decoder_for(encoded)(encoded, Request(upright, keep_depth=wanted.bits != 8))
     if strict and (has_more or is_motion_jpeg):
         raise Unreadable(

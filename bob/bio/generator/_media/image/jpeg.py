@@ -5,7 +5,7 @@ warning alone, so a harmless one can hide one that matters.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from PIL import Image
 from ..._base.nested import Array
 from ..geometry import Orientation
 from ..limits import check_picture_size
+from ..picture import ReduciblePicture
 from . import pillow
 from .common import Decoded, Request, damaged, unsupported
 
@@ -33,6 +34,8 @@ _DATA_END = re.compile(rb"(?<!\xff)(?=\xff++(?:[\xd0-\xd7]|\Z)|\Z)")
 # Of libjpeg's warnings, these mean that pixels were made up.
 _DAMAGE = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
 _PADDING = bytes(range(0x60, 0xE0, 3))
+# libjpeg is told a reduced size, and finds the factor from that. For a tiny picture, several factors would fit.
+_LEAST_REDUCED_LENGTH = 64
 
 
 class _Segment(NamedTuple):
@@ -44,12 +47,22 @@ class _Segment(NamedTuple):
 
 
 def decode(encoded: bytes, request: Request) -> Decoded:
-    pixels = _decode_plain(encoded)
-    if pixels is None:
-        pixels = _decode_odd(encoded)
-    if request.upright and pillow.EXIF_PREFIX in encoded:
-        pixels = _orientation(encoded).apply(pixels)
-    return Decoded(pixels)
+    return Decoded(_orientation(encoded, request.upright).apply(_decode(encoded)))
+
+
+def reducible(encoded: bytes, upright: bool, convert: Callable[[Array], Array]) -> ReduciblePicture | None:
+    """The picture, not yet decoded. `None` unless it is a plain one that is large enough to reduce."""
+    try:
+        height, width, space, _ = simplejpeg.decode_jpeg_header(encoded)
+    except (ValueError, KeyError):  # `decode` will meet the same, and knows what to make of it.
+        return None
+    if space not in ("YCbCr", "Gray") or min(height, width) < _LEAST_REDUCED_LENGTH:
+        return None
+    check_picture_size(height, width)
+    orientation = _orientation(encoded, upright)
+    return ReduciblePicture(
+        orientation.turn((height, width)), orientation, lambda step: convert(orientation.apply(_decode(encoded, step)))
+    )
 
 
 def decode_into(encoded: bytes, out: Array) -> bool:
@@ -76,19 +89,31 @@ def check_whole(encoded: bytes) -> None:
         raise damaged("its compressed data ends too early")
 
 
-def _decode_plain(encoded: bytes) -> Array | None:
+def _decode(encoded: bytes, step: int = 1) -> Array:
+    pixels = _decode_plain(encoded, step)
+    return _decode_odd(encoded) if pixels is None else pixels
+
+
+def _decode_plain(encoded: bytes, step: int) -> Array | None:
     """`None` leaves the file to Pillow."""
     try:
         height, width, space, _ = simplejpeg.decode_jpeg_header(encoded)
         check_picture_size(height, width)
+        size = _size_options(encoded, -(-height // step), -(-width // step)) if step > 1 else {}
         if space == "RGB":
             check_process(encoded)
         if space == "Gray":
-            return simplejpeg.decode_jpeg(encoded, "GRAY")[:, :, 0]
-        return simplejpeg.decode_jpeg(encoded, "RGB") if space in ("YCbCr", "RGB") else None
+            return simplejpeg.decode_jpeg(encoded, "GRAY", **size)[:, :, 0]
+        return simplejpeg.decode_jpeg(encoded, "RGB", **size) if space in ("YCbCr", "RGB") else None
     except (ValueError, KeyError) as error:
         _raise_if_damage(error)
         return None
+
+
+def _size_options(encoded: bytes, height: int, width: int) -> dict[str, int]:
+    """Ask for a reduced size. But libjpeg would write a lossless image at its full size into the small buffer."""
+    is_lossless = any(segment.marker in _LOSSLESS_FRAME_HEADERS for segment in _segments(encoded, headers_only=True))
+    return {} if is_lossless else {"min_height": height, "min_width": width}
 
 
 def _decode_odd(encoded: bytes) -> Array:
@@ -123,10 +148,7 @@ def check_process(encoded: bytes) -> None:
 
 
 def _decodes_cleanly(encoded: bytes) -> bool:
-    # The smallest size is quickest, and still reads all the data. But libjpeg would write a lossless image at its
-    # full size into the small buffer.
-    is_lossless = any(segment.marker in _LOSSLESS_FRAME_HEADERS for segment in _segments(encoded, headers_only=True))
-    smallest = {} if is_lossless else {"min_height": 1, "min_width": 1}
+    smallest = _size_options(encoded, 1, 1)  # That is quickest, and still reads all the data.
     try:
         height, width, space, _ = simplejpeg.decode_jpeg_header(encoded)
         check_picture_size(height, width)
@@ -158,7 +180,9 @@ def _pillow_pixels(encoded: bytes) -> Array:
         return pillow.pixels_of(image)
 
 
-def _orientation(encoded: bytes) -> Orientation:
+def _orientation(encoded: bytes, upright: bool) -> Orientation:
+    if not (upright and pillow.EXIF_PREFIX in encoded):
+        return Orientation()
     # Pillow parses the metadata for us on an empty image, since opening the file can fail on malformed EXIF.
     holder = Image.Image()
     for marker, content, _ in _segments(encoded, headers_only=True):

@@ -60,9 +60,10 @@ class Converter:
             )
         frame.colorspace = _BT2020 if matrix == _BT2020_CONSTANT_LUMINANCE else _BT601
 
-    def convert(self, frame: av.VideoFrame, size: Shape | None = None) -> Array:
+    def convert(self, frame: av.VideoFrame, size: Shape | None = None, may_be_planes: bool = True) -> Array:
         """swscale writes planes twice as fast as it writes pixels, so the result may be a view of planes."""
-        in_planes = not self._gray and (size is not None or (self._prefers_planes and _has_fast_planes(frame)))
+        in_planes = may_be_planes and not self._gray
+        in_planes = in_planes and (size is not None or (self._prefers_planes and _has_fast_planes(frame)))
         height, width = size or (None, None)
         converted = self._reformatter.reformat(
             frame,
@@ -172,10 +173,22 @@ class FramePicture:
             return ArrayPicture(in_16_bits(self.pixels(), color))
         return ArrayPicture(in_16_bits(self._orientation.apply(deep_pixels(self._frame, color == "gray")), color))
 
+    def part(self, rect: Rect) -> Array:
+        stored = self._orientation.stored(rect, self.shape)
+        wider = stored.rounded_up(self.stored_shape)
+        if not self._can_cut(wider):
+            return rect.of(self.pixels())
+        pixels = self._converter.convert(self._converter.cut(self._frame, wider), may_be_planes=False)
+        top, left = stored.top - wider.top, stored.left - wider.left
+        return self._orientation.apply(pixels[top : top + stored.shape[0], left : left + stored.shape[1]])
+
     def scaled(self, rect: Rect, size: Shape) -> Array:
         frame = self._frame
         if rect.shape != self.shape:
-            if frame.format.name not in _PLANAR or frame.planes[0].line_size < 0 or min(rect.shape) < 8:
+            if not self._can_cut(rect):
                 return ArrayPicture(self.pixels()).scaled(rect, size)
             frame = self._converter.cut(frame, self._orientation.stored(rect, self.shape))
         return self._orientation.apply(self._converter.convert(frame, self._orientation.turn(size)))
+
+    def _can_cut(self, rect: Rect) -> bool:
+        return self._frame.format.name in _PLANAR and self._frame.planes[0].line_size > 0 and min(rect.shape) >= 8
