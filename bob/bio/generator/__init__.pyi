@@ -19,7 +19,7 @@ from ._readers.audio import LoadAudio
 from ._readers.crops import AnnotationCrop
 from ._readers.decode import decode_video
 from ._readers.image import LoadImage
-from ._readers.streams import LoadStreams
+from ._readers.streams.loader import LoadStreams
 from ._readers.video import LoadVideo
 from ._split import split
 from ._stream.targets import RecordInfo

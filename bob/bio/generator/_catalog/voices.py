@@ -35,8 +35,13 @@ def spear_sound(item: Item) -> SpearSound | None:
 
 def command_rate(item: Item) -> int | None:
     """The rate to which the command of a Kaldi recording would resample it."""
+    rate = unwrapped(item.biofile).rate if is_from_kaldi(item) else None
+    return int(rate) if rate else None
+
+
+def is_from_kaldi(item: Item) -> bool:
     file = unwrapped(item.biofile)
-    return int(file.rate) if type(file) is Entry and file._root.has_own_keys and file.rate else None
+    return type(file) is Entry and file._root.has_own_keys
 
 
 def has_channel_attribute(biofile: Any) -> bool:

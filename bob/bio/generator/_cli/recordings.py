@@ -32,7 +32,7 @@ def survey(job: Job, files: AudioFiles) -> dict[str, Any] | None:
         item = job.catalog.item(file)
         try:
             with files.open_stored(item) as sound:
-                return _Recording(sound.rate, sound.channels, len(samples_of(item.segment, sound)) / sound.rate)
+                return _Recording(sound.rate, sound.channels, len(samples_of(item, sound)) / sound.rate)
         except Exception as error:
             if not isinstance(blame(error, str(item)), LoadError):
                 raise

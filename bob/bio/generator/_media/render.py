@@ -14,7 +14,9 @@ from .regions import check_region, rect_text
 from .warp import Grid, warp
 
 
-def render(picture: Picture, region: Region, size: Shape | None, layout: str, border: str = "edge", nearest: bool = False) -> Array:
+def render(
+    picture: Picture, region: Region, size: Shape | None, layout: str, border: str = "edge", nearest: bool = False
+) -> Array:
     check_region(region, picture.shape, size)
     if region is None and size in (None, picture.shape):
         pixels = picture.pixels()

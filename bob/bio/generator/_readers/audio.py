@@ -12,7 +12,7 @@ from .._base.checks import one_of, optional_callable, optional_number
 from .._base.errors import closed_on_failure
 from .._catalog.origin import Item
 from .audio_blocks import BlockReader, BlockSignal
-from .audio_files import MOST_RATE, AudioFiles, first_sample
+from .audio_files import MOST_RATE, AudioFiles
 from .audio_speeds import WindowsAtSpeeds, at_speed, random_draws
 from .audio_windows import AllWindows, Signal, Windows, random_starts, samples_in
 from .loader import BaseLoader, options_of
@@ -142,9 +142,9 @@ class AudioReader(AudioFiles):
             return BlockSignal(blocks, rate)
 
     def _windows(self, signal: Signal, item: Item, epoch: Epoch) -> Windows:
-        loader, first = self._loader, first_sample(item.segment, signal.rate)
+        loader = self._loader
         if loader.seconds is None:
-            return Windows(signal, [0], signal.length, first=first)
+            return Windows(signal, [0], signal.length)
         width = samples_in("seconds", loader.seconds, signal.rate)
         # The fastest speed decides what is too short, so that a file has as many records in each epoch.
         last_start = at_speed(signal, max(loader.speeds or [1])).length - width
@@ -153,9 +153,9 @@ class AudioReader(AudioFiles):
             starts = []
         elif loader.speeds and loader.random_windows:
             draws = random_draws(signal, loader.speeds, loader.random_windows, width, epoch, item.draw_key)
-            return WindowsAtSpeeds(signal, draws, width, loader.short == "repeat", first)
+            return WindowsAtSpeeds(signal, draws, width, loader.short == "repeat")
         elif loader.random_windows is not None:
             starts = random_starts(loader.random_windows, max(0, last_start), epoch, item.draw_key)
         else:
             starts = range(0, max(0, last_start) + 1, samples_in("hop", loader.hop or loader.seconds, signal.rate))
-        return Windows(signal, starts, width, repeats=loader.short == "repeat", first=first)
+        return Windows(signal, starts, width, repeats=loader.short == "repeat")

@@ -9,8 +9,9 @@ from .._base.nested import Array
 from .._base.spec import Size
 from .._catalog.inputs import Inputs
 from .._catalog.origin import Item
+from .._media.audio.clock import Clock
 from .audio_files import SAMPLE_BYTES, AudioFiles, Track
-from .protocol import Cursor, Epoch, Reader, Record
+from .protocol import Cursor, Epoch, Reader, Record, RecordTime
 
 # It is in the recipe, so a cache that was made with another is never read.
 _BLOCK_SAMPLES = 1 << 13
@@ -54,6 +55,14 @@ class _Blocks(Cursor):
                 self._span_start = start
             yield record, self._span[offset : offset + _BLOCK_SAMPLES]
 
+    def times(self, records: Sequence[int]) -> list[RecordTime]:
+        """Each block's first sample, and as its `times` the part of the clock that it needs. A cache stores these."""
+        clock, starts = self._track.clock(), np.array(self._track.samples[::_BLOCK_SAMPLES])
+        firsts, lasts = clock.stretch_of(starts), clock.stretch_of(starts + _BLOCK_SAMPLES - 1)
+        offsets, columns = np.arange((lasts - firsts).max() + 1), np.array([clock.before, clock.times])
+        parts = (columns[:, np.minimum(firsts[block] + offsets, lasts[block])] for block in records)
+        return [RecordTime(times=part, start_sample=starts[block]) for block, part in zip(records, parts, strict=True)]
+
     def size(self) -> Size:
         """No order plans with this. A cache stores it, so its last field can tell the length of the whole sound."""
         return Size(self.count or 0, SAMPLE_BYTES * _BLOCK_SAMPLES, SAMPLE_BYTES * self._track.length)
@@ -76,6 +85,12 @@ class BlockSignal:
             begins = number * _BLOCK_SAMPLES
             parts.append(block[max(0, start - begins) : stop - begins])
         return np.concatenate(parts)
+
+    def time_of(self, sample: int) -> RecordTime:
+        times = self._blocks.times([block := min(sample, self.length - 1) // _BLOCK_SAMPLES])
+        assert times is not None and times[0].start_sample is not None
+        in_file = int(times[0].start_sample) + sample - block * _BLOCK_SAMPLES
+        return RecordTime(times=float(Clock(self.rate, *times[0].times).time_of(in_file)), start_sample=in_file)
 
     def close(self) -> None:
         self._blocks.close()

@@ -1,21 +1,22 @@
 """Opens files of sound as `LoadAudio` wants them: one channel, at one rate."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .._base.errors import LoadError, Unreadable, blame
 from .._base.nested import Array
 from .._catalog.inputs import Inputs
 from .._catalog.origin import Item
-from .._catalog.segments import Segment
-from .._catalog.voices import channel_attribute, command_rate, has_channel_attribute, spear_sound
+from .._catalog.voices import channel_attribute, command_rate, has_channel_attribute, is_from_kaldi, spear_sound
 from .._media.audio.base import Sound
+from .._media.audio.clock import Clock
 from .._media.audio.opening import open_sound
 from .._media.audio.resampling import ResampledSound
 from .._media.limits import MOST_ARRAY_BYTES
 from .._storage.blob import Blob, FileBlob
 from .loader import BaseLoader, BaseLoaderReader
+from .protocol import RecordTime
 
 #: The bytes of one `float32`.
 SAMPLE_BYTES = 4
@@ -41,30 +42,40 @@ def check_fits_in_memory(samples: int) -> None:
         )
 
 
-def first_sample(segment: Segment | None, rate: int) -> int:
-    return round(segment.start * rate) if segment else 0
-
-
-def samples_of(segment: Segment | None, sound: Sound) -> range:
-    if segment is None:
+def samples_of(item: Item, sound: Sound) -> range:
+    """Those that are heard between the start and the end of the file's row."""
+    if (segment := item.segment) is None:
         return range(sound.length)
-    segment.check_within(sound.length / sound.rate)
-    stop = sound.length if segment.end is None else min(sound.length, round(segment.end * sound.rate))
-    if not (samples := range(first_sample(segment, sound.rate), stop)):
+    # Kaldi counts in the converted recording, which has lost any late start and any gap.
+    clock = Clock(sound.rate) if is_from_kaldi(item) else sound.clock()
+    segment.check_within(float(clock.time_of(sound.length)))
+    stop = sound.length if segment.end is None else min(sound.length, int(clock.sample_at(segment.end)))
+    if not (samples := range(int(clock.sample_at(segment.start)), stop)):
         raise Unreadable("no sample lies between its start and its end", "Give both in seconds.")
     return samples
 
 
 class Track:
-    """One channel of an open sound, or the mean of all. With a `segment`, its samples count from the start of that."""
+    """One channel of an open sound, or the mean of all. It has only `samples`, and numbers those from 0."""
 
-    def __init__(self, sound: Sound, channel: int | None, segment: Segment | None = None) -> None:
-        self._sound, self._channel, self._samples = sound, channel, samples_of(segment, sound)
-        self.rate, self.length, self.open_bytes = sound.rate, len(self._samples), sound.open_bytes
+    def __init__(self, sound: Sound, channel: int | None, samples: range) -> None:
+        self._sound, self._channel, self.samples = sound, channel, samples
+        self.rate, self.length, self.open_bytes = sound.rate, len(samples), sound.open_bytes
 
     def read(self, start: int, stop: int) -> Array:
-        first = self._samples.start
+        first = self.samples.start
         return self._sound.read(first + start, first + stop, self._channel)
+
+    def clock(self) -> Clock:
+        """It counts the samples of the whole sound."""
+        return self._sound.clock()
+
+    def time_of(self, sample: int) -> RecordTime:
+        in_file = self.samples.start + sample
+        return RecordTime(times=float(self.clock().time_of(in_file)), start_sample=in_file)
+
+    def part(self, start: int, stop: int) -> "Track":
+        return Track(self._sound, self._channel, self.samples[start:stop])
 
     def close(self) -> None:
         self._sound.close()
@@ -86,8 +97,13 @@ class AudioFiles(BaseLoaderReader):
         self._first: _FirstRate | None = None
         self._set_needs_attributes(channel is None)
 
-    def prepare_for(self, database: Any, biofiles: Sequence[Any]) -> None:
-        """Learn the rate of a stream. That is done once and here, so that all ranks and workers expect the same."""
+    def prepare_for(
+        self, database: Any, biofiles: Sequence[Any], sound_of: Callable[[Item], Item] = lambda item: item
+    ) -> None:
+        """Learn the rate of a stream. That is done once and here, so that all ranks and workers expect the same.
+
+        `sound_of` finds a listed file's sound, if that lies in another.
+        """
         if self.traits.needs_attributes:
             files = some_files(database, biofiles)
             self._set_needs_attributes(any(has_channel_attribute(item.biofile) for item in files))
@@ -96,8 +112,8 @@ class AudioFiles(BaseLoaderReader):
         self._first = _FirstRate()
         for item in some_files(database, biofiles):
             try:
-                with self.open_stored(item) as sound:
-                    self._first = _FirstRate(self._wanted_rate(item) or sound.rate, str(item))
+                with self.open_stored(own := sound_of(item)) as sound:
+                    self._first = _FirstRate(self._wanted_rate(own) or sound.rate, str(own))
                     return
             except Exception as error:
                 # Reading the file will report what is wrong with it. No other trouble may decide the stream's rate.
@@ -128,7 +144,8 @@ class AudioFiles(BaseLoaderReader):
                 raise _no_such_channel(channel, sound.channels, is_own=self._channel is None)
             if self._first is not None and rate != self._first.rate:
                 raise _other_rate(rate, self._first)
-            return Track(sound if rate == sound.rate else ResampledSound(sound, rate), channel, item.segment)
+            resampled = sound if rate == sound.rate else ResampledSound(sound, rate)
+            return Track(resampled, channel, samples_of(item, resampled))
         except BaseException:
             sound.close()
             raise

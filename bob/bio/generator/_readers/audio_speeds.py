@@ -36,6 +36,7 @@ class _SpedUp:
     """A signal at another speed, and at its own rate."""
 
     def __init__(self, signal: Signal, speed: float) -> None:
+        self._signal, self._speed = signal, speed
         self._source = _Relabelled(signal, max(1, round(signal.rate * speed)))
         self._sound = ResampledSound(self._source, signal.rate)
         self.rate, self.length, self.open_bytes = signal.rate, self._sound.length, signal.open_bytes
@@ -44,6 +45,9 @@ class _SpedUp:
         samples = self._sound.read(start, stop, None)
         return clipped(samples) if self._source.was_in_range else samples
 
+    def time_of(self, sample: int) -> RecordTime:
+        return self._signal.time_of(round(self._speed * sample))
+
     def close(self) -> None:
         self._source.close()
 
@@ -51,9 +55,9 @@ class _SpedUp:
 class WindowsAtSpeeds(Windows):
     """Each record is a window of `signal` at a speed of its own. `draws` has the speeds and the starts at those."""
 
-    def __init__(self, signal: Signal, draws: list[tuple[float, int]], width: int, repeats: bool, first: int) -> None:
+    def __init__(self, signal: Signal, draws: list[tuple[float, int]], width: int, repeats: bool) -> None:
         self._draws = sorted(draws, key=lambda draw: draw[0] * draw[1])
-        super().__init__(signal, [round(speed * start) for speed, start in self._draws], width, repeats, first)
+        super().__init__(signal, [round(speed * start) for speed, start in self._draws], width, repeats)
 
     def window(self, record: int) -> Array:
         speed, start = self._draws[record]

@@ -27,6 +27,9 @@ class Signal(Protocol):
 
     def read(self, start: int, stop: int) -> Array: ...
 
+    def time_of(self, sample: int) -> RecordTime:
+        """Where a sample lies in the file, of which the signal may be only a part."""
+
     def close(self) -> None: ...
 
 
@@ -54,13 +57,9 @@ class Windows(Cursor):
     """Record i is the `width` samples from `starts[i]` on, and has the frame number i. It closes `signal`.
 
     Where the signal ends inside a window, that is filled up with the signal again if `repeats`, else with silence.
-    The signal begins at the sample `first` of its file, from whose start the times count.
     """
 
-    def __init__(
-        self, signal: Signal, starts: Sequence[int], width: int, repeats: bool = False, first: int = 0
-    ) -> None:
-        self._first = first
+    def __init__(self, signal: Signal, starts: Sequence[int], width: int, repeats: bool = False) -> None:
         self._signal, self._starts, self._width, self._repeats = signal, starts, width, repeats
         self.count, self.open_bytes = len(starts), signal.open_bytes
 
@@ -82,8 +81,7 @@ class Windows(Cursor):
         return Size(len(self._starts), SAMPLE_BYTES * self._width, _PLANNED_OPEN_BYTES)
 
     def times(self, records: Sequence[int]) -> list[RecordTime]:
-        starts = [self._first + self._starts[record] for record in records]
-        return [RecordTime(times=start / self._signal.rate, start_sample=start) for start in starts]
+        return [self._signal.time_of(self._starts[record]) for record in records]
 
     def cheap_starts(self) -> Array:
         return np.arange(len(self._starts))

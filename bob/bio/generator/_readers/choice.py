@@ -39,6 +39,10 @@ def is_ours(load_data: Callable[[Any, Any], Any]) -> bool:
     return load_data is load_default or type(load_data).__call__ is BaseLoader.__call__
 
 
+def calls_users_code(load_data: Callable[[Any, Any], Any]) -> bool:
+    return not is_ours(load_data) or (isinstance(load_data, BaseLoader) and bool(load_data._users_functions()))
+
+
 def reader_for(
     load_data: Callable[[Any, Any], Any], multiple_samples: bool, database: Any, biofiles: Sequence[Any]
 ) -> Reader:

@@ -53,7 +53,6 @@ class FrameSource(abc.ABC):
         assert self.known_count is not None
         return self.known_count
 
-    @property
     def upright_shape(self) -> Shape:
         """That of the pictures, where `shape` may be that of the stored ones."""
         return self.shape
@@ -95,9 +94,8 @@ class DecodedFrames(FrameSource):
     def count(self) -> int:
         return self.video.count()
 
-    @property
     def upright_shape(self) -> Shape:
-        return self.video.shape
+        return next(self.pictures([0])).shape  # Only a decoded frame tells its orientation.
 
     def seconds(self) -> Array | None:
         return self.video.seconds()

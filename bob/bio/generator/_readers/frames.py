@@ -16,9 +16,8 @@ from .._catalog.segments import Segment, no_times
 from .._media.geometry import Rect, Region
 from .._media.picture import Picture
 from .._media.regions import check_region
-from .._media.render import render
 from .._order.selection import ClipTable, Sampling, frames_at_rate
-from .crops import AnnotationCrop, border_of, check_fits_length, region_over, track
+from .crops import AnnotationCrop, check_fits_length, region_over, track
 from .cursors import Clips, Finished, Picked
 from .frame_sources import FrameSource
 from .loader import Loader, draw, fixed_region

@@ -10,10 +10,10 @@ from .._base.nested import Array
 from .._base.spec import Size
 from .._catalog.origin import Item
 from .._media.arrays import ArrayFile
+from .._media.geometry import Region, Shape
 from .._media.image.decoding import check_is_image, decode_image
 from .._media.picture import ArrayPicture
 from .._media.pixels import Pixels
-from .._media.geometry import Region, Shape
 from .crop_annotations import annotations_for
 from .crops import AnnotationCrop, image_marks, region_over, scaled_marks
 from .loader import Loader, LoaderReader, draw, fixed_region, own_pixels, still_image

@@ -11,6 +11,7 @@ import numpy as np
 from .._base.checks import one_of, optional_callable, whole_number
 from .._base.errors import Unreadable, blame
 from .._base.locks import ProcessLock
+from .._base.nested import Array
 from .._base.supervision import stop_if_cancelled
 from .._catalog.biofiles import key_text
 from .._catalog.inputs import Inputs, describe, file_inputs
@@ -18,7 +19,6 @@ from .._catalog.origin import Item
 from .._media.geometry import Box, Rect, Region, Shape
 from .._media.image.decoding import check_jpeg_file, strict_pillow
 from .._media.limits import MOST_PIXELS
-from .._base.nested import Array
 from .._media.picture import Picture
 from .._media.render import render
 from .._storage.blob import Blob, FileBlob

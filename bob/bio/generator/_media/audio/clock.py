@@ -22,10 +22,12 @@ class Clock(NamedTuple):
     #: For each stretch, its time in the file.
     times: Array = _ZERO
 
+    def stretch_of(self, samples: Any) -> Any:
+        return self.before.searchsorted((samples + 0.5) / self.rate, "right") - 1
+
     def time_of(self, samples: Any) -> Any:
-        played = np.divide(samples, self.rate)
-        stretch = np.searchsorted(self.before, played + 0.5 / self.rate, "right") - 1
-        return self.times[stretch] + (played - self.before[stretch])
+        stretch = self.stretch_of(samples)
+        return self.times[stretch] + (samples / self.rate - self.before[stretch])
 
     def sample_at(self, times: Any) -> Any:
         """Before the sound or in a gap, it is the next sample to be heard. It may lie past the end."""

@@ -44,6 +44,7 @@ class Measured(NamedTuple):
     #: Packet i holds the samples from `bounds[i]` to `bounds[i + 1]`.
     bounds: Ints
     format: SampleFormat
+    clock: Clock
 
 
 class SeekingSound(Sound):
@@ -85,10 +86,14 @@ class SeekingSound(Sound):
             return None
         if (samples == UNKNOWN).any() or (last_ones and samples[last_ones] != self._index.samples[last_ones]):
             return None
-        return Measured(self._index, np.concatenate([[0], np.cumsum(samples)]), sample_format)
+        bounds, stamps = np.concatenate([[0], np.cumsum(samples)]), self._index.timestamps
+        # The index has 0 for a packet without a timestamp.
+        is_known = (samples > 0) & ((stamps != 0) | (np.maximum.accumulate(stamps) <= 0))
+        clock = self._timestamps.clock(sample_format.rate, bounds[:-1][is_known], stamps[is_known])
+        return Measured(self._index, bounds, sample_format, clock)
 
     def adopt(self, measured: Measured) -> None:
-        _, self._bounds, self._format = measured
+        _, self._bounds, self._format, self._clock = measured
         (self.rate, self.channels), self.length = self._format, int(self._bounds[-1])
         self._first_audible = int(np.searchsorted(self._bounds, 0, side="right")) - 1
 
@@ -118,10 +123,7 @@ class SeekingSound(Sound):
         return np.concatenate(parts)
 
     def clock(self) -> Clock:
-        stamps = self._index.timestamps
-        # The index has 0 for a packet without a timestamp.
-        is_known = (np.diff(self._bounds) > 0) & ((stamps != 0) | (np.maximum.accumulate(stamps) <= 0))
-        return self._timestamps.clock(self.rate, self._bounds[:-1][is_known], stamps[is_known])
+        return self._clock
 
     def close(self) -> None:
         self._running, self._recent = iter(()), collections.deque()

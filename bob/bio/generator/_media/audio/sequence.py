@@ -32,14 +32,16 @@ def count_by_decoding(blob: Blob) -> Counted:
     length, sample_format = 0, None
     samples, stamps = array("q"), array("q")
     with contextlib.closing(Demuxer(blob)) as demuxer:
-      for frame in _frames_of(demuxer):
-        if frame.pts is not None:
-            samples.append(length)
-            stamps.append(frame.pts)
-        length, sample_format = length + frame.samples, sample_format or SampleFormat.of(frame)
+        for frame in _frames_of(demuxer):
+            if frame.pts is not None:
+                samples.append(length)
+                stamps.append(frame.pts)
+            length, sample_format = length + frame.samples, sample_format or SampleFormat.of(frame)
     if sample_format is None:
         raise Unreadable("it has no samples: it is empty, damaged or cut off")
-    return Counted(length, sample_format, demuxer.timestamps.clock(sample_format.rate, np.array(samples), np.array(stamps)))
+    return Counted(
+        length, sample_format, demuxer.timestamps.clock(sample_format.rate, np.array(samples), np.array(stamps))
+    )
 
 
 class SequentialSound(Sound):
@@ -95,16 +97,16 @@ def _all_frames(blob: Blob) -> Generator[av.AudioFrame, None, None]:
 
 
 def _frames_of(demuxer: Demuxer) -> Generator[av.AudioFrame, None, None]:
-        decoder = demuxer.stream.codec_context
-        decoder.thread_count, decoder.options = 1, dict(DECODER_OPTIONS.get(decoder.name, {}))
-        position, sample_format, packet = 0, None, None
-        try:
-            for packet in itertools.chain(demuxer.packets(), [None]):  # `None` asks for what the decoder holds back.
-                stop_if_cancelled()
-                for frame in decoder.decode(packet):
-                    sample_format = sample_format or SampleFormat.of(frame)
-                    sample_format.check(frame)
-                    position += frame.samples
-                    yield frame
-        except av.FFmpegError as error:
-            raise why_not_decoded(packet, position / (decoder.sample_rate or 1), error) from error
+    decoder = demuxer.stream.codec_context
+    decoder.thread_count, decoder.options = 1, dict(DECODER_OPTIONS.get(decoder.name, {}))
+    position, sample_format, packet = 0, None, None
+    try:
+        for packet in itertools.chain(demuxer.packets(), [None]):  # `None` asks for what the decoder holds back.
+            stop_if_cancelled()
+            for frame in decoder.decode(packet):
+                sample_format = sample_format or SampleFormat.of(frame)
+                sample_format.check(frame)
+                position += frame.samples
+                yield frame
+    except av.FFmpegError as error:
+        raise why_not_decoded(packet, position / (decoder.sample_rate or 1), error) from error

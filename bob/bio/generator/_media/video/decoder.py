@@ -66,9 +66,7 @@ class Video:
             if scanned.needs_lenient_decoder:
                 self._handle.close()
                 self._handle = Handle(blob, skips_frames=False)
-        orientation = scanned.orientation if upright else Orientation()
-        self.shape = orientation.turn(self.stored_shape)
-        self._converter = Converter(orientation, gray, prefers_planes, strict)
+        self._converter = Converter(scanned.orientation if upright else Orientation(), gray, prefers_planes, strict)
         #: The number of frames, or `None` while only decoding can tell.
         self.known_count = None if self._index is None else len(self._index)
         if self._index is not None and self._index.can_seek:

@@ -35,8 +35,7 @@ from ..._catalog.entries import (
 from ..._catalog.labeller import Labeller, no_label
 from ..._catalog.stats import FileStats
 from ..._catalog.tables import LazyFiles
-from ..._readers.choice import is_ours
-from ..._readers.loader import BaseLoader
+from ..._readers.choice import calls_users_code
 from ..._storage.column_files import Columns
 from ..blocks import BlockPool, Memory
 from ..job import Job
@@ -44,12 +43,9 @@ from ..job import Job
 
 def runs_only_our_code(job: Job) -> bool:
     """Whether reading the files calls nothing that a user has written."""
-    loader, catalog = job.load_data, job.catalog
+    catalog = job.catalog
     return (
-        is_ours(loader)
-        and not (isinstance(loader, BaseLoader) and loader._users_functions())
-        and catalog.keys is None
-        and _are_ours(catalog.database, catalog.biofiles)
+        not calls_users_code(job.load_data) and catalog.keys is None and _are_ours(catalog.database, catalog.biofiles)
     )
 
 

@@ -5,17 +5,17 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from .._base.errors import Unreadable, blame
-from .._base.locks import ProcessLock
-from .._catalog.biofiles import attributes
-from .._catalog.cells import is_empty
-from .._catalog.origin import Item
-from .._catalog.siblings import sibling
-from .._base.spec import Size
-from .audio import LoadAudio
-from .video import LoadVideo, VideoReader
-from .cursors import Around
-from .protocol import Cursor, Record
+from ..._base.errors import Unreadable, blame
+from ..._base.locks import ProcessLock
+from ..._base.spec import Size
+from ..._catalog.biofiles import attributes
+from ..._catalog.cells import is_empty
+from ..._catalog.origin import Item
+from ..._catalog.siblings import sibling
+from ..audio import LoadAudio
+from ..cursors import Around
+from ..protocol import Cursor, Record
+from ..video import LoadVideo, VideoReader
 
 PathOption = str | Callable[[Any], Any]
 #: How the causes of two errors begin.

@@ -2,26 +2,23 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.errors import Unreadable
-from .._base.nested import Array, Ints
-from .._base.spec import Size
-from .._catalog.faces import Marks
-from .._media.geometry import Shape
-from .._order.selection import ClipTable
-from .._storage.blob import FrameFolder
-from .crop_annotations import annotations_for
-from .crops import AnnotationCrop, check_fits_length, scaled_marks
-from .cursors import Around, Picked
-from .frame_sources import FrameSource
-from .frames import at_rate, have_faces, indices_in, marks_of, rendered
-from .protocol import Cursor, OneRecord, Record
-from .streams_matching import Match, frame_interval, nearest_frames, same_frames
-from .streams_parts import Named, StreamFile, Together
+from ..._base.errors import Unreadable
+from ..._base.nested import Array, Ints
+from ..._catalog.faces import Marks
+from ..._order.selection import ClipTable
+from ..._storage.blob import FrameFolder
+from ..crop_annotations import annotations_for
+from ..crops import AnnotationCrop, check_fits_length, scaled_marks
+from ..frame_sources import FrameSource
+from ..frames import at_rate, have_faces, indices_in, marks_of, rendered
+from ..protocol import Cursor
+from .matching import Match, frame_interval, nearest_frames, same_frames
+from .parts import Named, StreamFile, Together
 
 
 class Timeline(NamedTuple):
@@ -73,7 +70,7 @@ class Videos:
         if name in self._marks and len(ticks):
             marks = list(filter(None, self._marks[name](self._indices[self._leader.part.name][ticks].tolist())))
             if file is not self._leader:
-                shapes: tuple[Shape, Shape] = self._video.upright_shape, source.upright_shape
+                shapes = self._video.upright_shape(), source.upright_shape()
                 marks = [scaled_marks(loader.crop, one, *shapes) for one in marks]
         return rendered(source, loader, indices.tolist(), clips, marks)
 
@@ -85,7 +82,11 @@ class Videos:
             indices = np.array(offered, np.int64) if fps is None else at_rate(video, fps, offered.start, offered.stop)
             seconds = video.seconds()
         self._indices[leader.part.name] = indices
-        interval, covered, has_face = 0.0 if seconds is None else frame_interval(seconds), {}, np.ones(len(indices), bool)
+        interval, covered, has_face = (
+            0.0 if seconds is None else frame_interval(seconds),
+            {},
+            np.ones(len(indices), bool),
+        )
         for file in self._files:
             name = file.part.name
             with file.blamed():
@@ -130,7 +131,9 @@ def _frame_numbers(
     leaders_named, named = (_numbers_in_names(one) for one in (leader, file))
     if leaders_named and named and (len(named) != len(leaders_named) or named[0] == leaders_named[0]):
         return leaders_named, named
-    return list(map(str, leaders_source.names[: leaders_source.count()])), list(map(str, source.names[: source.count()]))
+    return list(map(str, leaders_source.names[: leaders_source.count()])), list(
+        map(str, source.names[: source.count()])
+    )
 
 
 def _numbers_in_names(file: StreamFile) -> list[int] | None:

@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.errors import Unreadable
-from .._base.nested import Ints
-from .._catalog.origin import Item
-from .._order.seeds import stable_random
-from .._order.selection import ClipTable, Sampling, draw_clips
-from .cursors import Picked, Whole
-from .protocol import Cursor, Epoch, OneRecord
-from .streams_drawn import StoredVideos
-from .streams_parts import OUT_OF_STEP, Named, StreamFile, Together
-from .streams_sound import Recording
-from .streams_videos import Videos
-from .video import drawing_sampling_of
+from ..._base.errors import Unreadable
+from ..._base.nested import Ints
+from ..._catalog.origin import Item
+from ..._order.seeds import stable_random
+from ..._order.selection import ClipTable, Sampling, draw_clips
+from ..cursors import Picked, Whole
+from ..protocol import Cursor, Epoch, OneRecord
+from ..video import drawing_sampling_of
+from .drawn import StoredVideos
+from .parts import OUT_OF_STEP, Named, StreamFile, Together
+from .sound import Recording
+from .videos import Videos
 
 # The other streams may leave out so much of the leader, or else so large a share of it.
 _MOST_LOST_SECONDS, _MOST_LOST_SHARE = 1, 0.1

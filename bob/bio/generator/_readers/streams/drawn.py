@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from .._base.errors import closed_on_failure
-from .._base.nested import Ints
-from .._base.spec import Size
-from .._catalog.inputs import Inputs
-from .._catalog.origin import Item
-from .._order.selection import ClipTable
-from .cursors import Around, Clips
-from .protocol import Cursor, Epoch, Reader, Record, RecordTime
-from .streams_parts import Part
-from .streams_videos import Timeline, Videos
+from ..._base.errors import closed_on_failure
+from ..._base.nested import Ints
+from ..._base.spec import Size
+from ..._catalog.inputs import Inputs
+from ..._catalog.origin import Item
+from ..._order.selection import ClipTable
+from ..cursors import Around, Clips
+from ..protocol import Cursor, Epoch, Reader, Record, RecordTime
+from .parts import Part
+from .videos import Timeline, Videos
 
 
 class AllTicks(Reader):

@@ -5,20 +5,20 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._base.errors import LoadError, closed_on_failure
-from .._base.notices import warn_once
-from .._catalog.inputs import Inputs
-from .._catalog.origin import Item
-from .audio_files import some_files
-from .crops import AnnotationCrop
-from .loader import still_image
-from .protocol import Cursor, Epoch, OneRecord, Reader, Traits
-from .random_video import warn_of_crops_per_clip
-from .streams_capture import Capture, FirstRate
-from .streams_drawn import AllTicks, StoredVideos
-from .streams_matching import frame_interval
-from .streams_parts import Part
-from .streams_videos import Videos
+from ..._base.errors import LoadError, closed_on_failure
+from ..._base.notices import warn_once
+from ..._catalog.inputs import Inputs
+from ..._catalog.origin import Item
+from ..audio_files import some_files
+from ..crops import AnnotationCrop
+from ..loader import still_image
+from ..protocol import Cursor, Epoch, OneRecord, Reader, Traits
+from ..random_video import warn_of_crops_per_clip
+from .capture import Capture, FirstRate
+from .drawn import AllTicks, StoredVideos
+from .matching import frame_interval
+from .parts import Part
+from .videos import Videos
 
 
 class StreamsReader(Reader):

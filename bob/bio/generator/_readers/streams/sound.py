@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from .._base.errors import Unreadable, closed_on_failure
-from .._base.nested import Array
-from .audio_windows import Windows, samples_in
-from .protocol import Cursor
-from .streams_matching import Match, windows_at
-from .streams_parts import Named, StreamFile
-from .streams_videos import Timeline
+from ..._base.errors import Unreadable, closed_on_failure
+from ..._base.nested import Array
+from ..audio_windows import Windows, samples_in
+from ..protocol import Cursor
+from .matching import Match, windows_at
+from .parts import Named, StreamFile
+from .videos import Timeline
 
 
 class Recording:
@@ -42,7 +42,7 @@ class Recording:
         with self.file.blamed():
             width = samples_in("seconds", filled_to, rate)
         if seconds < filled_to and starts:
-            short = self._track.part(starts[0], max(1, round(seconds * rate)))
+            short = self._track.part(starts[0], starts[0] + max(1, round(seconds * rate)))
             return Named(Windows(short, [0] * len(starts), width, repeats=True), self.file)
         return Named(Windows(self._track, starts, width), self.file)
 

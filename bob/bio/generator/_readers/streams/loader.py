@@ -6,13 +6,13 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .audio import LoadAudio
-from .image import LoadImage
-from .loader import BaseLoader, options_of
-from .protocol import Reader
-from .streams_parts import Part, PathOption
-from .streams_readers import StillsReader, TimedReader
-from .video import CHOOSING, LoadVideo
+from ..audio import LoadAudio
+from ..image import LoadImage
+from ..loader import BaseLoader, options_of
+from ..protocol import Reader
+from ..video import CHOOSING, LoadVideo
+from .parts import Part, PathOption
+from .readers import StillsReader, TimedReader
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,7 +36,9 @@ class LoadStreams(BaseLoader):
 
     def __post_init__(self) -> None:
         if not isinstance(self.loaders, Mapping) or not self.loaders or not all(map(_is_text, self.loaders)):
-            raise TypeError("LoadStreams takes a dict of loaders by name: {'color': LoadVideo(), 'sound': LoadAudio()}.")
+            raise TypeError(
+                "LoadStreams takes a dict of loaders by name: {'color': LoadVideo(), 'sound': LoadAudio()}."
+            )
         object.__setattr__(self, "loaders", dict(self.loaders))
         for option in ("paths", "offsets"):
             given = {} if getattr(self, option) is None else getattr(self, option)

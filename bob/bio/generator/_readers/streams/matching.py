@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.nested import Array, Ints
-from .._media.audio.clock import Clock
+from ..._base.nested import Array, Ints
+from ..._media.audio.clock import Clock
 
 # Matroska and FLV round their times to a millisecond.
 _ROUNDING_SECONDS = 0.001
