@@ -27,7 +27,7 @@ PathLike = str | bytes | os.PathLike[str]
 class DatabaseRoot:
     """What all entries of one database share."""
 
-    #: A local folder, or else the name of an archive or a URL.
+    #: A local folder, or else the name of an archive or a `Url`.
     folder: str
     annotations: str | None
     #: The place of each column among an entry's cells.

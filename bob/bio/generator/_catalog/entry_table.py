@@ -54,10 +54,6 @@ class EntryTable(Table):
     def __len__(self) -> int:
         return len(self._keys)
 
-    @property
-    def members(self) -> Members:
-        return self._members
-
     def file(self, row: int) -> Entry:
         extensions, codes = self._extensions
         return Entry.of_row(self, row, self._keys[row], extensions[codes.item(row) if len(extensions) > 1 else 0])

@@ -11,7 +11,7 @@ from .._base.columns import narrowed
 from .._base.kinds import KINDS
 from .._storage.column_files import Columns, remembered
 from .._storage.trees import Archive, LocalTree, RemoteTree, Tree, archive_in
-from .._storage.urls import Url, place_of
+from .._storage.urls import Url, moved_to, place_of
 from .entries import Database, DatabaseRoot, Entry, PathLike, existing_folder
 from .entry_table import EntryTable, pack_rows
 from .frame_folders import with_frame_folders
@@ -64,6 +64,7 @@ class FolderDatabase(Database):
             database_root, entries, notes = _in_tree(RemoteTree(root), "", annotations, options)
         else:
             database_root, entries, notes = _in_folder(existing_folder("root", root), annotations, options)
+        database_root.folder = moved_to(root, database_root.folder)
         self._passed_over = notes["passed_over"]
         super().__init__(database_root, entries)
 

@@ -14,7 +14,7 @@ from .._base.checks import flag
 from .._base.kinds import split_extension
 from .._storage.column_files import Columns
 from .._storage.trees import Archive, RemoteTree, Tree, archive_in, local_path
-from .._storage.urls import Url, place_of
+from .._storage.urls import Url, moved_to, place_of
 from .cells import as_identity, channel_number, is_empty
 from .entries import Database, DatabaseRoot, Entry, PathLike, TableRow, existing_folder
 from .entry_table import EntryTable, pack_rows
@@ -183,7 +183,7 @@ class _Listing:
         else:
             tree = Archive(archive[0])
             folder, arrays["members"] = _members(tree, archive[1], names)
-        database_root = self._root(folder, annotations)
+        database_root = self._root(moved_to(root, folder), annotations)
         table = EntryTable(database_root, Columns(arrays), tree)
         if is_text:
             return database_root, LazyFiles(table)

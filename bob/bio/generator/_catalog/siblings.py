@@ -1,24 +1,28 @@
 """The other files of a capture, which lie below the same root as the file that the database lists."""
 
+import collections
+import functools
 import os
 import posixpath
 import re
+import unicodedata
 import weakref
 from collections.abc import Callable, Iterable
 
 from .._base.errors import Unreadable
 from .._base.kinds import kind_of, split_extension
 from .._storage.blob import Blob, FileBlob, FrameFolder
-from .._storage.trees import RemoteTree, Tree
+from .._storage.trees import Archive, RemoteTree, archive_in
+from .._storage.urls import Url
 from .domains import unwrapped
-from .entries import Entry, TableRow
+from .entries import DatabaseRoot, Entry
 from .frame_folders import with_frame_folders
 from .layout import Found
 from .listing import is_visible, members_by_name
 from .origin import Item, Origin
 
-# For each archive, the members below a root, by their folder and their name in it.
-_listings: weakref.WeakKeyDictionary[Tree, dict[str, dict[str, dict[str, int]]]] = weakref.WeakKeyDictionary()
+# For each database, what turns a path into its blob.
+_finders: weakref.WeakKeyDictionary[DatabaseRoot, Callable[[str], Blob]] = weakref.WeakKeyDictionary()
 
 
 class _Sibling(Item):
@@ -48,15 +52,28 @@ def _blob_at(item: Item, path: str) -> Blob:
     file = unwrapped(item.biofile)
     if type(file) is not Entry:
         return _on_disk(os.path.join(getattr(item.database, "original_directory", None) or "", path))
-    root, row = file._root.folder, file._stored
-    tree = row.table.members if isinstance(row, TableRow) else None
-    if isinstance(tree, RemoteTree):
-        if re.match(r"/|\.\.(/|$)|[\w+.:-]+:/", name := posixpath.normpath(path)):
-            raise Unreadable(f"its path does not lie below {root}", "List each path from the database's root.")
-        return tree.blob_named(name)
-    if os.path.isdir(root) or os.path.isabs(path) or not isinstance(tree, Tree):
-        return _on_disk(os.path.join(root, path))
-    return _in_archive(tree, root, posixpath.normpath(path))
+    if (find := _finders.get(file._root)) is None:
+        find = _finders[file._root] = _finder(file._root.folder)
+    return find(path)
+
+
+def _finder(root: str) -> Callable[[str], Blob]:
+    """It goes by the root's name alone, because an entry that was pickled for a worker has left its table behind."""
+    if (found := archive_in(root)) is not None:
+        archive, folders = Archive(found[0]), collections.defaultdict[str, dict[str, int]](dict)
+        for path, member in members_by_name(archive, found[1]).items():
+            folder, name = posixpath.split(unicodedata.normalize("NFC", path))
+            folders[folder][name] = member
+        return functools.partial(_in_archive, archive, root, folders)
+    if isinstance(root, Url):
+        return functools.partial(_on_server, RemoteTree(root, []))
+    return lambda path: _on_disk(os.path.join(root, path))
+
+
+def _on_server(tree: RemoteTree, path: str) -> Blob:
+    if re.match(r"/|\.\.(/|$)|[\w+.:-]+:/", name := posixpath.normpath(path)):
+        raise Unreadable(f"its path does not lie below {tree.name}", "List each path from the database's root.")
+    return tree.blob_named(name)
 
 
 def _on_disk(path: str) -> Blob:
@@ -65,13 +82,11 @@ def _on_disk(path: str) -> Blob:
     return _frame_folder(path, os.listdir(path), lambda name: FileBlob(os.path.join(path, name)))
 
 
-def _in_archive(archive: Tree, root: str, path: str) -> Blob:
-    if (folders := _listings.setdefault(archive, {}).get(root)) is None:
-        folders = {}
-        for member_path, member in members_by_name(archive, root[len(archive.name) + 1 :]).items():
-            folder, name = posixpath.split(member_path)
-            folders.setdefault(folder, {})[name] = member
-        _listings[archive][root] = folders
+def _in_archive(archive: Archive, root: str, folders: dict[str, dict[str, int]], path: str) -> Blob:
+    """`folders` has the members below `root`, by their folder and their name in it."""
+    if os.path.isabs(path):
+        return _on_disk(path)
+    path = unicodedata.normalize("NFC", posixpath.normpath(path))
     if frames := folders.get(path):
         return _frame_folder(f"{root}/{path}", frames, lambda name: archive.blob(frames[name]))
     folder, name = posixpath.split(path)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..audio import LoadAudio
+from ..crops import AnnotationCrop
 from ..image import LoadImage
 from ..loader import BaseLoader, options_of
 from ..protocol import Reader
@@ -107,6 +108,8 @@ def _check_follows(follower: Part, leader: Part) -> None:
         if isinstance(loader, LoadVideo):
             raise ValueError(f"A still image cannot lead the video {name!r}. Put that first, or use LoadImage for it.")
         return
+    if isinstance(loader, LoadImage) and isinstance(loader.crop, AnnotationCrop):
+        raise ValueError(f"The annotations are of the leader's frames, so they cannot crop the still image {name!r}.")
     for option in CHOOSING if isinstance(loader, LoadVideo) else ("hop", "random_windows"):
         if getattr(loader, option, None) not in (None, getattr(leader.loader, option, None)):
             raise ValueError(

@@ -1,6 +1,5 @@
 """Which frames and samples of a stream belong to each frame of the leader. It is arithmetic on times alone."""
 
-from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,12 +42,6 @@ def nearest_frames(wanted: Array, leaders_interval: float, seconds: Array) -> Ma
     # Where the rate is uneven, a frame that lasts longer also reaches further.
     is_no_gap = np.concatenate([[False], np.diff(seconds) <= _GAP_INTERVALS * interval, [False]])
     return Match(numbers, is_near | is_no_gap[np.searchsorted(seconds, wanted)])
-
-
-def same_frames(wanted: Sequence[Hashable], names: Sequence[Hashable]) -> Match:
-    index_of = {name: index for index, name in enumerate(names)}
-    numbers = np.array([index_of.get(name, -1) for name in wanted], np.int64)
-    return Match(numbers, numbers >= 0)
 
 
 def windows_at(wanted: Array, width: int, tolerance: float, clock: Clock, length: int) -> Match:

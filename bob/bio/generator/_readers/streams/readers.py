@@ -14,7 +14,7 @@ from ..crops import AnnotationCrop
 from ..loader import still_image
 from ..protocol import Cursor, Epoch, OneRecord, Reader, Traits
 from ..random_video import warn_of_crops_per_clip
-from .capture import Capture, FirstRate
+from .capture import Capture
 from .drawn import AllTicks, StoredVideos
 from .matching import frame_interval
 from .parts import Part
@@ -91,7 +91,8 @@ class TimedReader(StreamsReader):
         self._all_ticks: Reader | None = None
         if leader.selection_style == "random" or (leader.random_clips and not crops_per_clip):
             self._all_ticks = AllTicks(self, [part for part in parts if part.is_video])
-        self._first: FirstRate | None = None
+        # The seconds between two frames of the first video, which decide how many samples all records have.
+        self._usual_tick: float | None = None
 
     def prepare_for(self, database: Any, biofiles: Sequence[Any]) -> None:
         super().prepare_for(database, biofiles)
@@ -104,11 +105,11 @@ class TimedReader(StreamsReader):
                     if (seconds := video.seconds()) is None:
                         return
                     if interval := frame_interval(seconds):
-                        self._first = FirstRate(interval, str(item))
+                        self._usual_tick = interval
                         return
 
     def inputs(self, item: Item) -> Inputs:
-        return super().inputs(item).plus(item.segment, self._first and self._first.interval)
+        return super().inputs(item).plus(item.segment, self._usual_tick)
 
     def varies_in_length(self, item: Item) -> bool:
         return self.traits.one_record_per_file
@@ -125,7 +126,7 @@ class TimedReader(StreamsReader):
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         with closed_on_failure(capture := self._capture(item, epoch)):
-            return capture.records(item, epoch, self._first, self.traits.one_record_per_file)
+            return capture.records(item, epoch, self.traits.one_record_per_file)
 
     def left_out(self, item: Item) -> dict[str, int]:
         """For each stream, how many of the leader's frames it does not cover."""
@@ -134,6 +135,9 @@ class TimedReader(StreamsReader):
 
     def _capture(self, item: Item, epoch: Epoch) -> Capture:
         files = [part.file_of(item) for part in self.parts]
+        videos: Videos | StoredVideos
         if self._all_ticks is None:
-            return Capture(files, Videos([file for file in files if file.part.is_video]))
-        return Capture(files, StoredVideos(self._all_ticks.open(item, epoch)))
+            videos = Videos([file for file in files if file.part.is_video])
+        else:
+            videos = StoredVideos(self._all_ticks.open(item, epoch))
+        return Capture(files, videos, self._usual_tick)

@@ -1,8 +1,7 @@
 """The open videos of one capture, matched frame by frame."""
 
 import contextlib
-import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +10,13 @@ from ..._base.errors import Unreadable
 from ..._base.nested import Array, Ints
 from ..._catalog.faces import Marks
 from ..._order.selection import ClipTable
-from ..._storage.blob import FrameFolder
 from ..crop_annotations import annotations_for
 from ..crops import AnnotationCrop, check_fits_length, scaled_marks
 from ..frame_sources import FrameSource
 from ..frames import at_rate, have_faces, indices_in, marks_of, rendered
 from ..protocol import Cursor
-from .matching import Match, frame_interval, nearest_frames, same_frames
+from .matching import Match, frame_interval, nearest_frames
+from .numbering import Numbering, match_by_number
 from .parts import Named, StreamFile, Together
 
 
@@ -110,11 +109,14 @@ class Videos:
                 "Leave the offset out, or make video files of both.",
             )
         else:
-            leaders, own = _frame_numbers(self._leader, self._video, file, source)
-            match = same_frames([leaders[index] for index in indices.tolist()], own)
+            of_all = match_by_number(self._numbering(self._leader), self._numbering(file))
+            match = Match(of_all.numbers[indices], of_all.is_covered[indices])
         if (np.diff(match.numbers[match.is_covered]) < 0).any():
             raise Unreadable("its frames are stored in another order than the leader's", "Store both alike.")
         return match
+
+    def _numbering(self, file: StreamFile) -> Numbering:
+        return Numbering.of(self._sources[file.part.name], file.part.reader.blob_of(file.item))
 
     def _marks_by(self, crop: AnnotationCrop, file: StreamFile) -> Callable[[Sequence[int]], list[Marks | None]]:
         """Annotations count in the leader's frames, whichever stream they crop."""
@@ -122,27 +124,3 @@ class Videos:
         if file.part.loader.strict and isinstance(video.names, range):
             check_fits_length(crop, annotations, video.count())
         return lambda indices: marks_of(crop, annotations, [video.names[one] for one in indices], video.count() == 1)
-
-
-def _frame_numbers(
-    leader: StreamFile, leaders_source: FrameSource, file: StreamFile, source: FrameSource
-) -> tuple[Sequence[Hashable], Sequence[Hashable]]:
-    """A folder's frames are numbered by their order. Where one folder lacks some, only the names tell which."""
-    leaders_named, named = (_numbers_in_names(one) for one in (leader, file))
-    if leaders_named and named and (len(named) != len(leaders_named) or named[0] == leaders_named[0]):
-        return leaders_named, named
-    return list(map(str, leaders_source.names[: leaders_source.count()])), list(
-        map(str, source.names[: source.count()])
-    )
-
-
-def _numbers_in_names(file: StreamFile) -> list[int] | None:
-    """The last number in the name of each frame of a folder, if those count the frames and are no timestamps."""
-    folder = file.part.reader.blob_of(file.item)
-    if not isinstance(folder, FrameFolder):
-        return None
-    found = [re.search(r"([0-9]+)[^0-9/\\]*\.\w+$", str(frame)) for frame in folder.frames]
-    numbers = [int(one[1]) for one in found if one]
-    steps = np.diff(numbers).tolist()
-    is_count = len(numbers) == len(found) and all(steps) and steps == [abs(step) for step in steps] and 1 in steps
-    return numbers if is_count else None
