@@ -124,7 +124,7 @@ def test_check_finds_each_planted_fault(demo, tmp_path):
         "Missing annotations (3):": ["s5/live1", "s5/live2", "s6/live1"],
         "Wrong annotations (2):": ["s2/live1", "s4/live1"],  # These videos were made shorter.
     }
-    cropping = config(tmp_path, "load_data = LoadVideo(size=(9, 9), crop=AnnotationCrop())")
+    cropping = config(tmp_path, "load_data = LoadVideo(size=(9, 9), crop=AnnotationCrop(), strict=False)")
     output = command("check", videos, cropping, "--annotations", notes, code=1).stdout
     assert "live1.mp4) has none for 2 frames" in output
     assert "lies outside the picture" in output and "Missing annotations (3)" in output

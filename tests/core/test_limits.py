@@ -29,9 +29,10 @@ def test_reading_ahead_stays_within_memory(shuffle, threads):
     made = []
 
     def load(database, name):
-        return (made.append(None) or np.zeros(80_000, np.uint8) for _ in range(200))
+        return (made.append(None) or np.zeros(80_000, np.uint8) for _ in range(100))
 
-    gen = BioGenerator(None, list("abcdef"), load, None, True, threads=threads, memory=8_000_000, shuffle=shuffle)
+    files = list("abcdefghijkl")
+    gen = BioGenerator(None, files, load, None, True, threads=threads, memory=8_000_000, shuffle=shuffle)
     tracemalloc.start()
     for taken, _ in enumerate(gen()):
         if taken % 400 == 0:
