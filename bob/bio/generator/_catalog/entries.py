@@ -5,7 +5,6 @@ import dataclasses
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -225,7 +224,7 @@ def annotation_file(entry: Entry) -> str | None:
 def read_annotations(entry: Entry) -> Any:
     path = annotation_file(entry)
     try:
-        return None if path is None else json.loads(Path(path).read_bytes())
+        return None if path is None else json.loads(FileBlob(path).read())
     except ValueError as error:
         raise Unreadable(f"its annotations, {path}, are not JSON ({error})", "Repair that file.") from error
 

@@ -1,22 +1,19 @@
 """Cropping by a similarity transform: a filter that keeps the crop from aliasing, and then OpenCV's bilinear warp."""
 
-import functools
 import math
 
 import numpy as np
 
 from .._base.nested import Array
+from .blur import in_opencv
 from .geometry import Rect, Shape, Similarity
 from .picture import Picture, ReduciblePicture
 from .regions import visible_part
 
 # Up to this zoom the picture is blurred where it lies. Beyond it, shrinking it first is quicker.
 _MOST_BLURRED_ZOOM = 3
-# The variance of the blur, in pixels of the output. With less, the tests' zone plate shows rings that it does not have.
-_BLUR_VARIANCE = 0.3
 # OpenCV spreads a larger output over threads of its own, which would multiply ours, and can hang in a forked worker.
 _BAND_PIXELS = 1 << 16
-_OPENCV_TYPES = frozenset(map(np.dtype, (np.uint8, np.uint16, np.int16, np.float32, np.float64)))
 
 
 def align(picture: Picture, similarity: Similarity, size: Shape, border: str) -> Array:
@@ -31,11 +28,10 @@ def align(picture: Picture, similarity: Similarity, size: Shape, border: str) ->
     turn, origin = similarity
     zoom = similarity.zoom
     if zoom <= _MOST_BLURRED_ZOOM:
-        source = picture.part(rect)
+        source = picture.blurred(rect, zoom)
     else:
         rect = rect.rounded_up(picture.shape)
         source = picture.scaled(rect, (_shrunk_length(rect.shape[0], zoom), _shrunk_length(rect.shape[1], zoom)))
-        zoom = 1
     scale_y, scale_x = source.shape[0] / rect.shape[0], source.shape[1] / rect.shape[1]
     matrix = np.array(
         [
@@ -43,10 +39,7 @@ def align(picture: Picture, similarity: Similarity, size: Shape, border: str) ->
             (turn.imag * scale_y, turn.real * scale_y, (origin.imag - rect.top + 0.5) * scale_y - 0.5),
         ]
     )
-    if source.dtype in _OPENCV_TYPES:
-        return _warp(source, zoom, matrix, size, border)
-    result = _warp(source.astype(np.float64), zoom, matrix, size, border)
-    return (result if source.dtype.kind == "f" else np.rint(result)).astype(source.dtype)
+    return in_opencv(source, lambda pixels: _warp(pixels, matrix, size, border))
 
 
 def _covering(similarity: Similarity, size: Shape) -> Rect:
@@ -69,13 +62,10 @@ def _shrunk_length(length: int, zoom: float) -> int:
     return max(1, round(length / zoom / step) * step)
 
 
-def _warp(pixels: Array, zoom: float, matrix: Array, size: Shape, border: str) -> Array:
+def _warp(pixels: Array, matrix: Array, size: Shape, border: str) -> Array:
     """`matrix` takes a pixel (x, y, 1) of the output to its place in `pixels`."""
     import cv2  # It takes long to import, and only aligning needs it.
 
-    if (variance := round(_BLUR_VARIANCE * (zoom * zoom - 1), 2)) > 0:
-        kernel = _blur_kernel(variance)
-        pixels = cv2.sepFilter2D(pixels, -1, kernel, kernel, borderType=cv2.BORDER_REPLICATE)
     result = np.empty((*size, *pixels.shape[2:]), pixels.dtype)
     mode = cv2.BORDER_REPLICATE if border == "edge" else cv2.BORDER_CONSTANT
     band_rows = max(1, _BAND_PIXELS // size[1])
@@ -85,11 +75,3 @@ def _warp(pixels: Array, zoom: float, matrix: Array, size: Shape, border: str) -
         band = result[first : first + band_rows]
         cv2.warpAffine(pixels, matrix, (size[1], len(band)), band, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, mode)
     return result
-
-
-@functools.cache
-def _blur_kernel(variance: float) -> Array:
-    """Nearly a Gaussian. One that is sampled at whole pixels would have too little variance where it is narrow."""
-    passes = math.ceil(2 * variance)
-    side = variance / passes / 2
-    return functools.reduce(np.convolve, [np.array([side, 1 - 2 * side, side])] * passes)

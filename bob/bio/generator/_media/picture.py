@@ -9,6 +9,7 @@ from PIL import Image
 
 from .._base.errors import Unreadable
 from .._base.nested import Array, channels_last
+from .blur import blurred
 from .geometry import Orientation, Rect, Shape
 
 _CHANNELS = 1, 3
@@ -24,8 +25,8 @@ class Picture(Protocol):
 
     def pixels(self) -> Array: ...
 
-    def part(self, rect: Rect) -> Array:
-        """`rect`, which lies inside the picture. It may be a view of memory that is used again."""
+    def blurred(self, rect: Rect, zoom: float) -> Array:
+        """`rect`, which lies inside the picture, for sampling at steps of `zoom`. It may be a view."""
 
     def scaled(self, rect: Rect, size: Shape) -> Array:
         """`rect`, which lies inside the picture, at `size`. Shrinking averages all that a pixel covers."""
@@ -41,8 +42,8 @@ class ArrayPicture:
     def pixels(self) -> Array:
         return self._pixels
 
-    def part(self, rect: Rect) -> Array:
-        return rect.of(self._pixels)
+    def blurred(self, rect: Rect, zoom: float) -> Array:
+        return blurred(rect.of(self._pixels), zoom, zoom)
 
     def scaled(self, rect: Rect, size: Shape) -> Array:
         return through_pillow(rect.of(self._pixels), "resize", size[::-1], Image.Resampling.BILINEAR)
@@ -61,8 +62,8 @@ class ReduciblePicture:
     def pixels(self) -> Array:
         return self._at(1).pixels()
 
-    def part(self, rect: Rect) -> Array:
-        return rect.of(self.pixels())
+    def blurred(self, rect: Rect, zoom: float) -> Array:
+        return self._at(1).blurred(rect, zoom)
 
     def scaled(self, rect: Rect, size: Shape) -> Array:
         reduced, covered = self.reduced(min(rect.shape[0] / size[0], rect.shape[1] / size[1]))
@@ -71,7 +72,7 @@ class ReduciblePicture:
         left, right = (rect.left - covered.left) / step, (rect.right - covered.left) / step
         whole = Rect(int(top), int(left), math.ceil(bottom), math.ceil(right))
         box = left - whole.left, top - whole.top, right - whole.left, bottom - whole.top
-        return through_pillow(reduced.part(whole), "resize", size[::-1], Image.Resampling.BILINEAR, box)
+        return through_pillow(whole.of(reduced.pixels()), "resize", size[::-1], Image.Resampling.BILINEAR, box)
 
     def reduced(self, zoom: float) -> tuple[ArrayPicture, Rect]:
         """The smallest picture that will do for shrinking by `zoom`, and the rectangle of this one that it covers."""

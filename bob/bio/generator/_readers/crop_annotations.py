@@ -4,12 +4,15 @@
 """
 
 import functools
-from typing import Any
+import os
+from typing import Any, NamedTuple
 
 from .._base.errors import LoadError, Unreadable, blame
 from .._base.locks import ProcessLock
 from .._base.supervision import stop_if_cancelled
-from .._catalog.annotations import annotations_of
+from .._catalog.annotations import annotations_of, overriding_database
+from .._catalog.domains import unwrapped
+from .._catalog.entries import Entry, annotation_stems
 from .._catalog.faces import by_frame, marks_in
 from .._catalog.inputs import annotations_input
 from .._catalog.origin import Item
@@ -33,6 +36,29 @@ def annotations_for(crop: Any, item: Item) -> Any:
                 f"read_annotations raised {type(error).__name__}: {error}",
                 "Check that function and the annotations that it reads, or pass on_error='skip'.",
             ) from error
+
+
+class FileVersion(NamedTuple):
+    """It differs once the file was changed or replaced."""
+
+    path: str
+    size: int
+    inode: int
+    changed_ns: int
+
+
+def annotation_status(crop: Any, item: Item) -> FileVersion | None:
+    """Of the JSON file that our own databases would read. `None` if there is none, or if other code decides."""
+    entry = unwrapped(item.biofile)
+    if _has_own_reader(crop) or type(entry) is not Entry or overriding_database(item.database, entry) is not None:
+        return None
+    for stem in annotation_stems(entry):
+        try:
+            status = os.stat(path := stem + ".json")
+        except (OSError, ValueError):
+            continue
+        return FileVersion(path, status.st_size, status.st_ino, max(status.st_mtime_ns, status.st_ctime_ns))
+    return None
 
 
 def input_for(crop: Any, item: Item) -> Any:

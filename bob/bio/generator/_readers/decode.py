@@ -15,6 +15,7 @@ from .._order.selection import Selection
 from .._storage.sources import as_blob
 from .crops import AnnotationCrop
 from .cursors import Whole
+from .face_marks import FaceMarks
 from .frame_sources import FrameSource
 from .frames import records_of
 from .video import LoadVideo, open_frames, sampling_of, selection_of
@@ -86,7 +87,8 @@ def _in_range(frames: slice | Ints, count: int, name: str) -> Ints:
 
 
 def _whole(video: FrameSource, indices: list[int] | None, loader: LoadVideo, annotations: Any) -> Array:
-    records = records_of(video, loader, sampling_of(loader), lambda: annotations, loader.fps, indices)
+    faces = FaceMarks(loader.crop, lambda: annotations) if isinstance(loader.crop, AnnotationCrop) else None
+    records = records_of(video, loader, sampling_of(loader), faces, loader.fps, indices)
     return next(Whole(records).read([0]))[1]
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,15 @@ import numpy as np
 from .._base.errors import Unreadable
 from .._base.nested import Array, Ints
 from .._base.spec import Size
-from .._catalog.containers import Frame
-from .._catalog.faces import Marks, by_frame
+from .._catalog.faces import Marks
 from .._catalog.segments import Segment, no_times
 from .._media.geometry import Rect, Region
 from .._media.picture import Picture
 from .._media.regions import check_region
 from .._order.selection import ClipTable, Sampling, frames_at_rate
-from .crops import AnnotationCrop, check_fits_length, region_over, track
+from .crops import AnnotationCrop, region_over
 from .cursors import Clips, Finished, Picked
+from .face_marks import FaceMarks
 from .frame_sources import FrameSource
 from .loader import Loader, draw, fixed_region
 from .protocol import Cursor, Record, RecordTime
@@ -72,13 +72,13 @@ def records_of(
     video: FrameSource,
     loader: Loader,
     sampling: Sampling,
-    annotations: Callable[[], Any],
+    faces: FaceMarks | None,
     fps: float | None = None,
     offered: Sequence[int] | None = None,
 ) -> Cursor:
     """`sampling` chooses among the ascending indices `offered`, or all frames, or the ticks of `fps` over those."""
-    if isinstance(loader.crop, AnnotationCrop):
-        return _cropped_by_annotations(video, loader, sampling, annotations(), fps, offered)
+    if faces is not None:
+        return _cropped_by_annotations(video, loader, sampling, faces, fps, offered)
     indices, clips = None, None
     # Counting may take a whole decode, which a walk through all frames does not need.
     if sampling.selection.style != "all" or sampling.clipping or fps or offered is not None:
@@ -137,33 +137,24 @@ def _frames(
     return Picked(once, picks)
 
 
-def marks_of(crop: AnnotationCrop, annotations: Any, frames: Sequence[Frame], is_still: bool) -> list[Marks | None]:
-    """What to crop each of `frames` by. For a video of one frame, an image's flat annotations will do."""
-    if is_still and frames and annotations and isinstance(annotations, Mapping):
-        is_by_frame = any(isinstance(name, int) or name == frames[0] for name in by_frame(annotations))
-        annotations = annotations if is_by_frame else {frames[0]: annotations}
-    return track(crop, annotations, frames)
-
-
 def _cropped_by_annotations(
     video: FrameSource,
     loader: Loader,
     sampling: Sampling,
-    annotations: Any,
+    faces: FaceMarks,
     fps: float | None,
     offered: Sequence[int] | None,
 ) -> Cursor:
     crop, count = loader.crop, video.count()
     assert isinstance(crop, AnnotationCrop)
-    if loader.strict and isinstance(video.names, range):
-        check_fits_length(crop, annotations, count)
+    checks_length = loader.strict and isinstance(video.names, range)
     if crop.missing == "skip":
-        of_all = marks_of(crop, annotations, video.names[:count], count == 1)
+        of_all = faces.of_frames(video.names[:count], count, checks_length)
         indices, clips = _choose(video, have_faces(of_all), sampling, fps, offered)
         found = [of_all[index] for index in indices]
     else:
         indices, clips = _choose(video, np.ones(count, bool), sampling, fps, offered)
-        found = marks_of(crop, annotations, [video.names[index] for index in indices], count == 1)
+        found = faces.of_frames([video.names[index] for index in indices], count, checks_length)
     return rendered(video, loader, indices, clips, list(filter(None, found)))
 
 

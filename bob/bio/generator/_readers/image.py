@@ -14,8 +14,8 @@ from .._media.geometry import Region, Shape
 from .._media.image.decoding import check_is_image, decode_image
 from .._media.picture import ArrayPicture, Picture
 from .._media.pixels import Pixels
-from .crop_annotations import annotations_for
-from .crops import AnnotationCrop, image_marks, region_over, scaled_marks
+from .crops import AnnotationCrop, region_over, scaled_marks
+from .face_marks import FaceMarks
 from .loader import Loader, LoaderReader, draw, fixed_region, own_pixels, still_image
 from .protocol import Cursor, Epoch, Reader, Record
 
@@ -72,7 +72,7 @@ class ImageReader(LoaderReader):
         crop, size = self._loader.crop, self._loader.size
         if not isinstance(crop, AnnotationCrop):
             return fixed_region(self._loader)
-        marks = image_marks(crop, annotations_for(crop, item))
+        marks = FaceMarks.of(crop, item).of_image()
         return region_over(crop, [scaled_marks(crop, marks, *scaling) if scaling else marks], size)
 
     def _as_decoded(self, row: Array) -> Array | None:

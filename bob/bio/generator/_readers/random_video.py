@@ -13,10 +13,10 @@ from .._catalog.inputs import Inputs
 from .._catalog.origin import Item
 from .._order.seeds import stable_random
 from .._order.selection import Sampling, draw_clips
-from .crop_annotations import annotations_for
 from .crops import AnnotationCrop
 from .cursors import Clips, Picked, Whole
-from .frames import have_faces, marks_of
+from .face_marks import FaceMarks
+from .frames import have_faces
 from .protocol import Cursor, Epoch, Reader, Traits
 
 
@@ -60,7 +60,7 @@ class RandomReader(Reader):
             crop, times = self.gaps.crop, frames.times(range(count))
             assert times is not None
             names = [time.frames for time in times]
-            is_usable = have_faces(marks_of(crop, annotations_for(crop, item), names, count == 1))
+            is_usable = have_faces(FaceMarks.of(crop, item).of_frames(names, count))
             if not is_usable.any():
                 frames.close()
                 return self.gaps.every_clip.open(item, epoch)

@@ -20,9 +20,9 @@ from .._media.pixels import Pixels
 from .._media.video.still_or_video import StillImage, plain_still
 from .._order.selection import MOST_TICKS, STYLES, Clipping, Sampling, Selection
 from .._storage.blob import Blob, FrameFolder
-from .crop_annotations import annotations_for
 from .crops import AnnotationCrop
 from .cursors import Whole
+from .face_marks import FaceMarks
 from .frame_sources import ArrayFrames, BobFrames, DecodedFrames, FrameSource, LoadedStill
 from .frames import at_rate, indices_in, records_of
 from .image_frames import ImageFrames
@@ -209,8 +209,8 @@ class VideoReader(LoaderReader):
                 offered = video.own_indices
             if segment := item.segment:
                 offered = indices_in(segment, video)
-            annotations = functools.partial(annotations_for, loader.crop, item)
-            cursor = records_of(video, loader, sampling, annotations, loader.fps, offered)
+            faces = FaceMarks.of(loader.crop, item) if isinstance(loader.crop, AnnotationCrop) else None
+            cursor = records_of(video, loader, sampling, faces, loader.fps, offered)
         return Whole(cursor) if self.traits.one_record_per_file else cursor
 
     def varies_in_length(self, item: Item) -> bool:

@@ -27,6 +27,8 @@ _HUFFMAN_FRAME_HEADERS = {0xC0, 0xC1, 0xC2, 0xC3}
 _HIERARCHICAL_FRAME_HEADERS = {0xC5, 0xC6, 0xC7, 0xCD, 0xCE, 0xCF}
 _LOSSLESS_FRAME_HEADERS = {0xC3, 0xCB}
 _JPEG_LS_FRAME_HEADER = 0xF7
+# JFIF's, a colour profile, a comment, the tables, and the usual frame headers.
+_PLAIN_HEADERS = {bytes([0xFF, marker]) for marker in (_APP0, 0xE2, _COMMENT, 0xC4, 0xDB, 0xDD, 0xC0, 0xC2)}
 # Any marker but the restart markers, which belong to a scan's data.
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
 # The places where a run of compressed data ends. Any number of 0xFF bytes may come before a marker.
@@ -68,7 +70,7 @@ def reducible(encoded: bytes, upright: bool, convert: Callable[[Array], Array]) 
 def decode_into(encoded: bytes, out: Array) -> bool:
     """Whether `out`, of ``(H, W, 3)`` bytes, now holds the picture. Only the plainest colour files go there."""
     try:
-        if simplejpeg.decode_jpeg_header(encoded)[:3] != (*out.shape[:2], "YCbCr") or pillow.EXIF_PREFIX in encoded:
+        if simplejpeg.decode_jpeg_header(encoded)[:3] != (*out.shape[:2], "YCbCr") or _may_have_exif(encoded):
             return False
         simplejpeg.decode_jpeg(encoded, "RGB", buffer=out)
     except (ValueError, KeyError):  # `decode` will meet the same, and knows what to make of it.
@@ -180,8 +182,16 @@ def _pillow_pixels(encoded: bytes) -> Array:
         return pillow.pixels_of(image)
 
 
+def _may_have_exif(encoded: bytes) -> bool:
+    """Most files have plain headers without it. To search all their bytes would add a tenth to decoding them."""
+    at = len(SIGNATURE)
+    while encoded[at : at + 2] in _PLAIN_HEADERS:
+        at += 2 + int.from_bytes(encoded[at + 2 : at + 4])
+    return not encoded.startswith(b"\xff\xda", at) and pillow.EXIF_PREFIX in encoded
+
+
 def _orientation(encoded: bytes, upright: bool) -> Orientation:
-    if not (upright and pillow.EXIF_PREFIX in encoded):
+    if not (upright and _may_have_exif(encoded)):
         return Orientation()
     # Pillow parses the metadata for us on an empty image, since opening the file can fail on malformed EXIF.
     holder = Image.Image()

@@ -11,6 +11,7 @@ from ..._base.buffers import Recycler, empty
 from ..._base.errors import Unreadable
 from ..._base.nested import Array
 from ..._base.supervision import frame_recycler
+from ..blur import blurred
 from ..deep import deep_pixels, in_16_bits, is_deep, is_gray
 from ..geometry import Orientation, Rect, Shape
 from ..picture import ArrayPicture
@@ -173,12 +174,16 @@ class FramePicture:
             return ArrayPicture(in_16_bits(self.pixels(), color))
         return ArrayPicture(in_16_bits(self._orientation.apply(deep_pixels(self._frame, color == "gray")), color))
 
-    def part(self, rect: Rect) -> Array:
+    def blurred(self, rect: Rect, zoom: float) -> Array:
+        """The planes are blurred before they are converted, because those of colour are often coarse enough."""
         stored = self._orientation.stored(rect, self.shape)
         wider = stored.rounded_up(self.stored_shape)
         if not self._can_cut(wider):
-            return rect.of(self.pixels())
-        pixels = self._converter.convert(self._converter.cut(self._frame, wider), may_be_planes=False)
+            return ArrayPicture(self.pixels()).blurred(rect, zoom)
+        part = self._converter.cut(self._frame, wider)
+        for plane in _planes(part):
+            blurred(plane, zoom * plane.shape[0] / part.height, zoom * plane.shape[1] / part.width, plane)
+        pixels = self._converter.convert(part, may_be_planes=False)
         top, left = stored.top - wider.top, stored.left - wider.left
         return self._orientation.apply(pixels[top : top + stored.shape[0], left : left + stored.shape[1]])
 

@@ -10,10 +10,10 @@ from ..._base.errors import Unreadable
 from ..._base.nested import Array, Ints
 from ..._catalog.faces import Marks
 from ..._order.selection import ClipTable
-from ..crop_annotations import annotations_for
-from ..crops import AnnotationCrop, check_fits_length, scaled_marks
+from ..crops import AnnotationCrop, scaled_marks
+from ..face_marks import FaceMarks
 from ..frame_sources import FrameSource
-from ..frames import at_rate, have_faces, indices_in, marks_of, rendered
+from ..frames import at_rate, have_faces, indices_in, rendered
 from ..protocol import Cursor
 from .matching import Match, frame_interval, nearest_frames
 from .numbering import Numbering, match_by_number
@@ -120,7 +120,6 @@ class Videos:
 
     def _marks_by(self, crop: AnnotationCrop, file: StreamFile) -> Callable[[Sequence[int]], list[Marks | None]]:
         """Annotations count in the leader's frames, whichever stream they crop."""
-        annotations, video = annotations_for(crop, file.capture), self._video
-        if file.part.loader.strict and isinstance(video.names, range):
-            check_fits_length(crop, annotations, video.count())
-        return lambda indices: marks_of(crop, annotations, [video.names[one] for one in indices], video.count() == 1)
+        faces, video = FaceMarks.of(crop, file.capture), self._video
+        checks_length = file.part.loader.strict and isinstance(video.names, range)
+        return lambda indices: faces.of_frames([video.names[one] for one in indices], video.count(), checks_length)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from ..._augment import Augment
 from ..._base.workers import is_our_worker
+from ..._readers.crops import AnnotationCrop
 from ..blocks import has_rows
 from ..job import Job
 from ..machine import cores_of_rank, is_loader_worker
@@ -15,7 +16,8 @@ from .shipping import runs_only_our_code
 _MOST_AUTO_PROCESSES = 64
 # Starting workers takes about a second. Below these sizes, an epoch on threads takes hardly longer.
 _LEAST_DECODED_BYTES = 512 << 20
-_LEAST_AUGMENTED_RECORDS = 4096
+# Augmenting and cropping by annotations run Python for each record, which threads cannot do side by side.
+_LEAST_RECORDS_WITH_PYTHON = 4096
 # An open decoder takes about the memory of this many frames, which tells how large a video's frames are.
 _FRAMES_IN_DECODER = 12
 
@@ -79,5 +81,6 @@ def _pays_and_is_safe(job: Job) -> bool:
         return False
     records = len(job.catalog) * probe.records
     decoded_bytes = records * max(probe.record_bytes, probe.open_bytes // _FRAMES_IN_DECODER)
-    is_large = decoded_bytes >= _LEAST_DECODED_BYTES or (is_augmented and records >= _LEAST_AUGMENTED_RECORDS)
+    runs_python = is_augmented or isinstance(getattr(job.load_data, "crop", None), AnnotationCrop)
+    is_large = decoded_bytes >= _LEAST_DECODED_BYTES or (runs_python and records >= _LEAST_RECORDS_WITH_PYTHON)
     return is_large and runs_only_our_code(job)
