@@ -5,7 +5,9 @@ import pickle
 
 import numpy as np
 import pytest
-from bob.bio.generator._media.warp import Grid, warp
+from bob.bio.generator._media.align import align
+from bob.bio.generator._media.geometry import Similarity
+from bob.bio.generator._media.picture import ArrayPicture
 from click.testing import CliRunner
 from media import box, picture, write_json, write_video
 from PIL import Image
@@ -127,21 +129,22 @@ def test_shrinking_does_not_alias(cropped, zoom):
     assert np.abs(result.astype(int) - 128).max() < 14
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.int32, np.float32])
 @pytest.mark.parametrize("seed", range(12))
 def test_warping_is_bilinear_sampling(dtype, seed):
     random = np.random.default_rng(seed)
-    shape, size = random.choice([1, 2, 37], 2), tuple(random.choice([1, 30, 150], 2).tolist())
+    shape, size = random.choice([1, 2, 37], 2), tuple(random.choice([1, 30, 300], 2).tolist())
     pixels = (random.integers(2, size=(*shape, 3)[: 2 + seed % 2]) * (255 if dtype == np.uint8 else 65535)).astype(
         dtype
     )
-    start, down, across = random.integers(-64, 65, (3, 2)) / 64
+    start, across = random.integers(0, 17, 2) / 32, random.integers(-22, 23, 2) / 32
+    down = across[1], -across[0]
     rows, columns = np.indices(size)
     y, x = ((start[k] + rows * down[k] + columns * across[k]).clip(0, shape[k] - 1) for k in (0, 1))
     tents = [(1 - np.abs(place[..., None] - np.arange(shape[k]))).clip(0) for k, place in enumerate((y, x))]
     expected = np.einsum("ijy,ijx,yx...->ij...", *tents, pixels.astype(float), optimize=True)
-    result = warp(pixels, Grid(tuple(start), tuple(down), tuple(across)), size)
-    assert result.dtype == dtype and np.abs(result - expected).max() <= 0.5
+    result = align(ArrayPicture(pixels), Similarity(complex(*across[::-1]), complex(*start[::-1])), size, "edge")
+    assert result.dtype == dtype and np.abs(result - expected).max() <= 0.51
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""The points that an `AnnotationCrop` crops a file by. Those from a file of annotations are parsed once in a process."""
+"""The points that an `AnnotationCrop` crops a file by. A JSON file of them is parsed once in a process."""
 
 import hashlib
 import time
