@@ -37,6 +37,7 @@ WRITERS = {
     "deflated.zip": write_zip,
     "stored.zip": lambda path, contents: write_zip(path, contents, zipfile.ZIP_STORED),
     "plain.tar": write_tar,
+    "packed.tar.gz": lambda path, contents: write_tar(path, contents, "w:gz"),
 }
 each_archive = pytest.mark.parametrize("kind", WRITERS)
 
@@ -314,7 +315,7 @@ def test_a_damaged_member_is_a_load_error(tmp_path, kind):
 
 
 def test_archives_that_cannot_be_read_in_place(tmp_path):
-    for mode, program in (("gz", "gzip"), ("bz2", "bzip2"), ("xz", "xz")):
+    for mode, program in (("bz2", "bzip2"), ("xz", "xz")):
         with pytest.raises(ValueError, match=f"compressed with {program} as a whole.*'{program} -d'"):
             FolderDatabase(write_tar(tmp_path / f"faces.tar.{mode}", FACES, f"w:{mode}"))
     with pytest.raises(ValueError, match=r"compressed with LZMA.*Unpack it"):

@@ -242,8 +242,8 @@ def test_odd_shards(tmp_path):
         ]
     with pytest.raises(ValueError, match=r"bad\.tar: its member 1\.json is not valid"):
         TarDatabase(write_tar(tmp_path / "bad.tar", {"1.png": png(1), "1.json": b"{"}))
-    with pytest.raises(ValueError, match="compressed with gzip"):
-        TarDatabase(write_tar(tmp_path / "a.tar.gz", contents, "w:gz"))
+    with pytest.raises(ValueError, match="compressed with xz"):
+        TarDatabase(write_tar(tmp_path / "a.tar.xz", contents, "w:xz"))
 
 
 def test_a_folder_of_shards_loses_none_in_silence(tmp_path, caplog):
@@ -254,9 +254,9 @@ def test_a_folder_of_shards_loses_none_in_silence(tmp_path, caplog):
     write_folder(tmp_path, {"more/2.tar": b""})
     with pytest.raises(ValueError, match=f"in its folders, such as {tmp_path}/more/2.tar"):
         TarDatabase(tmp_path)
-    for name in ("3.tar.gz", "3.tgz", "3.tar.part"):
+    for name in ("3.tar.xz", "3.tgz.part", "3.tar.part"):
         (tmp_path / name).touch()
-        with pytest.raises(ValueError, match=f"{name} is a shard that is compressed or unfinished"):
+        with pytest.raises(ValueError, match=f"{name} is a shard that is unfinished, or compressed"):
             TarDatabase(tmp_path)
         assert len(TarDatabase(tmp_path / "*.tar").objects()) == 3
         (tmp_path / name).unlink()

@@ -30,6 +30,12 @@ class Texts(Sequence[Any]):
         return cls(buffer, narrowed(np.concatenate([[0], ends])))
 
     @classmethod
+    def joining(cls, parts: Iterable["Texts"]) -> Self:
+        """The strings of all `parts`, one part after the other."""
+        buffer = np.concatenate([part.buffer for part in parts])
+        return cls(buffer, narrowed(np.concatenate([[0], np.flatnonzero(buffer == 0) + 1])))
+
+    @classmethod
     def stored_in(cls, arrays: Mapping[str, Array], name: str) -> Self:
         return cls(arrays[f"{name}/buffer"], arrays[f"{name}/bounds"])
 

@@ -11,6 +11,7 @@ from .._base.columns import narrowed
 from .._base.errors import Unreadable
 from .._base.kinds import kind_of
 from .._storage.column_files import Columns
+from .._storage.gzips import GzipSource
 from .._storage.parts import Source
 from .._storage.tars import TarMember, scan_tar, without_links
 from .._storage.trees import archive_format
@@ -39,9 +40,9 @@ _LONGEST_TEXT_BYTES = 1 << 20
 
 def list_samples(source: Source, extensions: frozenset[str] | None) -> Columns:
     """The arrays of `pack_rows`, and the `starts` and `lengths` of the samples' files."""
-    if archive_format(source) != "tar":
+    if (archive := archive_format(source)) == "zip":
         raise Unreadable("it is a zip, not a tar", "Read it with FolderDatabase or ManifestDatabase.")
-    members, texts = _members_and_texts(source)
+    members, texts = _members_and_texts(GzipSource(source) if archive == "tar.gz" else source)
     samples = _samples(members)
     files = {key: _file_of(key, its_members, extensions) for key, its_members in samples.items()}
     chosen = {key: file for key, file in files.items() if file is not None}
@@ -53,7 +54,7 @@ def list_samples(source: Source, extensions: frozenset[str] | None) -> Columns:
     arrays = pack_rows(list(chosen), suffixes, (), {name: [one.get(name) for one in cells] for name in names})
     arrays["starts"] = narrowed([file.start for file in chosen.values()])
     arrays["lengths"] = narrowed([file.length for file in chosen.values()])
-    return Columns(arrays, {"columns": names})
+    return Columns(arrays, {"columns": names, "is_gzip": archive == "tar.gz"})
 
 
 def _members_and_texts(source: Source) -> tuple[list[TarMember], dict[int, bytes]]:

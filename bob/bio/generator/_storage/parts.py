@@ -5,6 +5,7 @@ import functools
 import io
 import os
 import platform
+import secrets
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -42,6 +43,11 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def index_key(self) -> Any:
         """JSON that is sure to change with the content. `None` if there is no such thing."""
+
+    @functools.cached_property
+    def token(self) -> str:
+        """Stands in for an `index_key` where there is none. It holds only for this object."""
+        return secrets.token_hex(16)
 
     def reader(self, start: int, length: int) -> ReadAt:
         """For many small reads within one range. Its offsets count from `start`."""

@@ -1,4 +1,4 @@
-"""The members of an uncompressed tar. It has no directory, so finding them takes one scan."""
+"""The members of a tar. It has no directory, so finding them takes one scan."""
 
 import io
 import math

@@ -13,15 +13,17 @@ from .._base.errors import Unreadable
 from .._base.nested import Ints
 from .blob import Blob, FileBlob
 from .column_files import Columns, remembered
+from .gzips import GzipSource
 from .listed import ListedSource, Outdated
 from .parts import LocalSource, Part, Source
 from .remote import RemoteSource
+from .seek_points import inflated_head
 from .server import Server, version_in
 from .tars import list_tar
 from .urls import Url, is_url
 from .zips import Packing, ZipMember, list_zip
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
+_COMPRESSIONS = {b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
 _OTHER_ARCHIVES = {b"7z\xbc\xaf": "7-Zip", b"Rar!": "RAR"}
 _ARCHIVE_IN_URL = re.compile(r"(.*?://.*?/.*?\.(?:zip|tar|tgz|tar\.\w+|7z|rar))(?:/(.*))?", re.IGNORECASE)
 # Raise this when a correction changes what an archive is found to hold.
@@ -85,7 +87,7 @@ class RemoteTree(Tree):
 
 
 class Archive(Tree):
-    """A zip or an uncompressed tar. Its listing is made once, and kept in the index folder.
+    """A zip, a tar or a .tar.gz. Its listing is made once, and kept in the index folder.
 
     Like a folder, it gives what a name holds now, even if the archive was replaced after it was listed.
     """
@@ -130,26 +132,36 @@ def _index_key(source: Source) -> Any:
 
 
 def _list_archive(source: Source) -> Columns:
-    list_members = list_zip if archive_format(source) == "zip" else list_tar
+    list_members = {"zip": list_zip, "tar": list_tar, "tar.gz": _list_tar_gz}[archive_format(source)]
     return remembered(_index_key(source), lambda: list_members(source))
+
+
+def _list_tar_gz(source: Source) -> Columns:
+    """The members' starts count inflated bytes. The array ``inflated_size`` tells such a listing from a plain tar's."""
+    listing = list_tar(inflated := GzipSource(source))
+    return Columns(listing.arrays | {"inflated_size": narrowed([inflated.size()])}, listing.facts)
 
 
 def _member(source: Source, listing: Columns, number: int, name: str) -> Blob:
     arrays = listing.arrays
     start, length = arrays["starts"].item(number), arrays["lengths"].item(number)
     if "methods" not in arrays:  # It is a tar.
-        return Part(source, name, start, length)
+        return Part(GzipSource(source) if "inflated_size" in arrays else source, name, start, length)
     packing = Packing(*(arrays[column].item(number) for column in ("packed_sizes", "sizes", "checksums", "methods")))
     return ZipMember(source, name, start, length, packing)
 
 
 def archive_format(source: Source) -> str:
-    """Either "zip" or "tar", by the content."""
+    """One of "zip", "tar" and "tar.gz", by the content."""
     head = source.read(0, min(512, source.size()))
     if head[257:262] == b"ustar":
         return "tar"
     if head.startswith(b"PK"):
         return "zip"
+    if head.startswith(b"\x1f\x8b"):
+        if inflated_head(source)[257:262] != b"ustar" and not source.name.lower().endswith((".tar.gz", ".tgz")):
+            raise Unreadable("it is a gzip file that holds no tar", "Decompress it with 'gzip -d'.")
+        return "tar.gz"
     for signature, program in _COMPRESSIONS.items():
         if head.startswith(signature):
             raise Unreadable(
