@@ -1,6 +1,7 @@
 """Writes small archives, and reads streams for comparison."""
 
 import io
+import json
 import struct
 import tarfile
 import zipfile
@@ -45,6 +46,20 @@ def write_tar(path, contents, mode="w"):
             info = tarfile.TarInfo(name)
             info.size = len(content)
             archive.addfile(info, io.BytesIO(content))
+    return path
+
+
+def write_parquet(path, contents, columns, class_names=None, **options):
+    """As Hugging Face writes images. `class_names` are those of the column ``label``."""
+    import pyarrow
+    import pyarrow.parquet
+
+    file_type = pyarrow.struct([("bytes", pyarrow.binary()), ("path", pyarrow.string())])
+    images = pyarrow.array([{"bytes": content, "path": None} for content in contents], file_type)
+    features = {"image": {"_type": "Image"}, "label": {"_type": "ClassLabel", "names": class_names}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pyarrow.parquet.write_table(pyarrow.table({"image": images, **columns}, metadata=metadata), path, **options)
     return path
 
 

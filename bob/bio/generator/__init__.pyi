@@ -9,6 +9,7 @@ from ._catalog.combined import CombinedDatabase
 from ._catalog.folder import FolderDatabase
 from ._catalog.labels import LabelMap
 from ._catalog.manifest import ManifestDatabase
+from ._catalog.parquet import ParquetDatabase
 from ._catalog.recordio import RecordIODatabase
 from ._catalog.shards import TarDatabase
 from ._media.geometry import Box
@@ -39,6 +40,7 @@ __all__ = [
     "LoadImage",
     "LoadVideo",
     "ManifestDatabase",
+    "ParquetDatabase",
     "RecordIODatabase",
     "RecordInfo",
     "ServerError",

@@ -24,6 +24,7 @@ from .tables import LazyFiles
 _LAYOUT_REVISION = 3
 _HOW_TO_READ = {
     ".tar": "For WebDataset shards, use TarDatabase, or give a command --identity. Any other tar can be the root.",
+    ".parquet": "To read Hugging Face's tables, use ParquetDatabase.",
     ".zip": "To read a zip, give it as the root.",
     ".rec": "To read a .rec, use RecordIODatabase.",
 }
@@ -34,7 +35,7 @@ class FolderDatabase(Database):
 
     Hidden files, and files with any other extension, are passed over.
 
-    :param root: The folder that holds a folder for each identity. It may also be a zip, an uncompressed tar, a
+    :param root: The folder that holds a folder for each identity. It may also be a zip, a tar, a ``.tar.gz``, a
         folder inside one (``"faces.zip/train"``), or an fsspec URL of any of those.
     :param annotations: A local folder of Bob's JSON annotations, laid out as ``root`` is.
     :param pattern: Such as ``"{subject_id}_{session}.png"``. It matches the end of each path, and its fields become

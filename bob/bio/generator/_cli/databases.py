@@ -7,14 +7,16 @@ from typing import Any
 
 from .._base.kinds import kind_of
 from .._catalog.folder import FolderDatabase
+from .._catalog.listing import is_visible
 from .._catalog.manifest import ManifestDatabase
+from .._catalog.parquet import ParquetDatabase
 from .._catalog.recordio import RecordIODatabase
-from .._catalog.shards import TarDatabase
-from .._storage.urls import is_url
+from .._catalog.shards import TAR_SUFFIXES, TarDatabase
+from .._storage.urls import is_url, place_of
 
 #: The options that describe a database, and the kinds of source that each is for.
 OPTIONS = {
-    "annotations": ("a folder", "a manifest", "shards", "RecordIO", "one file"),
+    "annotations": ("a folder", "a manifest", "shards", "RecordIO", "Parquet", "one file"),
     "root": ("a manifest",),
     "add_extension": ("a manifest",),
     "columns": ("a manifest",),
@@ -23,7 +25,8 @@ OPTIONS = {
     "ignore": ("a folder",),
     "allow_repeats": ("a manifest",),
     "frame_folders": ("a folder",),
-    "identity": ("shards",),
+    "identity": ("shards", "Parquet"),
+    "column": ("Parquet",),
 }
 _CONFIG = "a config"
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.\w+|7z|rar)(/|$)", re.IGNORECASE)
@@ -51,6 +54,7 @@ def database_at(source: str, options: dict[str, Any], strict: bool) -> Any:
         "a manifest": ManifestDatabase,
         "shards": TarDatabase,
         "RecordIO": RecordIODatabase,
+        "Parquet": ParquetDatabase,
         "one file": _database_of_one,
     }
     return None if kind == _CONFIG else makers[kind](source, **given)
@@ -59,7 +63,9 @@ def database_at(source: str, options: dict[str, Any], strict: bool) -> Any:
 def check_only_configs(sources: Sequence[str]) -> None:
     """For the sources after the first. A shell turns a pattern into several."""
     for source in sources:
-        if os.path.isfile(source) and (kind_of(source) or _ARCHIVE.search(os.path.basename(source))):
+        if os.path.isfile(source) and (
+            kind_of(source) or _is_parquet(source) or _ARCHIVE.search(os.path.basename(source))
+        ):
             raise ValueError(
                 f"Only configs may follow the first source, and {source} is none. Give the folder, or put a pattern "
                 "of shards in quotes: 'train-*.tar'."
@@ -73,15 +79,30 @@ def _database_of_one(source: str, annotations: str | None = None) -> ManifestDat
 
 
 def _is_folder_without_tars(source: str) -> bool:
-    return os.path.isdir(source) and not any(name.lower().endswith(".tar") for name in os.listdir(source))
+    return os.path.isdir(source) and not any(name.lower().endswith(TAR_SUFFIXES) for name in os.listdir(source))
+
+
+def _is_parquet(source: str) -> bool:
+    """A folder is if it has tables and no folders, or only ``data``, where Hugging Face puts them."""
+    if not os.path.isdir(source):
+        return place_of(source).lower().endswith(".parquet")
+    folders = [entry.name for entry in os.scandir(source) if entry.is_dir() and is_visible(entry.name)]
+    if folders not in ([], ["data"]):
+        return False
+    names = [name for folder in ("", *folders) for name in os.listdir(os.path.join(source, folder))]
+    return any(name.lower().endswith(".parquet") for name in names) and not any(
+        kind_of(name) or name.lower().endswith(TAR_SUFFIXES) for name in names
+    )
 
 
 def _kind_of_source(source: str, has_identity: bool) -> str:
     name = source.lower()
     if name.endswith((".rec", ".idx")) or os.path.isfile(os.path.join(source, "train.rec")):
         return "RecordIO"
+    if _is_parquet(source):
+        return "Parquet"
     is_pattern = re.search(r"[*{]", source) and not os.path.exists(source)
-    if is_pattern or (has_identity and (name.endswith(".tar") or os.path.isdir(source))):
+    if is_pattern or (has_identity and (name.endswith(TAR_SUFFIXES) or os.path.isdir(source))):
         return "shards"
     is_stored = is_url(source) or _ARCHIVE.search(source)
     if kind_of(source) and not os.path.isdir(source) and (is_stored or os.path.isfile(source)):

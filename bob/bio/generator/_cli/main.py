@@ -14,8 +14,8 @@ from .plumbing import Command, SizeType, say, verbose_option, write_template
 _SOURCES_HELP = """
 
 SOURCES is a folder, zip, tar or URL laid out as <identity>/<file>; a manifest; a .rec file; WebDataset shards, such as
-'train-*.tar'; one image, video or recording; or a chain of Bob config files and entry points. Configs may also follow
-the others. Options override them."""
+'train-*.tar'; Parquet tables; one image, video or recording; or a chain of Bob config files and entry points. Configs
+may also follow the others. Options override them."""
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -40,7 +40,8 @@ def _data_command(function: Callable[..., None]) -> click.Command:
         ),
         click.option("--allow-repeats", is_flag=True, help="A manifest may list one file several times."),
         click.option("--frame-folders", is_flag=True, help="Each folder of images is one video."),
-        click.option("--identity", help="The attribute that is the identity in shards, or 'none'. Default: cls."),
+        click.option("--identity", help="The identity in shards or Parquet, or 'none'. Default: cls, or label."),
+        click.option("--column", help="The column of Parquet that holds the files, where several do."),
         click.option("--annotations", type=click.Path(), help="The annotations' folder, unless a config names it."),
         click.option("--size", type=SizeType(), help="Scale images or frames to this, such as 112x112."),
         click.option(
