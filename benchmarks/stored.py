@@ -18,9 +18,18 @@ from material import Material
 from simplejpeg import decode_jpeg
 from targets import OURS
 
-from bob.bio.generator import FolderDatabase, LoadImage, ManifestDatabase, RecordIODatabase, TarDatabase
+from bob.bio.generator import (
+    FolderDatabase,
+    LoadImage,
+    ManifestDatabase,
+    ParquetDatabase,
+    RecordIODatabase,
+    TarDatabase,
+)
 
 RECORDIO, ZIP, SHARDS = "ours, RecordIO", "ours, zip", "ours, tar shards"
+TAR_GZ, PARQUET, SNAPPY = "ours, tar.gz", "ours, Parquet", "ours, Parquet with Snappy"
+IN_ORDER = ", in order"
 S3_OBJECTS, WEB_OBJECTS = "ours, S3, an object each", "ours, HTTP, an object each"
 S3_RECORDIO, S3_IN_ORDER = "ours, S3, RecordIO", "ours, S3, shards in order"
 _JPEGS = 19200
@@ -54,6 +63,28 @@ def _archives(material: Material) -> Path:
     return folder
 
 
+def _tar_gz(folder: Path, paths: list[str]) -> FolderDatabase:
+    """It lies beside the folder, because in there it would count as a shard."""
+    if not (packed := folder.with_suffix(".tgz")).exists():
+        with tarfile.open(draft := packed.with_suffix(".draft"), "w:gz", compresslevel=6) as archive:
+            for number, path in enumerate(paths):
+                archive.add(path, f"{number * 100 // len(paths):02}/{number:06}.jpg")
+        draft.replace(packed)
+    return FolderDatabase(packed)
+
+
+def _parquet(folder: Path, paths: list[str], compression: str) -> ParquetDatabase:
+    """With Hugging Face's row groups of 100 images."""
+    import pyarrow.parquet
+
+    if not (table := folder / f"{compression}.parquet").exists():
+        images = pyarrow.table({"image": [{"bytes": Path(path).read_bytes(), "path": path} for path in paths]})
+        draft = table.with_suffix(".draft")
+        pyarrow.parquet.write_table(images, draft, 100, compression=compression, use_dictionary=False)
+        draft.replace(table)
+    return ParquetDatabase(table, identity=None)
+
+
 def _from(make_database: Callable, shuffle: bool = True, **options) -> Callable:
     database = make_database()
     return ours.to_torch(database.objects(), LoadImage(), 64, False, database, shuffle=shuffle, **options)
@@ -72,12 +103,19 @@ def _webdataset(folder: Path) -> Callable:
 
 
 def in_archives(material: Material) -> dict:
-    folder = _archives(material)
+    folder, paths = _archives(material), material.jpegs(_JPEGS)
+    containers = {
+        TAR_GZ: lambda: _tar_gz(folder, paths),
+        PARQUET: lambda: _parquet(folder, paths, "none"),
+        SNAPPY: lambda: _parquet(folder, paths, "snappy"),
+    }
     return {
-        OURS: functools.partial(ours.jpegs, material.jpegs(_JPEGS)),
+        OURS: functools.partial(ours.jpegs, paths),
         RECORDIO: functools.partial(_from, lambda: RecordIODatabase(folder)),
         ZIP: functools.partial(_from, lambda: FolderDatabase(folder / "faces.zip")),
         SHARDS: functools.partial(_from, lambda: TarDatabase(folder, identity=None)),
+        **{name: functools.partial(_from, make) for name, make in containers.items()},
+        **{name + IN_ORDER: functools.partial(_from, make, shuffle=False) for name, make in containers.items()},
         "webdataset, workers": functools.partial(_webdataset, folder),
     }
 

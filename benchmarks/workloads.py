@@ -251,6 +251,11 @@ WORKLOADS = {
         stored.in_archives,
         [
             *(Comparison(OURS, 0.9, archive) for archive in (stored.RECORDIO, stored.ZIP, stored.SHARDS)),
+            *(
+                Comparison(OURS, None, container + order)
+                for container in (stored.TAR_GZ, stored.PARQUET, stored.SNAPPY)
+                for order in ("", stored.IN_ORDER)
+            ),
             Comparison("webdataset", 1.5, stored.SHARDS),
         ],
     ),
