@@ -90,6 +90,12 @@ def test_a_cut_or_a_flipped_bit_is_never_a_shorter_listing(tmp_path):
             FolderDatabase(path)
 
 
+def test_a_span_that_would_fill_the_memory_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(gzips, "_MOST_SPAN_BYTES", 1 << 20)
+    with pytest.raises(ValueError, match=r"no seek point in over 1 MiB.*gzip -d"):
+        FolderDatabase(write_tar(tmp_path / "a.tgz", {"s/0.png": bytes(3 << 20)}, "w:gz"))
+
+
 def test_a_gzip_file_that_is_no_tar(tmp_path):
     (tmp_path / "list.gz").write_bytes(gzip.compress(b"a.png\n" * 200))
     with pytest.raises(ValueError, match="holds no tar"):

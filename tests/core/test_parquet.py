@@ -121,7 +121,7 @@ def test_columns_become_attributes(tmp_path):
     assert (files[0].day, files[0].path, [file.sex for file in files]) == ("2020-01-02", "a/0", ["f", None, "m"])
     assert [file.client_id for file in ParquetDatabase(path, "speaker").objects()] == ["7", None, "8"]
     assert len(files[np.array([True, False, True])]) == 2
-    with pytest.raises(ValueError, match="have no 'who'.*label, speaker"):
+    with pytest.raises(ValueError, match=r"have no 'who'.*label, speaker"):
         ParquetDatabase(path, "who")
 
 
@@ -135,7 +135,7 @@ def test_each_table_has_its_own_names_of_classes_and_its_own_keys(tmp_path):
 
 def test_one_of_several_columns_of_files(tmp_path):
     path = faces(tmp_path / "a.parquet", range(3), "snappy", mask=[png(9)] * 3)
-    with pytest.raises(ValueError, match="in image and mask.*column='image'"):
+    with pytest.raises(ValueError, match=r"in image and mask.*column='image'"):
         ParquetDatabase(path)
     assert pixels(ParquetDatabase(path, column="image"), cache=tmp_path / "cache") == [0, 1, 2]
     assert pixels(ParquetDatabase(path, column="mask"), cache=tmp_path / "cache") == [9, 9, 9]
@@ -175,8 +175,18 @@ def test_a_damaged_row_group_loses_only_its_own_rows(tmp_path):
 
 def test_a_disk_that_is_nearly_full_gets_no_copy(tmp_path, monkeypatch, index_folder):
     monkeypatch.setattr(pieces, "_LEAST_FREE_BYTES", 1 << 62)
-    assert pixels(ParquetDatabase(faces(tmp_path / "a.parquet", range(9), "snappy"))) == list(range(9))
+    with pytest.raises(BioGeneratorError, match=r"no room.*BOB_GENERATOR_INDEX"):
+        pixels(ParquetDatabase(faces(tmp_path / "a.parquet", range(9), "snappy")), on_error="skip")
     assert not [path for path in (index_folder / "v1/unpacked").rglob("*") if path.is_file()]
+
+
+def test_copies_of_a_table_share_what_is_unpacked_and_other_users_cannot_read_it(tmp_path, index_folder):
+    index_folder.mkdir(exist_ok=True)
+    index_folder.chmod(0o777)
+    original = faces(tmp_path / "a.parquet", range(9), "snappy")
+    for path in (original, shutil.copy(original, tmp_path / "b.parquet")):
+        assert pixels(ParquetDatabase(path)) == list(range(9))
+    assert [path.stat().st_mode & 0o777 for path in index_folder.rglob("*.pieces")] == [0o600] * 3
 
 
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):

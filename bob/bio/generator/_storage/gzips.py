@@ -24,6 +24,8 @@ from .seek_points import SPACING, SeekPoint, checked_size, damaged_gzip, seek_po
 _REVISION = 1
 #: A piece is a span: its start and stop in the file, its inflated start, and its point's bits. The window follows.
 _SPAN = struct.Struct("<QQQB")
+# A thread holds its span in memory. Usual programs start a block, and so allow a point, at least every 16 MiB.
+_MOST_SPAN_BYTES = 64 << 20
 # Blocks of Deflate that hold nothing, and their lengths in bits. The first has the fixed codes. The second has codes
 # of its own, for the sake of an odd length.
 _EVEN_BLOCK, _EVEN_BITS = 0b010, 10
@@ -119,7 +121,7 @@ def _bounds(packed: Source) -> Ints:
 
 
 def _piece(packed: Source, number: int) -> bytes:
-    return read_piece(packed, ("gzip", _REVISION), number, lambda: _pieces(packed))
+    return read_piece(packed, f"gzip{_REVISION}", number, lambda: _pieces(packed))
 
 
 def _pieces(packed: Source) -> Iterator[bytes]:
@@ -127,6 +129,11 @@ def _pieces(packed: Source) -> Iterator[bytes]:
     size, bounds = checked_size(packed), []
     end = SeekPoint(packed.size(), size, 0, b"")
     for point, following in itertools.pairwise(itertools.chain(seek_points(packed, size), [end])):
+        if max(following.start - point.start, following.packed_start - point.packed_start) > _MOST_SPAN_BYTES:
+            raise Unreadable(
+                f"it is a gzip file with no seek point in over {_MOST_SPAN_BYTES >> 20} MiB",
+                "Decompress it once with 'gzip -d', and give the .tar. That need not be unpacked.",
+            )
         if point.start < following.start:
             bounds.append(point.start)
             yield _SPAN.pack(point.packed_start, following.packed_start, point.start, point.bits) + point.window

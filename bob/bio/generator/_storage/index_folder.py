@@ -41,14 +41,14 @@ def index_folder() -> Path | None:
     return folder
 
 
-def open_in_index(path: Path, mode: str) -> IO[bytes]:
+def open_in_index(path: Path, mode: str, most_permissions: int = 0o666) -> IO[bytes]:
     """Opens a file of the index folder for writing. It is no more readable than that folder, and nor is its own."""
     root = index_folder()
     assert root is not None
     permissions = root.stat().st_mode & 0o777
     for folder in reversed(path.parents[: len(path.relative_to(root).parents) - 1]):
         folder.mkdir(permissions, exist_ok=True)
-    return open(path, mode, opener=lambda name, flags: os.open(name, flags, permissions & 0o666))
+    return open(path, mode, opener=lambda name, flags: os.open(name, flags, permissions & most_permissions))
 
 
 class IndexTable:

@@ -20,14 +20,14 @@ from .._base.errors import BioGeneratorError, Unreadable, needs_extra
 from .._base.nested import Array
 from .._base.progress import SlowProgress
 from .parts import Part, ReadAt, Source, seekable_file
-from .pieces import read_piece
+from .pieces import read_piece, stem_of_pieces
 
 # Raise this when the same row group gives other pieces.
 _REVISION = 1
 _ROWS_AT_ONCE = 16
 _BUFFER_BYTES = 1 << 20
-#: What lies between two files: the length of the second, or else the header of a page too.
-_GAPS = (4, 1 << 16)
+#: Each file follows its length, and the first of a page follows that page's header too.
+_LENGTH_BYTES, _PAGE_HEADER_BYTES = 4, 1 << 16
 # A row group on a server is held in memory up to this size, so that it is not fetched twice.
 _MOST_HELD_BYTES = 256 << 20
 _NO_BYTES = "its row holds no bytes", "Write the table with its files embedded, as push_to_hub does."
@@ -54,7 +54,8 @@ def opened_table(source: Source, read_at: ReadAt | None = None) -> Iterator[Any]
     except (pyarrow.ArrowException, OSError) as error:
         if getattr(error, "errno", None):  # pyarrow's own have no number.
             raise
-        raise Unreadable(f"it is no Parquet file, or is damaged or cut off ({error})", "Download it again.") from error
+        reason = " ".join(str(error).split())
+        raise Unreadable(f"it is no Parquet file, or is damaged or cut off ({reason})", "Download it again.") from error
 
 
 @functools.lru_cache(16)
@@ -76,6 +77,8 @@ def locate_files(source: Source, column: str) -> dict[str, Array]:
                 for row, start, length in _ranges(source, column, group, chunk):
                     places[-1][row] = 0, start, length
                 progress.reach(chunk.data_page_offset)
+            elif count:
+                stem_of_pieces(source)  # Once here, and not in each worker.
     return dict(zip(("groups", "starts", "lengths"), map(narrowed, np.concatenate(places).T), strict=True))
 
 
@@ -84,19 +87,22 @@ def _ranges(source: Source, column: str, group: int, chunk: Any) -> Iterator[tup
     at = (chunk.has_dictionary_page and chunk.dictionary_page_offset) or chunk.data_page_offset
     read_at = _holding(source, at, chunk.total_compressed_size)
     starts: dict[bytes, int] = {}  # A dictionary holds equal files only once.
+    repeated_bytes = 0  # Once the dictionary is full, they are written again, and may lie before the next file.
     with seekable_file(read_at, source.size(), source.name) as file:
         for row, content in enumerate(_contents(source, column, group, read_at)):
+            stored = len(content).to_bytes(_LENGTH_BYTES, "little") + content
             digest = hashlib.sha256(content).digest() if chunk.has_dictionary_page else b""
-            if digest in starts:
-                yield row, starts[digest], len(content)
+            if not content or digest in starts:
+                repeated_bytes += len(stored)
+                yield row, starts.get(digest, 0), len(content)
                 continue
-            for gap in _GAPS:
+            for gap in (0, min(_PAGE_HEADER_BYTES + repeated_bytes, _MOST_HELD_BYTES)):
                 file.seek(at)
-                if (found := file.read(gap + len(content)).find(content)) >= 0:
-                    yield row, at + found, len(content)
+                if (found := file.read(gap + len(stored)).find(stored)) >= 0:
+                    at, repeated_bytes = at + found + len(stored), 0
                     if digest:
-                        starts[digest] = at + found
-                    at += found + len(content)
+                        starts[digest] = at - len(content)
+                    yield row, at - len(content), len(content)
                     break
 
 
@@ -156,5 +162,5 @@ class _Unpacked(_Empty):
     def read(self, check_start: Callable[[bytes], Any] | None = None) -> bytes:
         self.source.size()  # This raises if the table has changed since it was listed.
         unpack = functools.partial(_contents, self.source, self._column, self._group)
-        purpose = "parquet", _REVISION, self._column, self._group
+        purpose = f"parquet{_REVISION}-{hashlib.sha256(self._column.encode()).hexdigest()[:16]}-{self._group}"
         return read_piece(self.source, purpose, self.start, unpack) or super().read()

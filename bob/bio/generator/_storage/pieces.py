@@ -22,6 +22,7 @@ from zlib_ng import zlib_ng as zlib
 
 from .._base.errors import BioGeneratorError
 from .._base.locks import ProcessLock
+from .column_files import Columns, remembered
 from .index_folder import index_folder, open_in_index
 from .parts import Source
 
@@ -36,17 +37,16 @@ _LEAST_FREE_BYTES = 1 << 30
 _MAKING = [ProcessLock() for _ in range(4)]
 
 
-def read_piece(source: Source, purpose: tuple[Any, ...], number: int, make: Callable[[], Iterable[bytes]]) -> bytes:
+def read_piece(source: Source, purpose: str, number: int, make: Callable[[], Iterable[bytes]]) -> bytes:
     """One of the pieces that `make` yields, which depend only on `source` and `purpose`. -1 is the last."""
-    index_key = source.index_key()
-    key = (*purpose, *(index_key or [source.token]))
-    path = _path_of(key, os.environ.get("BOB_GENERATOR_INDEX")) if index_key else None
+    key = purpose, *(source.index_key() or [source.token])
+    path = (stem := stem_of_pieces(source)) and f"{stem}-{purpose}.pieces"
     if (piece := _kept(key, path, number)) is not None:
         return piece
     with _MAKING[hash(key) % len(_MAKING)]:
         if (piece := _kept(key, path, number)) is None and path is not None:
             with contextlib.suppress(OSError):
-                _write_in_index(path, make())
+                _write_in_index(Path(path), make())
             piece = _kept(key, path, number)
         if piece is None:
             _temporary(os.getpid()).add(key, make(), source.name)
@@ -56,15 +56,30 @@ def read_piece(source: Source, purpose: tuple[Any, ...], number: int, make: Call
     return piece
 
 
+def stem_of_pieces(source: Source) -> str | None:
+    """How the paths of its pieces start. The first call for a local file reads all of it."""
+    return _stem(source, os.environ.get("BOB_GENERATOR_INDEX"))
+
+
 @functools.lru_cache(4096)
-def _path_of(key: tuple[Any, ...], chosen_folder: str | None) -> Path | None:
+def _stem(source: Source, chosen_folder: str | None) -> str | None:
     """`chosen_folder` only keeps the answers for different index folders apart."""
-    folder = index_folder()
-    name = hashlib.blake2b(json.dumps(key).encode(), digest_size=16).hexdigest()
-    return folder and folder / f"v{_VERSION}" / "unpacked" / name[:2] / f"{name}.pieces"
+    if (folder := index_folder()) is None or not (key := source.index_key()):
+        return None
+    if source.path is not None:
+        # Jobs copy their data to each node's disk. All those copies must share their pieces, or the folder would grow.
+        key = remembered(["content", key], lambda: Columns({}, _content_digest(source))).facts
+    user = os.getuid() if hasattr(os, "getuid") else 0  # Nobody else can read them.
+    name = hashlib.blake2b(json.dumps([user, key]).encode(), digest_size=16).hexdigest()
+    return str(folder / f"v{_VERSION}" / "unpacked" / name[:2] / name)
 
 
-def _kept(key: tuple[Any, ...], path: Path | None, number: int) -> bytes | None:
+def _content_digest(source: Source) -> str:
+    with source.open() as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+
+
+def _kept(key: tuple[Any, ...], path: str | None, number: int) -> bytes | None:
     if path is not None:
         with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
             if (piece := _read(file, 0, number)) is not None:
@@ -111,7 +126,8 @@ def _write(file: IO[bytes], pieces: Iterable[bytes]) -> None:
 def _write_in_index(path: Path, pieces: Iterable[bytes]) -> None:
     draft = path.with_suffix(f".{secrets.token_hex(8)}.tmp")  # Other processes may be writing the same pieces.
     try:
-        with open_in_index(draft, "wb") as file:
+        # They hold the data itself, which those who share the folder may have no right to see.
+        with open_in_index(draft, "wb", most_permissions=0o600) as file:
             _check_room(draft.parent)
             _write(file, pieces)
         os.replace(draft, path)
@@ -142,6 +158,7 @@ class _Temporary:
     def add(self, key: tuple[Any, ...], pieces: Iterable[bytes], name: str) -> None:
         with self._lock:
             try:
+                _check_room(tempfile.gettempdir())
                 # With no buffer, a fork has nothing that it could write into its parent's file.
                 self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
                 origin = self._file.seek(0, os.SEEK_END)
