@@ -143,7 +143,7 @@ def test_one_of_several_columns_of_files(tmp_path):
 
 def test_a_folder_must_hold_one_whole_split(tmp_path):
     faces(tmp_path / "data/train-00000-of-00002.parquet", range(3))
-    with pytest.raises(ValueError, match="holds 1 tables, but train-00000-of-00002.parquet is one of 2"):
+    with pytest.raises(ValueError, match=r"holds 1 tables, but train-00000-of-00002\.parquet is one of 2"):
         ParquetDatabase(tmp_path)
     faces(tmp_path / "data/train-00001-of-00002.parquet", range(3))
     assert len(ParquetDatabase(tmp_path).objects()) == 6

@@ -98,6 +98,8 @@ class Catalog:
     @functools.cached_property
     def earlier_listings(self) -> Ints | None:
         """For each file, how many before it have its key. `None` if no key repeats."""
+        if isinstance(self.biofiles, LazyFiles) and self.keys is None and self.biofiles.has_distinct_keys():
+            return None
         # Hashes find the suspects without holding millions of keys.
         chunks = (range(len(self))[start : start + _KEYS_AT_ONCE] for start in range(0, len(self), _KEYS_AT_ONCE))
         hashes = np.concatenate([np.fromiter(map(hash, self.keys_of(chunk)), np.int64) for chunk in chunks])

@@ -138,11 +138,12 @@ class LabelMap:
                 "by='is_bonafide', by='attack_type' or by='subject'."
             )
         if (column := classes_in_column(files, by)) is None:
-            classes = {class_of(biofile, by) for biofile in files}
+            classes: Collection[Any] = {class_of(biofile, by) for biofile in files}
         else:
             first_rows = column.first_rows()
             is_present = first_rows < len(files)
-            classes = set(itertools.compress(column.values, is_present))
+            # A set would lose their order, and sorting is quick only where little is out of order.
+            classes = dict.fromkeys(itertools.compress(column.values, is_present.tolist()))
             files = files[np.sort(first_rows[is_present])]  # One file of each class is enough from here on.
         if all(isinstance(value, bool) for value in classes):
             classes = {False, True}

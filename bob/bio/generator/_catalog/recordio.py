@@ -88,6 +88,8 @@ class _Records:
 class _RecordTable(EntryTable):
     """Its keys and identities are numbers, which take a fraction of the memory of their text."""
 
+    has_distinct_keys = True
+
     def file(self, row: int) -> Entry:
         return Entry.of_row(self, row, self._keys[row], "")
 

@@ -144,7 +144,7 @@ class _Samples:
         arrays = self._stored.arrays
         number = arrays["shards"].item(member)
         shard, facts = self._sources[number].as_listed(), self._stored.facts["shards"][number]
-        place = (arrays[column].item(member) for column in self._format.places)
+        place = [arrays[column].item(member) for column in self._format.places]
         return self._format.part(shard, facts, f"{shard.name}/{name}", *place)
 
     def total_bytes(self, members: Ints) -> int:
@@ -153,6 +153,8 @@ class _Samples:
 
 class _SampleTable(EntryTable):
     """Adds the identity to the stored columns, so that one listing serves every choice of it."""
+
+    has_distinct_keys = True
 
     def __init__(self, root: DatabaseRoot, stored: Columns, samples: Any, identity: str | None) -> None:
         super().__init__(root, stored, samples)
@@ -163,7 +165,7 @@ class _SampleTable(EntryTable):
         return np.flatnonzero(codes == values.index(None) if None in values else [])
 
     def blob(self, row: int) -> Blob:
-        return self._members.part(row, self.file(row).make_path())  # type: ignore[attr-defined]
+        return self._members.part(row, self._keys[row] + self._extensions.cell(row))  # type: ignore[attr-defined]
 
     @functools.cached_property
     def _columns(self) -> dict[str, Coded]:

@@ -16,6 +16,9 @@ _CHUNK_ROWS = 1 << 16
 class Table(abc.ABC):
     """All files of a database, by row. It never changes."""
 
+    #: Set where no two rows can have one key, which spares comparing millions of them.
+    has_distinct_keys = False
+
     @abc.abstractmethod
     def __len__(self) -> int: ...
 
@@ -88,6 +91,14 @@ class LazyFiles(Sequence[Any]):
     def joined_keys(self) -> Iterator[bytes]:
         """All keys, in a few pieces. Each key is followed by a NUL."""
         return map(self.table.joined_keys, self._chunks())
+
+    def has_distinct_keys(self) -> bool:
+        """`False` where only the keys can tell."""
+        if not self.table.has_distinct_keys or isinstance(self._rows, range):
+            return self.table.has_distinct_keys
+        is_listed = np.zeros(len(self.table), bool)
+        is_listed[self._rows] = True
+        return np.count_nonzero(is_listed) == len(self)
 
     def column(self, name: str | None) -> Coded | None:
         """As `Table.column`. Some of its values may be of no file in this list."""

@@ -147,7 +147,7 @@ def _member(source: Source, listing: Columns, number: int, name: str) -> Blob:
     start, length = arrays["starts"].item(number), arrays["lengths"].item(number)
     if "methods" not in arrays:  # It is a tar.
         return Part(GzipSource(source) if "inflated_size" in arrays else source, name, start, length)
-    packing = Packing(*(arrays[column].item(number) for column in ("packed_sizes", "sizes", "checksums", "methods")))
+    packing = Packing(*[arrays[column].item(number) for column in ("packed_sizes", "sizes", "checksums", "methods")])
     return ZipMember(source, name, start, length, packing)
 
 

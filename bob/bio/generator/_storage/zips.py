@@ -4,9 +4,10 @@ import bisect
 import functools
 import struct
 import zipfile
-import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+from zlib_ng import zlib_ng as zlib
 
 from .._base.columns import Texts, narrowed
 from .._base.errors import Unreadable
