@@ -1,12 +1,14 @@
+import pickle
 import random
 import struct
+import types
 
 import numpy as np
 import pytest
 from archives import MAGIC, generator_of, png, record, stream_of, write_recordio
 from PIL import Image
 
-from bob.bio.generator import Balanced, LoadError, LoadImage, RecordIODatabase
+from bob.bio.generator import Balanced, BioGenerator, LabelMap, LoadError, LoadImage, RecordIODatabase
 from bob.bio.generator._base.columns import Decimals
 from bob.bio.generator._storage import recordio
 
@@ -127,3 +129,35 @@ def test_numbers_become_the_keys_that_their_text_would():
     for numbers in ([0], [255, 9, 10], [0, 1, 99, 100, 4_000_000_000], [10**18, 7]):
         keys = Decimals(np.array(numbers, np.min_scalar_type(max(numbers))))
         assert keys.joined(np.arange(len(numbers))) == b"".join(b"%d\0" % number for number in numbers)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_labels_from_the_column_are_those_from_the_files(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    people = rng.choice([0, 2, 9, 10, 11, 300, 70_000, -1 if seed % 2 else 1], 30).tolist()
+    path = write_recordio(tmp_path / "a.rec", {n + 1: record(person, png(n)) for n, person in enumerate(people)})
+    files = (database := RecordIODatabase(path)).objects()
+    some = files[np.isin(people, rng.choice(people, 3))]
+    labels, expected = LabelMap.fit(some, unknown=-1), LabelMap.fit(list(some), unknown=-1)
+    assert len(labels) == len(expected)
+    for one in (labels, pickle.loads(pickle.dumps(labels))):
+        streamed = [label for _, label, _ in BioGenerator(database, files, None, one)()]
+        assert streamed == list(map(one, files)) == list(map(expected, files))
+    for other in (f"0{labels.classes[-1]}", int(labels.classes[-1]), "9" * 18, "x"):
+        assert labels(types.SimpleNamespace(client_id=other)) == -1
+    labels.save(tmp_path / "labels.json")
+    assert LabelMap.load(tmp_path / "labels.json").classes == expected.classes
+    with pytest.raises(ValueError, match="not among the"):
+        list(BioGenerator(database, some + files, None, LabelMap.fit(some))())
+
+
+def test_a_record_that_is_listed_twice_gets_other_draws(tmp_path):
+    database = RecordIODatabase(write_recordio(tmp_path / "a.rec", {n: record(0, png(n)) for n in (1, 2, 3)}))
+
+    def draws(files):
+        return [data for data, _, _ in BioGenerator(database, files, transform=lambda _, rng: rng.random())()]
+
+    files = database.objects()
+    for chosen in (files, files[[2, 0]], files[[2, 0, 2]], files + files):
+        assert draws(chosen) == draws(list(chosen))
+        assert len(set(draws(chosen))) == len(chosen)

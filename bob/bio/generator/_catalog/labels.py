@@ -1,7 +1,9 @@
 """From identities, or any other attribute, to class numbers."""
 
+import bisect
 import collections
 import contextlib
+import functools
 import itertools
 import json
 import os
@@ -25,6 +27,7 @@ from .tables import LazyFiles
 By = str | Callable[[Any], Any] | None
 
 _FORMAT = "bob.bio.generator label map"
+_NUMBER = r"(?:0|[1-9][0-9]{,17})"
 
 
 def class_of(biofile: Any, by: By) -> Any:
@@ -56,9 +59,9 @@ def classes_in_column(biofiles: Sequence[Any], by: By) -> Coded | None:
     column = biofiles.column(by) if isinstance(biofiles, LazyFiles) and not callable(by) else None
     if column is None:
         return None
-    values = list(column.values)
-    if by == "is_bonafide" or not isinstance(column.values, Decimals):
-        values = [_as_class(value, by) for value in values]
+    if by != "is_bonafide" and isinstance(column.values, Decimals):
+        return column
+    values = [_as_class(value, by) for value in column.values]
     lacks_identities = by is None and None in values and (column.codes == values.index(None)).any()
     return None if lacks_identities else Coded(values, column.codes)
 
@@ -99,26 +102,43 @@ def natural_order(value: Any) -> tuple[Any, ...]:
 
 def in_natural_order(classes: Collection[Any]) -> list[Any]:
     # The largest sets have millions of identities, which are all numbers. Those sort ten times faster as such.
-    if set(map(type, classes)) == {str} and re.fullmatch(r"(?:(?:0|[1-9][0-9]{,17}),)*+", ",".join([*classes, ""])):
+    if set(map(type, classes)) == {str} and re.fullmatch(f"(?:{_NUMBER},)*+", ",".join([*classes, ""])):
         with contextlib.suppress(ValueError):
             return sorted(classes, key=int)
     return sorted(classes, key=natural_order)
+
+
+class _NumberedClasses(Decimals):
+    """Ascending numbers in place of a dict from their texts to labels, which would take 200 bytes for each."""
+
+    def get(self, value: Any, default: int | None) -> int | None:
+        if not (isinstance(value, str) and re.fullmatch(_NUMBER, value)):
+            return default
+        label = bisect.bisect_left(self.numbers, int(value))
+        return label if label < len(self) and self[label] == value else default
 
 
 class LabelMap:
     """A ``biofile_to_label`` that numbers classes from 0. Make one with :meth:`fit` or :meth:`load`."""
 
     def __init__(self, classes: Iterable[Any], by: By = None, unknown: int | None = None) -> None:
-        #: The classes, by label.
-        self.classes = list(classes)
-        self._labels: dict[Any, int] = {}
-        for label, value in enumerate(self.classes):
-            # A saved map may list one name in two forms. That person gets the first of the two labels.
-            self._labels.setdefault(_plain(value), label)
+        self._labels: dict[Any, int] | _NumberedClasses
+        if isinstance(classes, _NumberedClasses):
+            self._labels = classes
+        else:
+            self.classes, self._labels = list(classes), {}
+            for label, value in enumerate(self.classes):
+                # A saved map may list one name in two forms. That person gets the first of the two labels.
+                self._labels.setdefault(_plain(value), label)
         self._by = by
         self._unknown = optional_number("unknown", unknown, None)
         # How is_bonafide is read, if the files spell it in a way that version 1 of the format gets wrong.
         self._spellings: dict[str, bool] | None = None
+
+    @functools.cached_property
+    def classes(self) -> list[Any]:
+        """The classes, by label."""
+        return list(self._labels)
 
     @classmethod
     def fit(cls, biofiles: Iterable[Any], by: By = None, unknown: int | None = None) -> "LabelMap":
@@ -142,6 +162,8 @@ class LabelMap:
         else:
             first_rows = column.first_rows()
             is_present = first_rows < len(files)
+            if isinstance(column.values, Decimals) and column.values.numbers.min() >= 0:
+                return cls(_NumberedClasses(np.unique(column.values.numbers[is_present])), by, unknown)
             # A set would lose their order, and sorting is quick only where little is out of order.
             classes = dict.fromkeys(itertools.compress(column.values, is_present.tolist()))
             files = files[np.sort(first_rows[is_present])]  # One file of each class is enough from here on.
@@ -172,7 +194,7 @@ class LabelMap:
         return self._labels.get(value, self._unknown)
 
     def __len__(self) -> int:
-        return len(self.classes)
+        return len(self._labels if isinstance(self._labels, _NumberedClasses) else self.classes)
 
     def __repr__(self) -> str:
         return f"<LabelMap of {len(self)} classes>"
@@ -226,6 +248,13 @@ def labels_in_column(biofiles: Sequence[Any], biofile_to_label: Any) -> Coded | 
     """All files' labels, with an array as the values. `None` where `biofile_to_label` must be called for each."""
     if type(biofile_to_label) is not LabelMap or (column := classes_in_column(biofiles, biofile_to_label._by)) is None:
         return None
+    known = biofile_to_label._labels
+    if isinstance(known, _NumberedClasses) and isinstance(column.values, Decimals):
+        is_known = np.isin(column.values.numbers, known.numbers)
+        places = np.searchsorted(known.numbers, column.values.numbers)
+        if biofile_to_label._unknown is None and not is_known.all() and not is_known[column.codes].all():
+            return None  # The call will name the file.
+        return Coded(np.where(is_known, places, biofile_to_label._unknown or 0), column.codes)  # type: ignore[arg-type]
     labels = list(map(biofile_to_label._label_of, column.values))
     if None in labels:
         is_unknown = np.array([label is None for label in labels])
