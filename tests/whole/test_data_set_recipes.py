@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from archives import record, write_folder, write_recordio, write_tar, write_zip
+from archives import record, write_folder, write_parquet, write_recordio, write_tar, write_zip
 from media import write_numbered
 from PIL import Image
 
@@ -17,7 +17,7 @@ PAGE = (Path(__file__).parents[2] / "doc/datasets.rst").read_text()
 IMPORTS, *RECIPES = map(textwrap.dedent, re.findall(r"code-block:: python\n\n((?: .*\n)+)", PAGE))
 #: For each recipe, the labels of its records in the order of the files. For UBFC, the first value of each target.
 EXPECTED = [
-    *[[0, 0, 0, 1, 1, 1]] * 5,
+    *[[0, 0, 0, 1, 1, 1]] * 7,
     [1] * 8 + [0] * 8,
     [0] * 8 + [1] * 8,
     [0, 0, 0, 1, 1, 1],
@@ -74,6 +74,9 @@ def downloads(tmp_path_factory):
         write_tar(folder / f"shards/train-{person - 1:06}.tar", samples)
     records = {number: record(person, image("JPEG")) for number, person in numbered}
     write_recordio(folder / "ms1m/train.rec", records | {0: record([7, 9]), 7: record([1, 4]), 8: record([4, 7])})
+    people = {"label": [person - 1 for person, _ in shots]}
+    write_parquet(folder / "faces/data/train-00000-of-00001.parquet", [image("JPEG")] * 6, people, ["Ann", "Bo"])
+    write_tar(folder / "lfw.tgz", {f"lfw/P{p}/P{p}_000{s}.jpg": image("JPEG") for p, s in shots}, "w:gz")
     write_zip(folder / "img_align_celeba.zip", {f"img_align_celeba/{n:06}.jpg": image("JPEG") for n, _ in numbered})
     write_zip(folder / "vox1_dev_wav.zip", {f"wav/id1000{p}/video/0000{s}.wav": sound() for p, s in shots})
     return folder
