@@ -265,7 +265,7 @@ def test_a_cut_archive_is_refused_wherever_it_is_cut(tmp_path, kind):
     path = packed(tmp_path, kind, FACES)
     content = path.read_bytes()
     end = -(-len(content.rstrip(b"\0")) // 512) * 512 if kind == "plain.tar" else len(content) - 1
-    for cut in {0, 1024, end, *random.Random(0).sample(range(end), 25)}:
+    for cut in {0, min(1024, end), end, *random.Random(0).sample(range(end), 25)}:
         path.write_bytes(content[:cut])
         with pytest.raises(ValueError, match=rf"Cannot read .*{kind}: .*(cut off|empty|neither).*[Dd]ownload"):
             FolderDatabase(path)

@@ -95,7 +95,7 @@ class _Span:
         if (missing := stop - self._start - len(self._output)) > 0:
             try:
                 self._output += self._inflater.decompress(self._input, missing)
-            except zlib.error as error:
+            except zlib.error as error:  # type: ignore[misc]
                 raise damaged_gzip(error) from error
             self._input = self._inflater.unconsumed_tail
         if start < self._start or self._start + len(self._output) < stop:

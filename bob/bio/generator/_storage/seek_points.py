@@ -55,7 +55,7 @@ def _inflating(file: io.BufferedIOBase) -> Iterator[Any]:
     try:
         with gzip_ng.open(file) as inflated:
             yield inflated
-    except (EOFError, gzip_ng.BadGzipFile, zlib_ng.error) as error:
+    except (EOFError, gzip_ng.BadGzipFile, zlib_ng.error) as error:  # type: ignore[misc]
         raise damaged_gzip(error) from error
 
 

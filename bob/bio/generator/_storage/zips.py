@@ -132,7 +132,7 @@ def _damaged(how: str) -> Unreadable:
 def _inflate(inflater: Any, packed: bytes, most: int) -> bytes:
     try:
         return inflater.decompress(packed, most)
-    except zlib.error as error:
+    except zlib.error as error:  # type: ignore[misc]
         raise _damaged(str(error)) from error
 
 
