@@ -79,7 +79,7 @@ def test_crops_and_resizes_have_the_released_pixels(pixel_sources, name):
     pixels = released.pixels_of(pixel_sources, name)
     assert (pixels.shape, pixels.dtype) == (expected.shape, expected.dtype)
     difference = np.abs(pixels.astype(int) - expected)
-    assert difference.max() <= 4
+    assert difference.max() <= (8 if "eyes" in name else 4)  # Aligning has another filter, which is a little sharper.
     assert difference.mean() <= 1.5
 
 

@@ -10,6 +10,7 @@ from ._catalog.folder import FolderDatabase
 from ._catalog.kaldi import KaldiDatabase
 from ._catalog.labels import LabelMap
 from ._catalog.manifest import ManifestDatabase
+from ._catalog.parquet import ParquetDatabase
 from ._catalog.recordio import RecordIODatabase
 from ._catalog.shards import TarDatabase
 from ._media.geometry import Box
@@ -43,6 +44,7 @@ __all__ = [
     "LoadStreams",
     "LoadVideo",
     "ManifestDatabase",
+    "ParquetDatabase",
     "RecordIODatabase",
     "RecordInfo",
     "ServerError",

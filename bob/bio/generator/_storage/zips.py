@@ -4,9 +4,10 @@ import bisect
 import functools
 import struct
 import zipfile
-import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+from zlib_ng import zlib_ng as zlib
 
 from .._base.columns import Texts, narrowed
 from .._base.errors import Unreadable
@@ -131,7 +132,7 @@ def _damaged(how: str) -> Unreadable:
 def _inflate(inflater: Any, packed: bytes, most: int) -> bytes:
     try:
         return inflater.decompress(packed, most)
-    except zlib.error as error:
+    except zlib.error as error:  # type: ignore[misc]
         raise _damaged(str(error)) from error
 
 
