@@ -21,7 +21,7 @@ requirements:
   run:
     - python {{ project["requires-python"] }}
     {% for dependency in project["dependencies"] %}
-    - {{ dependency | replace(">=", " >=") | replace("soundfile", "pysoundfile") | replace("indexed-gzip", "indexed_gzip") | replace("zlib-ng", "python-zlib-ng") }}
+    - {{ dependency | replace(">=", " >=") | replace("soundfile", "pysoundfile") | replace("opencv-python-headless", "py-opencv") | replace("indexed-gzip", "indexed_gzip") | replace("zlib-ng", "python-zlib-ng") }}
     {% endfor %}
 
 test:

@@ -5,9 +5,6 @@ import pickle
 
 import numpy as np
 import pytest
-from bob.bio.generator._media.align import align
-from bob.bio.generator._media.geometry import Similarity
-from bob.bio.generator._media.picture import ArrayPicture
 from click.testing import CliRunner
 from media import box, picture, write_json, write_video
 from PIL import Image
@@ -23,6 +20,9 @@ from bob.bio.generator import (
 )
 from bob.bio.generator._cli.arguments import arguments_of
 from bob.bio.generator._cli.main import generator
+from bob.bio.generator._media.align import align
+from bob.bio.generator._media.geometry import Similarity
+from bob.bio.generator._media.picture import ArrayPicture
 from bob.bio.generator._readers.loader import options_of
 
 NAMES = "reye", "leye", "nose", "mouthright", "mouthleft"

@@ -48,7 +48,9 @@ def _check_rect(rect: Rect, picture: Shape, size: Shape | None) -> None:
 def _check_landmarks(similarity: Similarity, picture: Shape, size: Shape) -> None:
     crop_length = max(size) * similarity.zoom
     if crop_length < _LEAST_CROP_PIXELS:
-        raise Unreadable(f"its annotated points are so close together that the crop is {crop_length:.2g} pixels long", _REMEDY)
+        raise Unreadable(
+            f"its annotated points are so close together that the crop is {crop_length:.2g} pixels long", _REMEDY
+        )
     if not crop_length <= _MOST_PICTURE_LENGTHS * max(picture):  # NaN fails this too.
         raise Unreadable(f"its annotated points need a crop that is {_too_large(picture)}", _REMEDY)
 
