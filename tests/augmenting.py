@@ -3,7 +3,10 @@
 import random
 import sys
 
+import cloudpickle
 import numpy as np
+
+from bob.bio.generator import Augment
 
 
 def rng(seed=0):
@@ -62,3 +65,40 @@ def check_seeding(augment, picture):
     for seed in reversed(range(8)):
         assert same(augment(picture.copy(), rng(seed)), results[seed])
         assert same(augment(np.stack([picture] * 2), rng(seed)), np.stack([results[seed]] * 2))
+
+
+def capture(outer=(), layout="CHW"):
+    """Streams that all show one pattern of squares, each in its own type. The frames differ."""
+    pattern = (rng(5).integers(1, 8, (*outer, 4, 5)) * 30).repeat(12, -1).repeat(12, -2).astype(np.uint8)
+    axis = -3 if layout == "CHW" else -1
+    return {
+        "sound": noise(2, 100),
+        "color": np.stack([pattern] * 3, axis),
+        "infrared": pattern,
+        "depth": pattern.astype(np.uint16) * 300,
+        "skin": pattern > 100,
+        "parts": np.stack([pattern * np.int64(-1000), pattern], axis),
+    }
+
+
+def check_together(geometry, with_colours, outer, layout):
+    """`with_colours` is `geometry`, and then a change of colour."""
+    record, axis = capture(outer, layout), -3 if layout == "CHW" else -1
+    axes = "NT"[2 - len(outer) :] + layout
+    options = {"images": ["color", "infrared"], "masks": ["depth", "skin", "parts"], "axes": axes}
+    augment, seen = Augment(geometry, **options), set()
+    for seed in range(4):
+        result = augment(record, rng(seed))
+        assert list(result) == list(record) and result["sound"] is record["sound"]
+        assert same(result["color"], Augment(geometry, axes=axes)(record["color"].copy(), rng(seed)))
+        assert np.abs(result["infrared"] - result["color"].mean(axis)).max() <= 1
+        pattern = (result["depth"] // 300).astype(np.uint8)
+        assert set(np.unique(result["depth"])) <= {0, *np.unique(record["depth"])}
+        assert (np.abs(pattern - result["color"].mean(axis)) < 15).mean() > 0.75  # Only the edges are blended.
+        assert same(result["skin"], pattern > 100)
+        assert same(result["parts"], np.stack([pattern * np.int64(-1000), pattern], axis))
+        coloured = cloudpickle.loads(cloudpickle.dumps(Augment(with_colours, **options)))(record, rng(seed))
+        assert same(coloured["depth"], result["depth"]) and not same(coloured["infrared"], result["infrared"])
+        seen.add(pattern.tobytes())
+    assert len(seen) == 4
+    np.testing.assert_equal(record, capture(outer, layout))

@@ -49,8 +49,8 @@ def test_to_tensor_chooses_the_layout():
 
 
 def test_what_is_no_picture_is_refused():
-    with pytest.raises(TypeError, match="Albumentations takes one picture, but the record is a dict"):
-        Augment(usual())({"image": noise(3, 8, 6)}, rng())
+    with pytest.raises(TypeError, match="Albumentations takes one picture, but the record is a tuple"):
+        Augment(usual())((noise(3, 8, 6), noise(3, 8, 6)), rng())
     with pytest.raises(ValueError, match=r"shape \(5,\)"):
         Augment(usual())(noise(5), rng())
 

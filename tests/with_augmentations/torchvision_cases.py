@@ -7,7 +7,7 @@ import cloudpickle
 import numpy as np
 import pytest
 import torch
-from augmenting import RECORDS, check_seeding, memory_layouts, noise, rng, same
+from augmenting import RECORDS, capture, check_seeding, check_together, memory_layouts, noise, rng, same
 from PIL import Image
 from torchvision import transforms as v1
 from torchvision.models import ResNet18_Weights
@@ -176,3 +176,31 @@ def test_bad_input_is_refused():
         Augment(usual(v2))((noise(8, 6), noise(8, 6)), rng())
     with pytest.raises(TypeError, match="returned None"):
         Augment(v1.Lambda(lambda image: None))(noise(8, 6), rng())
+
+
+@pytest.mark.parametrize(("outer", "layout"), [((), "CHW"), ((), "HWC"), ((3,), "CHW"), ((2, 2), "HWC")])
+def test_pictures_and_masks_get_one_geometry(outer, layout):
+    geometry = v2.Compose([v2.RandomResizedCrop((48, 56)), v2.RandomHorizontalFlip(), v2.RandomRotation(20)])
+    check_together(geometry, v2.Compose([geometry, v2.RandomInvert(1), v2.ToPureTensor()]), outer, layout)
+
+
+def test_images_may_differ_in_type_and_masks_keep_theirs():
+    record, flip = capture(), v2.RandomHorizontalFlip(1)
+    assert same(Augment(flip, images=["color", "depth"])(record, rng())["depth"], record["depth"][:, ::-1])
+    pipeline = v2.Compose([v2.ToImage(), flip, v2.ToDtype(torch.float32, scale=True), v2.Normalize([0.5], [0.5])])
+    result = Augment(pipeline, images=["color"], masks=["depth"])(record, rng())
+    assert result["color"].dtype == np.float32 and same(result["depth"], record["depth"][:, ::-1])
+
+
+@pytest.mark.parametrize(
+    "step",
+    [v1.RandomCrop(8), v2.Lambda(v1.RandomCrop(8)), v2.functional.hflip, v2.PILToTensor(), v2.ToPureTensor(), Holder()],
+)
+def test_steps_that_would_part_the_pictures_are_refused(step):
+    with pytest.raises(TypeError, match="cannot give several pictures one geometry"):
+        Augment(v2.Compose([step, v2.RandomVerticalFlip()]), images=["color", "infrared"])(capture(), rng())
+
+
+def test_v1_takes_the_one_picture_of_a_dict():
+    picture = noise(3, 24, 20)
+    assert same(Augment(usual(v1))({"face": picture, "age": 30}, rng())["face"], Augment(usual(v1))(picture, rng()))

@@ -1,5 +1,6 @@
 """One adapter for each kind of transform. It seeds the transform, and converts one picture there and back."""
 
+import functools
 import sys
 from typing import Any, Protocol
 
@@ -12,6 +13,7 @@ from .layouts import WHOLE, in_layout, interleaved, require_picture
 from .seeding import ALL_GENERATORS, GlobalGenerators
 from .sound import AudiomentationsAdapter, is_for_sound
 from .steps import all_steps, is_builtin, is_plain_transform, names_in
+from .together import Pictures
 
 _FROM_PILLOW = {"ToTensor", "PILToTensor", "to_tensor", "pil_to_tensor"}
 _TO_PILLOW = {"ToPILImage", "to_pil_image"}
@@ -19,6 +21,7 @@ _CHOOSES_LAYOUT = _FROM_PILLOW | {"ToImage", "to_image"}
 _CHOOSES_TYPE = {"ConvertImageDtype", "LinearTransformation", "Normalize", "ToDtype"}
 _CHOOSES_TYPE |= {"convert_image_dtype", "normalize", "to_dtype"}
 _WHITE_16_BITS = 65535
+_OPENCVS_NEAREST = (0, 6)  # INTER_NEAREST and INTER_NEAREST_EXACT
 
 
 class Adapter(Protocol):
@@ -90,14 +93,49 @@ class AlbumentationsAdapter:
 
     def apply(self, picture: Any, layout: str, rng: np.random.Generator) -> Any:
         require_picture(picture, layout, "Albumentations")
-        self.global_generators.seed(rng)
-        draw, pixels = Draw(rng), interleaved(picture, layout)
-        self.transforms.set_random_state(**draw.generators())
-        result = call_watched(draw, self._run, pixels) if self._runs_users_code else self._run(pixels)
-        return in_layout(result, layout) if isinstance(result, np.ndarray) else _to_numpy(result, layout)
+        return self._as_record(self._run({"image": interleaved(picture, layout)}, rng)["image"], layout)
 
-    def _run(self, pixels: Array) -> Any:
-        return self.transforms(image=pixels)["image"]
+    def apply_to_several(
+        self, pictures: Pictures, masks: list[Array], rng: np.random.Generator
+    ) -> tuple[list[Any], list[Array]]:
+        if len(types := {picture.dtype.name for picture, _ in pictures}) > 1:
+            raise TypeError(
+                f"Albumentations scales its changes by the first image's type, and these are {sorted(types)}. "
+                "Name depth and the like under masks, or give the loaders the same bits."
+            )
+        image_names, mask_names = self._targets("image", len(pictures)), self._targets("mask", len(masks))
+        arrays = [interleaved(*picture) for picture in pictures] + masks
+        result = self._run(dict(zip(image_names + mask_names, arrays, strict=True)), rng)
+        images = [self._as_record(result[name], one[1]) for name, one in zip(image_names, pictures, strict=True)]
+        return images, [_to_numpy(result[name], "HW") for name in mask_names]
+
+    def _targets(self, kind: str, count: int) -> list[str]:
+        """Names under which the pipeline takes so many of a kind. It has one of its own, and is told the others."""
+        names = [f"{kind} {number}" if number else kind for number in range(count)]
+        self.transforms.add_targets(dict.fromkeys(names[1:], kind))
+        return names
+
+    @functools.cached_property
+    def obstacle(self) -> str | None:
+        """Why the pipeline would not give several pictures one geometry."""
+        for step in all_steps(self.transforms):
+            kinds, name = names_in("albumentations", step), type(step).__name__
+            if not kinds or kinds & {"Lambda", "SelectiveChannelTransform"}:
+                return f"its {name} may move only one of them. Subclass ImageOnlyTransform or DualTransform instead"
+            if getattr(step, "mask_interpolation", None) not in (None, *_OPENCVS_NEAREST):
+                return f"the mask_interpolation of its {name} blends masks. Leave that unset"
+        return None
+
+    def _run(self, targets: dict[str, Array], rng: np.random.Generator) -> Any:
+        self.global_generators.seed(rng)
+        draw = Draw(rng)
+        self.transforms.set_random_state(**draw.generators())
+        if self._runs_users_code:
+            return call_watched(draw, lambda given: self.transforms(**given), targets)
+        return self.transforms(**targets)
+
+    def _as_record(self, result: Any, layout: str) -> Any:
+        return in_layout(result, layout) if isinstance(result, np.ndarray) else _to_numpy(result, layout)
 
 
 class TorchvisionAdapter:
@@ -128,12 +166,41 @@ class TorchvisionAdapter:
         require_picture(picture, layout, "torchvision")
         pixels = interleaved(picture, layout)
         image = self._as_pillow(pixels) if self._takes_pillow else self._as_tensor(pixels)
-        self.global_generators.seed(rng)
-        result = call_watched(Draw(rng), self.transforms, image) if self._runs_users_code else self.transforms(image)
+        result = self._run(image, rng)
         if _is_tensor(result):
             return self._as_record(result, layout, picture.dtype)
         # FiveCrop, for one, gives a tuple.
         return map_leaves(lambda leaf: self._as_record(leaf, layout, picture.dtype), result)
+
+    def apply_to_several(
+        self, pictures: Pictures, masks: list[Array], rng: np.random.Generator
+    ) -> tuple[list[Any], list[Array]]:
+        # Of several plain tensors, torchvision would transform only the first.
+        kinds = sys.modules["torchvision.tv_tensors"]
+        images = [kinds.Image(self._as_tensor(interleaved(*picture))) for picture in pictures]
+        images, planes = self._run((images, [kinds.Mask(mask[None]) for mask in masks]), rng)
+        results = [
+            map_leaves(functools.partial(self._as_record, layout=layout, record_type=picture.dtype), image)
+            for image, (picture, layout) in zip(images, pictures, strict=True)
+        ]
+        return results, [plane.numpy(force=True)[0] for plane in planes]
+
+    @functools.cached_property
+    def obstacle(self) -> str | None:
+        """Why the pipeline would not give several pictures one geometry."""
+        steps = all_steps(self.transforms)
+        for step in steps:
+            kinds, name = names_in("torchvision", step), getattr(step, "__name__", type(step).__name__)
+            if kinds & _FROM_PILLOW or ("ToPureTensor" in kinds and step is not steps[-1]):
+                return f"its {name} makes plain tensors. Leave it out; v2.ToDtype(torch.float32, scale=True) scales"
+            # Only v2 has a class named Transform. It draws once, and then transforms each input.
+            if "Lambda" in kinds or not ("Transform" in kinds or is_builtin("torch", step)):
+                return f"its {name} takes one picture. Use the classes of transforms.v2, or subclass v2.Transform"
+        return None
+
+    def _run(self, given: Any, rng: np.random.Generator) -> Any:
+        self.global_generators.seed(rng)
+        return call_watched(Draw(rng), self.transforms, given) if self._runs_users_code else self.transforms(given)
 
     def _as_pillow(self, pixels: Array) -> Image.Image:
         if pixels.dtype != np.uint8:

@@ -2,17 +2,19 @@
 
 import copy
 import inspect
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._base.locks import ProcessLock
-from .._base.nested import map_leaves
+from .._base.nested import Array, map_leaves
 from .._base.workers import is_our_worker
-from .adapters import adapter_for
-from .layouts import Readings, axes_of, check_axes
+from .adapters import AlbumentationsAdapter, TorchvisionAdapter, adapter_for
+from .layouts import WHOLE, Readings, axes_of, check_axes
 from .seeding import imported_torch
 from .sound import AudiomentationsAdapter, is_for_sound
+from .together import Choice, Pictures, apply_together
 
 # All threads share the generators that we seed, so only one record is augmented at a time.
 _LOCK = ProcessLock()
@@ -26,24 +28,42 @@ class Augment:
     The global random generators of your process are left as they were. See :doc:`augmenting`.
 
     :param transforms: One transform, such as a ``Compose``, or a function that takes a picture and returns one.
+    :param images: For records that are dicts, the entries that get the same geometry from torchvision or
+        Albumentations. Entries that are not named pass unchanged. Default: the only picture beside the masks.
+    :param masks: Further entries that get that geometry, but no change of colour and no blending, such as depth.
     :param axes: The record's axes: ``"HW"``, ``"CHW"`` or ``"HWC"``, with ``T`` in front for a clip and ``NT`` for
         several. ``"whole"`` gives a function the record as it is. Default: what the loader says. Where it does not
-        know, only the usual shapes of pictures and of colour clips are accepted.
+        know, only the usual shapes of pictures and of colour clips are accepted. In a dict, they are the first image's.
     """
 
-    def __init__(self, transforms: Any, *, axes: str | None = None) -> None:
+    def __init__(
+        self,
+        transforms: Any,
+        *,
+        images: Sequence[str] | None = None,
+        masks: Sequence[str] = (),
+        axes: str | None = None,
+    ) -> None:
         _check(transforms)
         check_axes(axes)
         self._adapter = adapter_for(transforms)
         self._axes = axes
         self._readings: Readings = () if axes is None else (axes,)
+        self._readings_of_entries: Mapping[str, Readings] = {}
+        self._choice = Choice.checked(images, masks)
+        self._takes_dicts_apart = isinstance(self._adapter, AlbumentationsAdapter | TorchvisionAdapter)
+        if self._choice.is_made and (axes == WHOLE or not self._takes_dicts_apart):
+            raise TypeError(
+                "images and masks are for the pictures of a pipeline of torchvision or Albumentations. Of other code, "
+                "Augment cannot tell what changes the geometry. Leave them out, and a function gets the whole dict."
+            )
 
     def __repr__(self) -> str:
-        axes = "" if self._axes is None else f", axes={self._axes!r}"
-        return f"Augment({self._adapter.transforms!r}{axes})"
+        options = {**self._choice._asdict(), "axes": self._axes}
+        given = "".join(f", {name}={value!r}" for name, value in options.items() if value)
+        return f"Augment({self._adapter.transforms!r}{given})"
 
     def __call__(self, data: Any, rng: np.random.Generator) -> Any:
-        axes = axes_of(data, self._readings)
         generators = self._adapter.global_generators
         with _LOCK:
             # No training loop runs in our own workers, so nothing there depends on the generators' states.
@@ -54,7 +74,9 @@ class Augment:
             try:
                 if torch and threads > 1:
                     torch.set_num_threads(1)
-                return self._apply(data, axes, rng)
+                if self._takes_dicts_apart and (self._choice.is_made or isinstance(data, Mapping)):
+                    return self._apply_to_entries(data, rng)
+                return self._apply(data, axes_of(data, self._readings), rng)
             finally:
                 if torch and threads > 1:
                     torch.set_num_threads(threads)
@@ -72,11 +94,27 @@ class Augment:
             parts.append(self._apply(part, axes[1:], rng))
         return map_leaves(lambda *same_place: np.stack(same_place), *parts) if parts else data
 
+    def _apply_to_entries(self, data: Any, rng: np.random.Generator) -> Any:
+        adapter, start = self._adapter, rng.bit_generator.state
+        assert isinstance(adapter, AlbumentationsAdapter | TorchvisionAdapter)
 
-def for_records(augment: Augment, readings: Readings) -> Augment:
+        def to_frame(pictures: Pictures, masks: list[Array]) -> tuple[list[Any], list[Array]]:
+            rng.bit_generator.state = start
+            if len(pictures) == 1 and not masks:
+                return [adapter.apply(*pictures[0], rng)], []
+            if adapter.obstacle:
+                raise TypeError(f"The pipeline cannot give several pictures one geometry: {adapter.obstacle}.")
+            return adapter.apply_to_several(pictures, masks, rng)
+
+        return apply_together(to_frame, data, self._choice, self._readings, self._readings_of_entries)
+
+
+def for_records(augment: Augment, readings: Readings | dict[str, Readings]) -> Augment:
     """A copy for the records of one loader, since the user's own may serve several. Its option `axes` comes first."""
     duplicate = copy.copy(augment)
-    if augment._axes is None:
+    if isinstance(readings, dict):
+        duplicate._readings_of_entries = readings
+    elif augment._axes is None:
         duplicate._readings = readings
     return duplicate
 

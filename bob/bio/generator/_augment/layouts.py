@@ -53,8 +53,8 @@ def _by_convention(shape: tuple[int, ...]) -> list[str]:
 def require_picture(data: Any, layout: str, library: str) -> None:
     if not isinstance(data, np.ndarray):
         raise TypeError(
-            f"{library} takes one picture, but the record is a {type(data).__name__}. Pick the picture in a function: "
-            "transform=lambda data, rng: {**data, 'image': augment(data['image'], rng)}."
+            f"{library} takes one picture, but the record is a {type(data).__name__}. Make it a dict, and name its "
+            "pictures: Augment(transforms, images=[...], masks=[...])."
         )
     if layout == WHOLE:
         raise ValueError(
