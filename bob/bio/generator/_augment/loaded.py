@@ -8,7 +8,7 @@ from .._readers.audio import LoadAudio
 from .._readers.choice import is_ours, load_default
 from .._readers.image import LoadImage
 from .._readers.loader import Loader
-from .._readers.streams import LoadStreams
+from .._readers.streams.loader import LoadStreams
 from .._readers.video import LoadVideo
 from .layouts import WHOLE, Readings
 
