@@ -141,7 +141,7 @@ def test_which_columns_are_bounds(tmp_path):
 @pytest.mark.parametrize("name", ["long.mp3", "long.mp4"])
 def test_a_file_is_listed_and_hashed_once_for_all_its_segments(tmp_path, ffmpeg, name, shuffle):
     if name == "long.mp3":
-        ffmpeg("-f", "lavfi", "-i", "sine=d=200:r=8000", tmp_path / name)
+        ffmpeg("-f", "lavfi", "-i", "sine=d=20:r=8000", tmp_path / name)
     else:
         write_numbered(tmp_path / name, 60)
     module, loader = (opening, LoadAudio(seconds=0.04)) if name == "long.mp3" else (decoder, LoadVideo())

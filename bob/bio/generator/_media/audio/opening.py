@@ -103,7 +103,7 @@ def _open_with_ffmpeg(blob: Blob, memo: Memo | None) -> Sound:
             with closed_on_failure(sound := SeekingSound(blob, demuxer, index, all_packets)):
                 measured = sound.measure()
             if measured is not None:
-                if memo is not None and not all_packets:  # A short file is quicker to scan again than to seek in.
+                if memo is not None:
                     memo.offer(key, measured, index.num_bytes + measured.bounds.nbytes)
                 sound.adopt(measured)
                 return sound
