@@ -36,3 +36,10 @@ def test_attack_detection_writes_scores_that_bob_reads(tmp_path):
     attacks, bona_fide = split_csv_pad(str(tmp_path / "scores.csv"))
     assert (len(attacks), len(bona_fide)) == (4, 4)
     assert bona_fide.mean() > attacks.mean() + 0.3
+
+
+def test_three_streams_find_the_attack_that_shows_in_each(tmp_path, monkeypatch):
+    monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")
+    report = run([sys.executable, EXAMPLES / "detect_with_streams.py", tmp_path])
+    assert re.search(r"EER +0.000%", report), report
+    assert re.findall(r"of (\w+) +0.000%", report) == ["dubbed", "mask", "screen"]

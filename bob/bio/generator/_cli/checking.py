@@ -24,6 +24,8 @@ from .._readers.choice import is_ours, reader_for, sound_files_of
 from .._readers.crop_annotations import annotations_for
 from .._readers.crops import AnnotationCrop
 from .._readers.protocol import ENDLESS, Epoch
+from .._readers.streams.parts import NO_PATH, OUT_OF_STEP
+from .._readers.streams.readers import StreamsReader
 from .._readers.video import LoadVideo
 from .._stream.batches import as_arrays
 from .._stream.executors.threads import in_parallel
@@ -37,7 +39,10 @@ from .jobs import whole_data
 from .leaks import find_leaks
 from .plumbing import counted, say
 from .recordings import is_silent
+from .streams import USUAL_LOST_FRAMES, lost_frames, silent_streams
 from .twins import under_several_identities
+
+_MISSING_STREAM = rf"{NO_PATH}|there is no file|has no member|video with no sound"
 
 
 @dataclasses.dataclass
@@ -48,20 +53,26 @@ class _Verdict:
     records: int = 0
     shapes: set[str] = dataclasses.field(default_factory=set)
     error: Exception | None = None
-    is_silent: bool = False
+    #: The file itself, or those of its streams that are silent.
+    silent: list[str] = dataclasses.field(default_factory=list)
+    #: For each stream that follows, how many of the leader's frames it does not cover.
+    lost_frames: dict[str, int] = dataclasses.field(default_factory=dict)
     annotated: bool = False
     annotation_fault: str | None = None
     annotation_mistakes: list[str] = dataclasses.field(default_factory=list)
 
     @property
-    def is_damaged(self) -> bool:
-        """As opposed to missing, or of a kind that the loader does not read. The cause follows the file's name."""
-        cause = str(self.error).partition(f"{self.item}: ")[2].partition(". ")[0]
-        return re.search(r"\b(damaged|cut off|empty)\b", cause) is not None
-
-    @property
-    def has_other_rate(self) -> bool:
-        return f"{self.item}: {OTHER_RATE}" in str(self.error)
+    def kind_of_error(self) -> str:
+        """The title under which the error is listed. Its cause follows the file's name."""
+        subject, _, rest = str(self.error).partition(f"{self.item}: ")
+        cause = rest.partition(". ")[0]
+        if subject.startswith("Cannot load the stream ") and re.search(_MISSING_STREAM, cause):
+            return "Missing streams"
+        if cause.startswith(OUT_OF_STEP):
+            return "Streams out of step"
+        if re.search(r"\b(damaged|cut off|empty)\b", cause):
+            return "Damaged files"
+        return "Other sample rates" if cause.startswith(OTHER_RATE) else "Other files that do not load"
 
 
 def run_check(arguments: dict[str, Any], other: dict[str, Any] | None) -> bool:
@@ -76,6 +87,8 @@ def run_check(arguments: dict[str, Any], other: dict[str, Any] | None) -> bool:
     for title, lines in findings.items():
         if lines:
             say(f"{title} ({len(lines):,}):", *(f"  {line}" for line in lines))
+    if few := sum(0 < max(one.lost_frames.values(), default=0) <= USUAL_LOST_FRAMES for one in verdicts):
+        say(f"In {counted(few, 'file')}, a frame or two that not all streams cover are left out.")
     if others := passed_over(job.catalog.database):
         say(f"Passed over, by extension: {counts_text(others)}.")
     total = sum(map(len, findings.values()))
@@ -94,13 +107,22 @@ def _findings(job: Job, verdicts: list[_Verdict]) -> dict[str, list[str]]:
     clashes = (files for files in job.catalog.by_key.values() if len(files) > 1)
     failed = [one for one in verdicts if one.error and not one.annotation_mistakes]
     failed = [one for one in failed if one.annotated or not crops]
+    errors = collections.defaultdict(list)
+    for one in failed:
+        errors[one.kind_of_error].append(str(one.error))
+    gaps = [
+        f"the stream {name!r} of {one.item} does not cover {count:,} of the leader's frames, which are left out"
+        for one in verdicts
+        for name, count in one.lost_frames.items()
+        if count > USUAL_LOST_FRAMES
+    ]
     return {
-        "Damaged files": [str(one.error) for one in failed if one.is_damaged],
-        "Other sample rates": [str(one.error) for one in failed if one.has_other_rate and not one.is_damaged],
-        "Other files that do not load": [
-            str(one.error) for one in failed if not (one.is_damaged or one.has_other_rate)
-        ],
-        "Silent files": [str(one.item) for one in verdicts if one.is_silent],
+        "Damaged files": errors["Damaged files"],
+        "Missing streams": errors["Missing streams"],
+        "Streams out of step": errors["Streams out of step"] + gaps,
+        "Other sample rates": errors["Other sample rates"],
+        "Other files that do not load": errors["Other files that do not load"],
+        "Silent files": [name for one in verdicts for name in one.silent],
         "Odd shapes": [
             f"{one.item} gives {', '.join(sorted(odd)[:3])}; most files give {usual}"
             for one in verdicts
@@ -128,6 +150,8 @@ class _Examiner:
 
     def __init__(self, job: Job) -> None:
         self._job, self._loader = job, job.load_data
+        if isinstance(reader := job.uncached_reader, StreamsReader) and reader.parts[0].path is None:
+            self._loader = reader.parts[0].loader  # Annotations count in the leader's frames and pixels.
         self._epoch = Epoch(job.options.seed)
         self._users_code = ProcessLock()
         # A user's own code may well read a file that we cannot.
@@ -152,18 +176,21 @@ class _Examiner:
                     frames.append(frame)
                 elif not isinstance(error, NoRecords):
                     raise error
-        self._examine_sound(verdict)
+        try:
+            if not verdict.error:
+                self._examine_sound_and_streams(verdict)
+        except LoadError as error:
+            verdict.error = error
         self._examine_annotations(verdict, frames)
         return verdict
 
-    def _examine_sound(self, verdict: _Verdict) -> None:
+    def _examine_sound_and_streams(self, verdict: _Verdict) -> None:
         item = verdict.item
         is_read_by_us = isinstance(self._loader, LoadAudio) or (item.origin.direct and item.origin.kind == "audio")
-        if self._sound_files is not None and is_read_by_us and not verdict.error:
-            try:
-                verdict.is_silent = is_silent(self._sound_files, item)
-            except LoadError as error:
-                verdict.error = error
+        if self._sound_files is not None and is_read_by_us:
+            verdict.silent = [str(item)] if is_silent(self._sound_files, item, str(item)) else []
+        if isinstance(reader := self._job.uncached_reader, StreamsReader):
+            verdict.silent, verdict.lost_frames = silent_streams(reader, item), lost_frames(reader, item)
 
     def _shape(self, data: Any) -> str:
         """Without the axes that may vary."""

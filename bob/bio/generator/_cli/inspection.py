@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from .._augment import axes_of_records
+from .._augment.layouts import WHOLE
 from .._base.nested import map_leaves
 from .._base.spec import Spec, describe
 from .._catalog.biofiles import attributes, identity_of, is_attack_sample, key_of, key_text
@@ -53,7 +55,9 @@ def run_inspection(arguments: dict[str, Any], as_json: bool, preview: Path | Non
         shuffled = Stream(probed(whole_data(arguments, shuffle=variety, frame_keys=True)))
         with contextlib.closing(shuffled.records()) as arriving:
             records = list(itertools.islice(arriving, count))
-        draw_sheet(records, preview, is_sound=sound_files is not None)
+        job = shuffled.job
+        axes = axes_of_records(job.load_data, not job.one_record_per_file, job.catalog.database, job.catalog.biofiles)
+        draw_sheet(records, preview, (WHOLE,) if sound_files is not None else axes)
     if as_json:
         return json.dumps(report, indent=2).splitlines()
     return _lines(report, stream.job) + ([f"preview     {preview}"] if preview else [])

@@ -67,8 +67,8 @@ def survey_lines(sound: dict[str, Any]) -> list[str]:
     ]
 
 
-def is_silent(files: AudioFiles, item: Item) -> bool:
-    """Decodes the whole file, because windows may pass over its damage. Raises `LoadError` for any."""
+def is_silent(files: AudioFiles, item: Item, name: str) -> bool:
+    """Decodes the whole file, because windows may pass over its damage. Raises `LoadError` for any, by `name`."""
     try:
         with contextlib.closing(files.open_track(item)) as track:
             values: set[float] = set()
@@ -79,4 +79,4 @@ def is_silent(files: AudioFiles, item: Item) -> bool:
                 values |= {float(signal.min()), float(signal.max())}
             return len(values) == 1
     except Exception as error:
-        raise blame(error, str(item)) from error
+        raise blame(error, name) from error

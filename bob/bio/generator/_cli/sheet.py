@@ -1,11 +1,13 @@
 """A contact sheet of records."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from .._augment.layouts import WHOLE, Readings
 from .._base.nested import Array, channels_last, leaves, to_arrays
 from .._catalog.biofiles import key_text
 from .plumbing import printable
@@ -14,18 +16,20 @@ from .sound_tile import is_waveform, sound_tile
 _SHEET_WIDTH = 1060
 _TILE_SIDES = 112, 256  # smaller pictures are enlarged pixel by pixel, and larger ones shrunk
 _CLIP_FRAMES = 4
+_MOST_ROWS = 12
 _LEAST_WINDOW = 2048  # A spectrogram's rows are shorter than this, and a window of sound is longer.
-_GAP, _CAPTION = 16, 30
+_GAP, _CAPTION, _HEADING = 16, 30, 15
 
 
-def draw_sheet(records: list[tuple[Any, int, bytes]], path: Path, is_sound: bool = False) -> None:
-    tiles = [_tile(data, is_sound) for data, _, _ in records]
+def draw_sheet(records: list[tuple[Any, int, bytes]], path: Path, axes: Readings | dict[str, Readings]) -> None:
+    """`axes` are those that the loader gives a record, or each of its streams."""
+    tiles = [_tile(data, axes) for data, _, _ in records]
     width, height = (max(tile.size[axis] for tile in tiles) + _GAP for axis in (0, 1))
     columns = max(1, min(len(tiles), _SHEET_WIDTH // width))
-    rows = -(-len(tiles) // columns)
+    rows = min(-(-len(tiles) // columns), _MOST_ROWS)
     sheet = Image.new("RGB", (columns * width + _GAP, rows * (height + _CAPTION) + _GAP), "white")
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(11)
-    for place, (tile, (_, label, key)) in enumerate(zip(tiles, records, strict=True)):
+    for place, (tile, (_, label, key)) in enumerate(zip(tiles[: rows * columns], records, strict=False)):
         x, y = _GAP + place % columns * width, _GAP + place // columns * (height + _CAPTION)
         sheet.paste(tile, (x, y))
         name = printable(key_text(key))[-200:]
@@ -35,23 +39,43 @@ def draw_sheet(records: list[tuple[Any, int, bytes]], path: Path, is_sound: bool
     sheet.save(path, "PNG")
 
 
-def _tile(data: Any, is_sound: bool) -> Image.Image:
-    """A record's pictures side by side: the parts of nested data, or some frames of a clip."""
-    pictures = [picture for leaf in leaves(to_arrays(data)) for picture in _drawings(leaf, is_sound)]
-    if not pictures:
+def _tile(data: Any, axes: Readings | dict[str, Readings]) -> Image.Image:
+    """A record's pictures side by side: its streams under their names, its other parts, or some frames of a clip."""
+    strips = []
+    for name, part in data.items() if isinstance(data, Mapping) else [(None, data)]:
+        own_axes = axes.get(str(name), ()) if isinstance(axes, dict) else axes
+        if pictures := [picture for leaf in leaves(to_arrays(part)) for picture in _drawings(leaf, own_axes)]:
+            strip = _side_by_side(pictures, 2)
+            strips.append(strip if name is None else _under_heading(strip, printable(str(name))))
+    if not strips:
         raise ValueError("--preview draws pictures and sound, and these records hold neither.")
-    tile = Image.new("RGB", (sum(one.width + 2 for one in pictures) - 2, max(one.height for one in pictures)), "white")
-    for place, picture in enumerate(pictures):
-        tile.paste(picture, (sum(one.width + 2 for one in pictures[:place]), 0))
-    return tile
+    return _side_by_side(strips, _GAP // 2)
 
 
-def _drawings(array: Array, is_sound: bool) -> list[Image.Image]:
+def _side_by_side(pictures: list[Image.Image], gap: int) -> Image.Image:
+    lefts = np.cumsum([0, *(one.width + gap for one in pictures)]).tolist()
+    strip = Image.new("RGB", (lefts[-1] - gap, max(one.height for one in pictures)), "white")
+    for left, picture in zip(lefts, pictures, strict=False):
+        strip.paste(picture, (left, 0))
+    return strip
+
+
+def _under_heading(picture: Image.Image, heading: str) -> Image.Image:
+    headed = Image.new("RGB", (picture.width, _HEADING + picture.height), "white")
+    ImageDraw.Draw(headed).text((0, 0), heading, "black", ImageFont.load_default(11))
+    headed.paste(picture, (0, _HEADING))
+    return headed
+
+
+def _drawings(array: Array, axes: Readings) -> list[Image.Image]:
     """Of a sound, a transform may have made a spectrogram or other features. Those are drawn as pictures."""
+    is_sound = axes == (WHOLE,)
     if is_sound and is_waveform(array):
         return [sound_tile(array)]
     if is_sound and array.ndim == 2 and len(array) and array.shape[1] >= _LEAST_WINDOW and is_waveform(array[0]):
         return [sound_tile(array.ravel())]  # These are a file's windows.
+    if array.ndim == 3 and "THW" in axes and "CHW" not in axes:
+        array = array[:, np.newaxis]  # Three grey frames are no colour picture.
     return [_image(picture) for picture in _pictures(array)]
 
 

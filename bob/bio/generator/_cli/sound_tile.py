@@ -25,7 +25,7 @@ def sound_tile(signal: Array) -> Image.Image:
     tile = Image.new("RGB", (_WIDTH, _WAVE_HEIGHT + _SPECTRUM_HEIGHT), (238, 240, 244))
     draw = ImageDraw.Draw(tile)
     middle, amplitude = 36, 22  # The line of text is above it.
-    for x, part in enumerate(np.array_split(scaled, _WIDTH)):
+    for x, part in enumerate(np.split(scaled, np.arange(1, _WIDTH) * len(scaled) // _WIDTH)):
         draw.line([(x, middle - amplitude * float(part.max())), (x, middle - amplitude * float(part.min()))], "navy")
     peak_text = f"{peak:.3g}" if peak < 100 else f"{peak:,.0f}"
     draw.text((3, 1), f"{len(signal):,} samples, peak {peak_text}", "black", ImageFont.load_default(10))
