@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import audio
 import cached_peers
+import captures
 import five_points
 import jpeg_peers
 import ours
@@ -263,6 +264,7 @@ WORKLOADS = {
         ],
     ),
     "sound": Workload("Random 2 s windows of 8 s WAV files", audio.contenders, [Comparison("soundfile", 1.2)]),
+    "streams": Workload("Clips of colour, depth and sound together", captures.contenders, captures.COMPARISONS),
     "scoring": Workload(
         "Scoring 15.7 million pairs of templates, as in IJB-C",
         scoring.scorers,

@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import h5py
 import numpy as np
 import pytest
 from archives import contents_of, write_tar, write_zip
@@ -109,7 +110,7 @@ def test_workers_read_an_archive_as_the_loop_reads_its_folder(captures, root, tm
     write_zip(tmp_path / "all.zip", {f"wrapped/{name}": content for name, content in contents_of(root).items()})
     zipped, load = ManifestDatabase.from_rows(rows_of(3), tmp_path / "all.zip"), all_three(clip_length=2)
     gen = BioGenerator(zipped, list(zipped.objects()), load, None, True, shuffle="uniform", **workers)
-    assert exact(unbatched(gen.batches(4))) == exact(generator(captures, load, shuffle="uniform", threads=0)())
+    assert exact(unbatched(gen.batches(4))) == exact(generator(captures, load, shuffle="uniform")())
 
 
 def test_paths_start_at_the_root_of_each_combined_database(captures, root, tmp_path):
@@ -247,6 +248,17 @@ def test_an_array_a_folder_and_a_still_stand_beside_a_video(tmp_path):
     ]
 
 
+def test_stored_frames_go_by_their_names_also_from_a_cache(tmp_path):
+    for name, numbers in (("color", range(0, 120, 10)), ("other", [5, *range(10, 130, 10)])):
+        with h5py.File(tmp_path / f"{name}.hdf5", "w") as file:
+            file.update({f"Frame_{number}/array": picture(number).transpose(2, 0, 1) for number in numbers})
+    database, load = one_row(tmp_path, "color.hdf5", other="other.hdf5"), beside(LoadVideo(), selection_style="random")
+    for cache in (None, tmp_path / "cache", tmp_path / "cache"):
+        records = generator(database, load, cache=cache, record_to_target=lambda one: int(one.frames))()
+        found = [(seen_at(data["color"]), seen_at(data["other"]), frame) for data, frame, _ in records]
+        assert found == [(number,) * 3 for number in range(10, 120, 10)]
+
+
 @pytest.mark.parametrize("color", ["color", "color.mp4"])
 def test_a_missing_frame_that_no_name_locates_is_an_error(tmp_path, color):
     write_video(tmp_path / "color.mp4", 12)
@@ -278,7 +290,7 @@ def test_annotations_are_the_leaders_and_are_scaled(tmp_path, per):
 
 def test_stills_are_one_record_and_share_the_leaders_annotations(tmp_path):
     Image.fromarray(marked((64, 128), 8, 16, 32, 48)).save(tmp_path / "a.png")
-    Image.fromarray(marked((32, 32), 4, 4, 16, 12)[..., 0] * np.uint16(4)).save(tmp_path / "b.png")
+    Image.fromarray(marked((32, 32), 4, 4, 16, 12)[..., 0].astype(np.uint16) * 4).save(tmp_path / "b.png")
     write_capture(tmp_path / "c.wav", sound=packets(100))
     write_json(tmp_path / "a.json", box(8, 16, 32, 48))
     crop, database = AnnotationCrop(), one_row(tmp_path, "a.png", depth="b.png", voice="c.wav")

@@ -46,7 +46,7 @@ class _WithTimeline(Cursor):
 
     def read(self, records: Sequence[int]) -> Iterator[Record]:
         if len(records) and records[0] == 0:
-            yield None, self._timeline._asdict()
+            yield None, {name: value for name, value in self._timeline._asdict().items() if value is not None}
         yield from self._frames.read([record - 1 for record in records if record])
 
     def size(self) -> Size:
@@ -79,7 +79,7 @@ class _AtTicks(Around):
 
     def times(self, records: Sequence[int]) -> list[RecordTime]:
         frames, seconds, ticks = self._timeline.frames, self._timeline.seconds, self._ticks[list(records)]
-        return [RecordTime(frames[tick], None if seconds is None else float(seconds[tick])) for tick in ticks]
+        return [RecordTime(frames.item(tick), None if seconds is None else float(seconds[tick])) for tick in ticks]
 
     def cheap_starts(self) -> Ints:
         return np.zeros(0, np.int64)

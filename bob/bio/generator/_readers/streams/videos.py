@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,15 +24,15 @@ class Timeline(NamedTuple):
     """The *ticks* of a capture: the leader's frames that a selection chooses among. Under `fps`, they may repeat."""
 
     #: The leader's frame number at each tick.
-    frames: Any
-    #: Its time, or `None` if the leader has no times.
-    seconds: Array | None
+    frames: Array
     #: The usual seconds between two of the leader's frames, or 0.
     interval: float
     #: For each other stream of video, whether it has a frame at each tick.
     covered: dict[str, Array]
     #: Whether each tick has the annotations that the crops need.
     has_face: Array
+    #: The time of the leader's frame at each tick, if it has times.
+    seconds: Array | None = None
 
 
 class Videos:
@@ -95,8 +95,8 @@ class Videos:
                     self._marks[name] = self._marks_by(crop, file)
                     if crop.missing == "skip":
                         has_face &= have_faces(self._marks[name](range(video.count())))[indices]
-        frames = [video.names[index] for index in indices.tolist()]
-        return Timeline(frames, None if seconds is None else seconds[indices], interval, covered, has_face)
+        frames = np.array(video.names[: video.count()])[indices]
+        return Timeline(frames, interval, covered, has_face, None if seconds is None else seconds[indices])
 
     def _match(self, file: StreamFile, indices: Ints, leaders_seconds: Array | None, interval: float) -> Match:
         source = self._sources[file.part.name]
