@@ -37,7 +37,7 @@ class Pass:
         self.has_used_epoch = self.has_ended = False
         self._epochs, self._mark, self._times_set = epochs, mark, mark.times_set
         self._position: tuple[int, int] = self.start.stages[-1].position
-        self._position_before = self._position
+        self._position_before: tuple[int, int] = self._position
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy only tells where the pass stood."""
