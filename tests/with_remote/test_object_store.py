@@ -194,7 +194,7 @@ def test_a_failed_request_is_tried_again(store, local, protocol, fault):
 
 
 def test_a_store_that_refuses_signed_urls_is_read_all_the_same(store, local):
-    server._client.cache_clear()
+    server._queue.cache_clear()
     store.fault = lambda path: 403 if "Signature" in path else None
     gen = generator_of(listing("s3://data/faces"))
     assert comparable(gen()) == stream_of(listing(local / "faces"))
@@ -202,7 +202,7 @@ def test_a_store_that_refuses_signed_urls_is_read_all_the_same(store, local):
     store.requests.clear()
     assert len(list(gen())) == len(store.requests)
     assert not any("Signature" in path for _, path in store.requests)
-    server._client.cache_clear()
+    server._queue.cache_clear()
 
 
 @pytest.mark.parametrize("protocol", ["s3", "http"])
@@ -242,7 +242,7 @@ def test_a_glob_is_whole_and_fresh(store, local):
 
 def test_the_headers_for_web_servers_do_not_reach_s3(store, monkeypatch):
     monkeypatch.setitem(fsspec.config.conf, "http", {"headers": {"X-Token": "for the web"}})
-    server._client.cache_clear()
+    server._queue.cache_clear()
     assert len(stream_of(listing("s3://data/faces"))) == len(FACES)
     assert any("X-Amz-Signature" in path for _, path in store.requests)
     assert "x-token" not in store.header_names

@@ -11,7 +11,7 @@ _WITHOUT_A_LIMIT = 1 << 15
 _ON_WINDOWS = 2048
 
 
-def _descriptor_limit() -> int:
+def descriptor_limit() -> int:
     if sys.platform == "win32":
         return _ON_WINDOWS
     import resource
@@ -29,7 +29,7 @@ class DescriptorAllowance:
         self._lock = ProcessLock()
 
     def has_room(self) -> bool:
-        return len(self._holders) < self._fraction * _descriptor_limit()
+        return len(self._holders) < self._fraction * descriptor_limit()
 
     def grant(self, holder: Any) -> bool:
         """Whether `holder` may keep its descriptor. It counts until it is given back or garbage-collected."""

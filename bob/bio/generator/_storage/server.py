@@ -4,20 +4,22 @@ import asyncio
 import concurrent.futures
 import functools
 import os
-import time
 import urllib.parse
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
+from .._base.descriptors import descriptor_limit
 from .._base.errors import needs_extra
+from .connections import Answer
+from .request_queue import RequestQueue
 from .retrying import Retrying, WrongAnswer
+from .s3 import S3Ranges
 from .urls import Url
 
 T = TypeVar("T")
 
-#: How many requests one process has under way to a server, at most.
-MOST_REQUESTS = 64
-_SIGNATURE_SECONDS = 600
+# How many requests one process has under way to a server, at most. S3 is made for many, and takes long over each.
+_MOST_REQUESTS, _MOST_S3_REQUESTS = 64, 256
 # What file systems call the mark that changes with an object's content, the most reliable first.
 _VERSION_FIELDS = (
     *("ETag", "etag", "generation", "md5Hash", "blob_id", "Content-MD5", "Digest"),
@@ -63,8 +65,8 @@ class Server:
         file_system = self.file_system
         if not file_system.async_impl:
             return in_background(_read_range, file_system, self._with_query(path), start, stop)
-        client = _client(file_system, self._is_web, self.url.startswith("s3://"), os.getpid())
-        return client.request(self._with_query(path), start, stop, version)
+        queue = _queue(file_system, self._is_web, self.url.startswith("s3://"), os.getpid())
+        return queue.submit(self._with_query(path), start, stop, version)
 
     def files(self, depth: int | None = None) -> dict[str, dict[str, Any]]:
         """What the server says of each file below the root, by its name there. No folder's failure is passed over."""
@@ -130,7 +132,7 @@ def _connected(url: Url, origin: str, query: str, endpoint: str | None, pid: int
     if url.startswith("s3://"):
         users = fsspec.config.conf.get("s3", {})
         # By default, s3fs lets only ten requests be under way, and signs URLs in a way that new buckets refuse.
-        ours = {"max_pool_connections": MOST_REQUESTS, "signature_version": "s3v4"}
+        ours = {"max_pool_connections": _MOST_REQUESTS, "signature_version": "s3v4"}
         options["config_kwargs"] = ours | users.get("config_kwargs", {})
         # An endpoint in fsspec's configuration comes before one in the environment, as it does in s3fs.
         options["endpoint_url"] = (
@@ -154,7 +156,7 @@ def _read_range(file_system: Any, path: str, start: int, stop: int) -> bytes:
 
 @functools.lru_cache(maxsize=1)
 def _executor(pid: int) -> concurrent.futures.Executor:
-    return concurrent.futures.ThreadPoolExecutor(MOST_REQUESTS, "bob.bio.generator-request")
+    return concurrent.futures.ThreadPoolExecutor(_MOST_REQUESTS, "bob.bio.generator-request")
 
 
 def in_background(request: Callable[..., T], *arguments: Any) -> "concurrent.futures.Future[T]":
@@ -166,54 +168,29 @@ def version_in(info: dict[str, Any]) -> str:
     return str(next((info[name] for name in _VERSION_FIELDS if info.get(name)), ""))
 
 
-class _EventLoopClient:
-    """Makes requests on fsspec's event loop, which takes half the CPU time that a thread for each does.
-
-    S3's client takes four times as long again to build a request. So it only signs a URL, which plain HTTP fetches. A
-    store may refuse that, for instance if the requester pays. Then the client makes the requests after all.
-    """
-
-    def __init__(self, file_system: Any, is_web: bool, is_s3: bool) -> None:
+@functools.lru_cache(maxsize=64)
+def _queue(file_system: Any, is_web: bool, is_s3: bool, pid: int) -> RequestQueue:
+    """All servers of one file system share it."""
+    fetch: Callable[[str, int, int], Awaitable[Answer]] = functools.partial(_cat_file, file_system)
+    most_requests = _MOST_REQUESTS
+    if is_web:
         from . import web
 
-        self._file_system, self._is_web, self._fetch_from_web = file_system, is_web, web.fetch
-        self._for_signed = web.file_system_for_signed_urls() if is_s3 else None
-        self._has_fetched_signed = False
-        self._last_signed = "", 0.0, ""  # All members of an archive have one URL.
-        self._turn = asyncio.Semaphore(MOST_REQUESTS)
+        fetch = functools.partial(web.fetch, file_system)
+    elif is_s3:
+        most_requests = min(_MOST_S3_REQUESTS, descriptor_limit() // 4)
+        fetch = S3Ranges(file_system, most_requests).fetch
 
-    def request(self, path: str, start: int, stop: int, version: str) -> "concurrent.futures.Future[bytes]":
-        return asyncio.run_coroutine_threadsafe(self._checked(path, start, stop, version), self._file_system.loop)
-
-    async def _checked(self, path: str, start: int, stop: int, version: str) -> bytes:
-        async with self._turn:
-            content, headers = await self._fetch(path, start, stop)
+    async def checked(path: str, start: int, stop: int, version: str) -> bytes:
+        content, headers = await fetch(path, start, stop)
         # The places of an archive's members were learnt from the old file. In a new one, they could hold others.
         present = headers.get("Last-Modified" if version.endswith("GMT") else "ETag")
         if version and present and present.removeprefix("W/").strip('"') != version.removeprefix("W/").strip('"'):
             raise WrongAnswer("it has changed since it was listed. Make the database again")
         return content
 
-    async def _fetch(self, path: str, start: int, stop: int) -> tuple[bytes, dict[str, str]]:
-        if self._is_web:
-            return await self._fetch_from_web(self._file_system, path, start, stop)
-        if (for_signed := self._for_signed) is not None:
-            try:
-                answer = await self._fetch_from_web(for_signed, await self._signed(path), start, stop)
-                self._has_fetched_signed = True
-                return answer
-            except Exception:
-                self._for_signed = for_signed if self._has_fetched_signed else None
-        return await self._file_system._cat_file(path, start=start, end=stop), {}
-
-    async def _signed(self, path: str) -> str:
-        signed_path, since, url = self._last_signed
-        if signed_path != path or time.monotonic() - since > _SIGNATURE_SECONDS / 10:
-            url = await self._file_system._url(path, expires=_SIGNATURE_SECONDS)
-            self._last_signed = path, time.monotonic(), url
-        return url
+    return RequestQueue(file_system.loop, checked, most_requests)
 
 
-@functools.lru_cache(maxsize=64)
-def _client(file_system: Any, is_web: bool, is_s3: bool, pid: int) -> _EventLoopClient:
-    return _EventLoopClient(file_system, is_web, is_s3)
+async def _cat_file(file_system: Any, path: str, start: int, stop: int) -> Answer:
+    return await file_system._cat_file(path, start=start, end=stop), {}

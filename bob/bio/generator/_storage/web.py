@@ -13,20 +13,11 @@ from typing import Any
 import fsspec.config
 from fsspec.implementations.http import HTTPFileSystem
 
+from .connections import Answer
 from .retrying import WrongAnswer
 from .urls import Url
 
 _OK, _PARTIAL, _RANGE_PAST_THE_END = 200, 206, 416
-
-
-class _UnconfiguredFileSystem(HTTPFileSystem):
-    """fsspec applies its configuration by this name, so the headers that are meant for web servers do not reach it."""
-
-    protocol = "unconfigured-http"
-
-
-def file_system_for_signed_urls() -> HTTPFileSystem:
-    return _UnconfiguredFileSystem(encoded=True)
 
 
 def options_for(url: Url) -> dict[str, Any]:
@@ -51,7 +42,7 @@ async def info(web: HTTPFileSystem, url: str) -> dict[str, Any]:
     return {"type": "file", "size": response.content_length, **_validators(response)}
 
 
-async def fetch(web: HTTPFileSystem, url: str, start: int, stop: int) -> tuple[bytes, dict[str, str]]:
+async def fetch(web: HTTPFileSystem, url: str, start: int, stop: int) -> Answer:
     """The bytes, which are fewer where the file ends early, and the headers that tell its version."""
     async with await _send(web, "GET", url, Range=f"bytes={start}-{stop - 1}") as response:
         if response.status == _RANGE_PAST_THE_END:

@@ -1,0 +1,116 @@
+"""Reads ranges from S3. Its own client spends ten times as long on a request as a small JPEG takes to decode.
+
+So a plain connection fetches a signed URL. Whatever goes wrong there is asked again of the client, which knows about
+regions, proxies and who pays, and whose errors tell the cause.
+"""
+
+import asyncio
+import collections
+import contextlib
+import hashlib
+import hmac
+import time
+import urllib.parse
+from typing import Any
+
+from .._base.errors import answer_behind
+from .connections import Answer, Connections, host_of
+
+_SIGNATURE_SECONDS = 600
+# The client renews credentials ten minutes before they expire, at the latest. A signer takes them up this soon.
+_SIGNER_SECONDS = 60
+# After so many, a bucket is left to the client. A single one may be a passing fault, or an empty object.
+_MOST_REFUSALS = 4
+_RANGE_PAST_THE_END = 416
+
+
+class S3Ranges:
+    """For use on the event loop of an s3fs file system."""
+
+    def __init__(self, file_system: Any, most_requests: int) -> None:
+        self._file_system, self._connections = file_system, Connections(most_requests)
+        self._signers: dict[str, Signer] = {}  # by bucket
+        self._making_signer = asyncio.Lock()
+        # By bucket and region: where signed URLs have worked, and how often only the client's request has.
+        self._proven: set[tuple[str, str]] = set()
+        self._refusals: collections.Counter[tuple[str, str]] = collections.Counter()
+
+    async def fetch(self, path: str, start: int, stop: int) -> Answer:
+        bucket, key, version = self._file_system.split_path(path)
+        signer = await self._signer(bucket)
+        place = bucket, signer.region
+        if place not in self._proven and self._refusals[place] >= _MOST_REFUSALS:
+            return await self._ask_client(bucket, key, version, start, stop)
+        with contextlib.suppress(OSError, UnicodeError):
+            if signer.agrees_with_client and not version:
+                target = signer.target(key)
+            else:
+                target = (await self._file_system._url(path, _SIGNATURE_SECONDS)).removeprefix(signer.origin)
+            answer = await self._connections.fetch(signer.origin, target, start, stop)
+            self._proven.add(place)
+            return answer
+        answer = await self._ask_client(bucket, key, version, start, stop)
+        self._refusals[place] += 1
+        self._signers.pop(bucket, None)  # The client may have learnt the bucket's region, or new credentials.
+        return answer
+
+    async def _signer(self, bucket: str) -> "Signer":
+        async with self._making_signer:
+            signer = self._signers.get(bucket)
+            # The monotonic clock stands still while a laptop sleeps, and signatures expire meanwhile.
+            if signer is None or abs(time.time() - signer.made) > _SIGNER_SECONDS:
+                example = await self._file_system._url(f"{bucket}/{Signer.EXAMPLE_KEY}", _SIGNATURE_SECONDS)
+                credentials = (await self._file_system.get_s3(bucket))._request_signer._credentials
+                secret = (await credentials.get_frozen_credentials()).secret_key if credentials else ""
+                signer = self._signers[bucket] = Signer(example, secret)
+            return signer
+
+    async def _ask_client(self, bucket: str, key: str, version: str | None, start: int, stop: int) -> Answer:
+        """s3fs's own method for this drops the ETag."""
+        request = {"Bucket": bucket, "Key": key, "Range": f"bytes={start}-{stop - 1}", **self._file_system.req_kw}
+        if version:
+            request["VersionId"] = version
+        try:
+            answer = await self._file_system._call_s3("get_object", **request)
+        except OSError as error:
+            if answer_behind(error)[0] == _RANGE_PAST_THE_END:
+                return b"", {}
+            raise
+        with contextlib.closing(answer["Body"]) as body:
+            return await body.read(), {"ETag": answer.get("ETag", "")}
+
+
+class Signer:
+    """Makes a URL for any key of a bucket, like the `example` that the client has signed, in 2% of the client's time.
+
+    All but the key is taken from the example, so every setting of the client holds. The method is AWS's Signature
+    Version 4. Where the client uses another, the example comes out differently, and `agrees_with_client` is false.
+    """
+
+    EXAMPLE_KEY = "a key/é+%.jpg"
+
+    def __init__(self, example: str, secret: str) -> None:
+        url = urllib.parse.urlsplit(example)
+        self.origin, self.made = f"{url.scheme}://{url.netloc}", time.time()
+        self._folder = url.path.removesuffix(urllib.parse.quote(self.EXAMPLE_KEY))
+        self._query = url.query.partition("&X-Amz-Signature=")[0]
+
+        fields = dict(urllib.parse.parse_qsl(self._query))
+        scope = fields.get("X-Amz-Credential", "").split("/")[-4:]  # date, region, service, "aws4_request"
+        self.region = "".join(scope[1:2])
+        self._key = f"AWS4{secret}".encode()
+        for part in scope:
+            self._key = hmac.digest(self._key, part.encode(), "sha256")
+        sorted_query = "&".join(sorted(self._query.split("&")))
+        self._after_path = f"\n{sorted_query}\nhost:{host_of(self.origin)}\n\nhost\nUNSIGNED-PAYLOAD"
+        self._before_digest = f"AWS4-HMAC-SHA256\n{fields.get('X-Amz-Date')}\n{'/'.join(scope)}\n"
+        self.agrees_with_client = self.origin + self.target(self.EXAMPLE_KEY) == example
+
+    def target(self, key: str) -> str:
+        """The URL after its origin. Anonymous access needs no signature."""
+        path = self._folder + urllib.parse.quote(key)
+        if not self._query:
+            return path
+        digest = hashlib.sha256(f"GET\n{path}{self._after_path}".encode()).hexdigest()
+        signature = hmac.new(self._key, (self._before_digest + digest).encode(), "sha256").hexdigest()
+        return f"{path}?{self._query}&X-Amz-Signature={signature}"
