@@ -95,15 +95,14 @@ def _served(material: Material, make_database: Callable[[str], object], **option
         AWS_DEFAULT_REGION="us-east-1",
         AWS_EC2_METADATA_DISABLED="true",
     )
-    start_pass = _from(lambda: make_database(f"{url}/bucket"), processes="auto", **options)
+    start_pass = _from(lambda: make_database(f"{url}/bucket"), **options)
     weakref.finalize(start_pass, server.kill)
     return start_pass
 
 
 def on_a_server(material: Material) -> dict:
     folder, paths = _archives(material), material.jpegs(_JPEGS)
-    few = material.scaled(4096)
-    rows = [{"path": Path(path).name} for path in paths[:few]]
+    rows = [{"path": Path(path).name} for path in paths]
     bucket = f"s3://bucket/{folder.name}"
     shards = [f"{bucket}/{path.name}" for path in sorted(folder.glob("shard-*.tar"))]
     served = functools.partial(functools.partial, _served, material)

@@ -194,7 +194,7 @@ def test_a_failed_request_is_tried_again(store, local, protocol, fault):
 
 
 def test_a_store_that_refuses_signed_urls_is_read_all_the_same(store, local):
-    server._queue.cache_clear()
+    server._client.cache_clear()
     store.fault = lambda path: 403 if "Signature" in path else None
     gen = generator_of(listing("s3://data/faces"))
     assert comparable(gen()) == stream_of(listing(local / "faces"))
@@ -202,7 +202,37 @@ def test_a_store_that_refuses_signed_urls_is_read_all_the_same(store, local):
     store.requests.clear()
     assert len(list(gen())) == len(store.requests)
     assert not any("Signature" in path for _, path in store.requests)
-    server._queue.cache_clear()
+    server._client.cache_clear()
+
+
+@pytest.mark.parametrize("refuses_signed_urls", [False, True])
+def test_an_empty_object_is_a_bad_file_and_a_replaced_one_stops_the_pass(store, refuses_signed_urls):
+    server._client.cache_clear()
+    store.fault = lambda path: 403 if refuses_signed_urls and "Signature" in path else None
+    store.put("/data/empty/a/1.png")
+    with pytest.raises(LoadError, match="empty"):
+        stream_of(ManifestDatabase.from_rows([{"path": "a/1.png", "subject": 1}], "s3://data/empty"))
+    store.put("/data/replaced/a/1.png", png(1))
+    database = FolderDatabase("s3://data/replaced")
+    store.put("/data/replaced/a/1.png", png(2))
+    with pytest.raises(ServerError, match="has changed since it was listed"):
+        stream_of(database, on_error="skip")
+    server._client.cache_clear()
+
+
+def test_one_failure_does_not_end_the_use_of_signed_urls(store):
+    server._client.cache_clear()
+    faults = iter([503])
+    store.fault = lambda _: next(faults, None)
+    assert len(stream_of(listing("s3://data/faces"))) == len(FACES)
+    assert sum("Signature" not in path for _, path in store.requests) == 1
+
+
+def test_a_signed_url_tells_the_size_and_version_that_the_client_does(store):
+    bucket = server.Server(Url.of("s3://data"))
+    info = bucket.info("data/faces.zip")
+    assert [(method, "Signature" in path) for method, path in store.requests] == [("HEAD", True)]
+    assert info.items() <= bucket.file_system.info("data/faces.zip").items()
 
 
 @pytest.mark.parametrize("protocol", ["s3", "http"])
@@ -242,7 +272,7 @@ def test_a_glob_is_whole_and_fresh(store, local):
 
 def test_the_headers_for_web_servers_do_not_reach_s3(store, monkeypatch):
     monkeypatch.setitem(fsspec.config.conf, "http", {"headers": {"X-Token": "for the web"}})
-    server._queue.cache_clear()
+    server._client.cache_clear()
     assert len(stream_of(listing("s3://data/faces"))) == len(FACES)
     assert any("X-Amz-Signature" in path for _, path in store.requests)
     assert "x-token" not in store.header_names

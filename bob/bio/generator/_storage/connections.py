@@ -1,7 +1,7 @@
-"""Fetches ranges over connections that stay open, in a quarter of the CPU time that aiohttp takes.
+"""Makes requests over connections that stay open, in a quarter of the CPU time that aiohttp takes.
 
-It knows only the plain answer: status 206, with the range that was asked for. It raises for any other, and leaves the
-meaning of that to a full client.
+It knows only the plain answers: the range that was asked for, and a file's size. For any other it raises an `OSError`,
+and leaves the meaning of that to a full client.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ import ssl
 import urllib.parse
 from typing import Any
 
-#: Some bytes of a file, and the headers that tell its version.
+#: Some bytes of a file, and headers such as the ETag.
 Answer = tuple[bytes, dict[str, str]]
 
 # A connection on which nothing has moved for so long is closed, whether it is idle or waits for an answer.
@@ -30,12 +30,15 @@ class Connections:
         self._most, self._under_way = most, 0
         self._idle: dict[str, list[_Connection]] = collections.defaultdict(list)
 
-    async def fetch(self, origin: str, target: str, start: int, stop: int) -> Answer:
-        """`origin` is such as ``https://host``, and `target` is the rest of the URL. A file may end before `stop`."""
+    async def ask(self, origin: str, target: str, wanted: range | None) -> Answer:
+        """A GET of the `wanted` bytes, of which a file may have fewer, or else a HEAD.
+
+        `origin` is such as ``https://host``, and `target` is the rest of the URL.
+        """
         self._under_way += 1
         try:
             connection = self._take_idle(origin) or await _connect(origin)
-            answer = await connection.ask(target, start, stop)
+            answer = await connection.ask(target, wanted)
         finally:
             self._under_way -= 1
         self._idle[origin].append(connection)
@@ -81,13 +84,16 @@ class _Connection(asyncio.Protocol):
         self._answer: asyncio.Future[Answer] | None = None
         self._has_moved = True
 
-    def ask(self, target: str, start: int, stop: int) -> "asyncio.Future[Answer]":
-        self._range, self._received, self._has_moved = (start, stop), bytearray(), True
+    def ask(self, target: str, wanted: range | None) -> "asyncio.Future[Answer]":
+        self._wanted, self._received, self._has_moved = wanted, bytearray(), True
         self._fields: dict[str, str] | None = None
         self._answer = self._loop.create_future()
-        # A range would count in the compressed bytes.
-        headers = f"Host: {self._host}\r\nRange: bytes={start}-{stop - 1}\r\nAccept-Encoding: identity\r\n"
-        self.transport.write(f"GET {target} HTTP/1.1\r\n{headers}\r\n".encode("ascii"))
+        # Without "identity", a range would count in the compressed bytes.
+        head = f"{target} HTTP/1.1\r\nHost: {self._host}\r\nAccept-Encoding: identity\r\n"
+        if wanted is None:
+            self.transport.write(f"HEAD {head}\r\n".encode("ascii"))
+        else:
+            self.transport.write(f"GET {head}Range: bytes={wanted.start}-{wanted.stop - 1}\r\n\r\n".encode("ascii"))
         return self._answer
 
     def connection_made(self, transport: Any) -> None:
@@ -97,7 +103,7 @@ class _Connection(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         self._watch.cancel()
         if self._answer is not None and not self._answer.done():
-            self._answer.set_exception(ConnectionError("The connection has ended without the range."))
+            self._answer.set_exception(ConnectionError("The connection has ended without a plain answer."))
 
     def data_received(self, data: bytes) -> None:
         if self._answer is None or self._answer.done():
@@ -107,13 +113,16 @@ class _Connection(asyncio.Protocol):
         if self._fields is None:
             if (end := received.find(b"\r\n\r\n")) < 0:
                 return self.transport.abort() if len(received) > _LONGEST_HEAD else None
-            self._fields = _fields_of_range(received[:end].decode("latin-1"), *self._range)
+            self._fields = _plain_fields(received[:end].decode("latin-1"), self._wanted)
             del received[: end + 4]
-        fields = self._fields
-        if fields is None or len(received) > (length := int(fields["content-length"])):
+        if (fields := self._fields) is None:
             return self.transport.abort()
-        if len(received) == length:
-            self._answer.set_result((bytes(received), {"ETag": fields.get("etag", "")}))
+        length = 0 if self._wanted is None else int(fields["content-length"])
+        if len(received) > length:
+            self.transport.abort()
+        elif len(received) == length:
+            headers = {"ETag": fields.get("etag", ""), "Content-Length": fields["content-length"]}
+            self._answer.set_result((bytes(received), headers))
             self._answer = None
             received.clear()
             if fields.get("connection", "").lower() == "close":
@@ -127,14 +136,18 @@ class _Connection(asyncio.Protocol):
             self.transport.abort()
 
 
-def _fields_of_range(head: str, start: int, stop: int) -> dict[str, str] | None:
-    """`None` unless the body is the bytes from `start` to `stop`, or to the file's end."""
+def _plain_fields(head: str, wanted: range | None) -> dict[str, str] | None:
+    """The headers by their lower-case names. `None` unless they announce exactly what was asked for."""
     fields = {name.lower(): value for name, value in _FIELD.findall(head)}
-    told_range = fields.get("content-range", "")
-    size = told_range.rpartition("/")[2]
-    if not head.startswith(("HTTP/1.1 206", "HTTP/1.0 206")) or "transfer-encoding" in fields or not size.isdecimal():
+    status, length = head[:12], fields.get("content-length", "")
+    if status.startswith("HTTP/1.0"):
+        fields["connection"] = "close"
+    if "transfer-encoding" in fields or not length.isdecimal():
         return None
-    stop = min(stop, int(size))
-    if told_range != f"bytes {start}-{stop - 1}/{size}" or fields.get("content-length") != str(stop - start):
+    if wanted is None:
+        return fields if status.endswith(" 200") else None
+    told, _, size = fields.get("content-range", "").partition("/")
+    if not status.endswith(" 206") or not size.isdecimal():
         return None
-    return fields | {"connection": "close"} if head.startswith("HTTP/1.0") else fields
+    start, stop = wanted.start, min(wanted.stop, int(size))
+    return fields if told == f"bytes {start}-{stop - 1}" and int(length) == stop - start else None

@@ -4,26 +4,26 @@ import asyncio
 import collections
 import concurrent.futures
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 class RequestQueue:
-    """Calls `fetch` in the order of the requests, with up to `most_under_way` at a time.
+    """Starts the requests in their order, with up to `most_under_way` at a time.
 
     asyncio's `run_coroutine_threadsafe` would wake the loop and make a task for each. Here many requests share both.
     """
 
-    def __init__(
-        self, loop: asyncio.AbstractEventLoop, fetch: Callable[..., Awaitable[bytes]], most_under_way: int
-    ) -> None:
-        self._loop, self._fetch, self._most_under_way = loop, fetch, most_under_way
-        self._waiting: collections.deque[tuple[concurrent.futures.Future[bytes], Any]] = collections.deque()
+    def __init__(self, loop: asyncio.AbstractEventLoop, most_under_way: int) -> None:
+        self._loop, self._most_under_way = loop, most_under_way
+        self._waiting: collections.deque[tuple[concurrent.futures.Future[Any], Any, Any]] = collections.deque()
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_loop_told = False
 
-    def submit(self, *arguments: Any) -> "concurrent.futures.Future[bytes]":
-        future: concurrent.futures.Future[bytes] = concurrent.futures.Future()
-        self._waiting.append((future, arguments))
+    def submit(self, request: Callable[..., Awaitable[T]], *arguments: Any) -> "concurrent.futures.Future[T]":
+        future: concurrent.futures.Future[T] = concurrent.futures.Future()
+        self._waiting.append((future, request, arguments))
         if not self._is_loop_told:
             self._is_loop_told = True
             self._loop.call_soon_threadsafe(self._start_tasks)
@@ -36,10 +36,10 @@ class RequestQueue:
 
     async def _work(self) -> None:
         while self._waiting:
-            future, arguments = self._waiting.popleft()
+            future, request, arguments = self._waiting.popleft()
             if future.set_running_or_notify_cancel():
                 try:
-                    future.set_result(await self._fetch(*arguments))
+                    future.set_result(await request(*arguments))
                 except BaseException as error:
                     future.set_exception(error)
         # A callback would come a turn of the loop later, and a request that came meanwhile might get no task.

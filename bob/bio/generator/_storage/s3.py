@@ -1,4 +1,4 @@
-"""Reads ranges from S3. Its own client spends ten times as long on a request as a small JPEG takes to decode.
+"""Reads from S3, whose own client spends many times as long on a request as a small JPEG takes to decode.
 
 So a plain connection fetches a signed URL. Whatever goes wrong there is asked again of the client, which knows about
 regions, proxies and who pays, and whose errors tell the cause.
@@ -23,36 +23,63 @@ _SIGNER_SECONDS = 60
 _MOST_REFUSALS = 4
 _RANGE_PAST_THE_END = 416
 
+#: A bucket, a region and an HTTP method.
+_Route = tuple[str, str, str]
 
-class S3Ranges:
+
+class S3Requests:
     """For use on the event loop of an s3fs file system."""
 
     def __init__(self, file_system: Any, most_requests: int) -> None:
         self._file_system, self._connections = file_system, Connections(most_requests)
         self._signers: dict[str, Signer] = {}  # by bucket
         self._making_signer = asyncio.Lock()
-        # By bucket and region: where signed URLs have worked, and how often only the client's request has.
-        self._proven: set[tuple[str, str]] = set()
-        self._refusals: collections.Counter[tuple[str, str]] = collections.Counter()
+        # Where signed URLs have worked, and how often only the client's request has.
+        self._proven: set[_Route] = set()
+        self._refusals: collections.Counter[_Route] = collections.Counter()
 
     async def fetch(self, path: str, start: int, stop: int) -> Answer:
+        """The bytes, which are fewer where the object ends early, and its ETag."""
+        answer, route = await self._by_signed_url(path, range(start, stop))
+        if answer is None:
+            answer = await self._fetch_by_client(path, start, stop)
+            self._note_refusal(route)
+        return answer
+
+    async def info(self, path: str) -> dict[str, Any]:
+        """The type, the size and the version, as the file system tells them."""
+        answer, route = await self._by_signed_url(path, None)
+        if answer is not None and (headers := answer[1])["ETag"]:
+            return {"type": "file", "size": int(headers["Content-Length"]), "ETag": headers["ETag"]}
+        self._file_system.invalidate_cache(path)
+        info = await self._file_system._info(path)
+        self._note_refusal(route)
+        return info
+
+    async def _by_signed_url(self, path: str, wanted: range | None) -> tuple[Answer | None, _Route]:
         bucket, key, version = self._file_system.split_path(path)
         signer = await self._signer(bucket)
-        place = bucket, signer.region
-        if place not in self._proven and self._refusals[place] >= _MOST_REFUSALS:
-            return await self._ask_client(bucket, key, version, start, stop)
-        with contextlib.suppress(OSError, UnicodeError):
+        method = "HEAD" if wanted is None else "GET"
+        route = bucket, signer.region, method
+        if self._is_worth_trying(route):
             if signer.agrees_with_client and not version:
-                target = signer.target(key)
+                target = signer.target(method, key)
             else:
-                target = (await self._file_system._url(path, _SIGNATURE_SECONDS)).removeprefix(signer.origin)
-            answer = await self._connections.fetch(signer.origin, target, start, stop)
-            self._proven.add(place)
-            return answer
-        answer = await self._ask_client(bucket, key, version, start, stop)
-        self._refusals[place] += 1
-        self._signers.pop(bucket, None)  # The client may have learnt the bucket's region, or new credentials.
-        return answer
+                url = await self._file_system._url(path, _SIGNATURE_SECONDS, f"{method.lower()}_object")
+                target = url.removeprefix(signer.origin)
+            with contextlib.suppress(OSError, UnicodeError):
+                answer = await self._connections.ask(signer.origin, target, wanted)
+                self._proven.add(route)
+                return answer, route
+        return None, route
+
+    def _note_refusal(self, route: _Route) -> None:
+        if self._is_worth_trying(route):
+            self._refusals[route] += 1
+            self._signers.pop(route[0], None)  # The client may have learnt the bucket's region, or new credentials.
+
+    def _is_worth_trying(self, route: _Route) -> bool:
+        return route in self._proven or self._refusals[route] < _MOST_REFUSALS
 
     async def _signer(self, bucket: str) -> "Signer":
         async with self._making_signer:
@@ -65,8 +92,9 @@ class S3Ranges:
                 signer = self._signers[bucket] = Signer(example, secret)
             return signer
 
-    async def _ask_client(self, bucket: str, key: str, version: str | None, start: int, stop: int) -> Answer:
+    async def _fetch_by_client(self, path: str, start: int, stop: int) -> Answer:
         """s3fs's own method for this drops the ETag."""
+        bucket, key, version = self._file_system.split_path(path)
         request = {"Bucket": bucket, "Key": key, "Range": f"bytes={start}-{stop - 1}", **self._file_system.req_kw}
         if version:
             request["VersionId"] = version
@@ -81,7 +109,7 @@ class S3Ranges:
 
 
 class Signer:
-    """Makes a URL for any key of a bucket, like the `example` that the client has signed, in 2% of the client's time.
+    """Makes a URL for any key of a bucket, like the `example` that the client has signed, in far less time.
 
     All but the key is taken from the example, so every setting of the client holds. The method is AWS's Signature
     Version 4. Where the client uses another, the example comes out differently, and `agrees_with_client` is false.
@@ -104,13 +132,13 @@ class Signer:
         sorted_query = "&".join(sorted(self._query.split("&")))
         self._after_path = f"\n{sorted_query}\nhost:{host_of(self.origin)}\n\nhost\nUNSIGNED-PAYLOAD"
         self._before_digest = f"AWS4-HMAC-SHA256\n{fields.get('X-Amz-Date')}\n{'/'.join(scope)}\n"
-        self.agrees_with_client = self.origin + self.target(self.EXAMPLE_KEY) == example
+        self.agrees_with_client = self.origin + self.target("GET", self.EXAMPLE_KEY) == example
 
-    def target(self, key: str) -> str:
+    def target(self, method: str, key: str) -> str:
         """The URL after its origin. Anonymous access needs no signature."""
         path = self._folder + urllib.parse.quote(key)
         if not self._query:
             return path
-        digest = hashlib.sha256(f"GET\n{path}{self._after_path}".encode()).hexdigest()
+        digest = hashlib.sha256(f"{method}\n{path}{self._after_path}".encode()).hexdigest()
         signature = hmac.new(self._key, (self._before_digest + digest).encode(), "sha256").hexdigest()
         return f"{path}?{self._query}&X-Amz-Signature={signature}"

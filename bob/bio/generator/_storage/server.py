@@ -1,6 +1,5 @@
 """A server, through fsspec: listing it, and asking it about files and for their bytes."""
 
-import asyncio
 import concurrent.futures
 import functools
 import os
@@ -13,7 +12,7 @@ from .._base.errors import needs_extra
 from .connections import Answer
 from .request_queue import RequestQueue
 from .retrying import Retrying, WrongAnswer
-from .s3 import S3Ranges
+from .s3 import S3Requests
 from .urls import Url
 
 T = TypeVar("T")
@@ -37,9 +36,10 @@ class Server:
     def __init__(self, url: Url) -> None:
         self._url, self.url, self.variant = url, url.rstrip("/"), url.variant()
         self._is_web = url.lower().startswith(("http://", "https://"))
+        self._is_s3 = url.startswith("s3://")
         # Two stores may have buckets of the same name. The endpoint is noted now, so that this process and its workers
         # stay with one store even if the environment changes later.
-        self._endpoint = _s3_endpoint_in_environment() if url.startswith("s3://") else None
+        self._endpoint = _s3_endpoint_in_environment() if self._is_s3 else None
         self.root: str = self._connection()[1].rstrip("/")
         self.retrying = Retrying()
 
@@ -53,10 +53,8 @@ class Server:
     def info(self, path: str) -> dict[str, Any]:
         """One try at what the server says of a file."""
         file_system = self.file_system
-        if self._is_web:
-            from . import web
-
-            return asyncio.run_coroutine_threadsafe(web.info(file_system, path), file_system.loop).result()
+        if self._is_web or self._is_s3:
+            return _client(file_system, self._is_web, self._is_s3, os.getpid()).info(path)
         file_system.invalidate_cache(path)
         return file_system.info(self._with_query(path))
 
@@ -65,8 +63,8 @@ class Server:
         file_system = self.file_system
         if not file_system.async_impl:
             return in_background(_read_range, file_system, self._with_query(path), start, stop)
-        queue = _queue(file_system, self._is_web, self.url.startswith("s3://"), os.getpid())
-        return queue.submit(self._with_query(path), start, stop, version)
+        client = _client(file_system, self._is_web, self._is_s3, os.getpid())
+        return client.request(self._with_query(path), start, stop, version)
 
     def files(self, depth: int | None = None) -> dict[str, dict[str, Any]]:
         """What the server says of each file below the root, by its name there. No folder's failure is passed over."""
@@ -168,29 +166,43 @@ def version_in(info: dict[str, Any]) -> str:
     return str(next((info[name] for name in _VERSION_FIELDS if info.get(name)), ""))
 
 
-@functools.lru_cache(maxsize=64)
-def _queue(file_system: Any, is_web: bool, is_s3: bool, pid: int) -> RequestQueue:
-    """All servers of one file system share it."""
-    fetch: Callable[[str, int, int], Awaitable[Answer]] = functools.partial(_cat_file, file_system)
-    most_requests = _MOST_REQUESTS
-    if is_web:
-        from . import web
+class _EventLoopClient:
+    """Makes the requests to one file system on fsspec's event loop."""
 
-        fetch = functools.partial(web.fetch, file_system)
-    elif is_s3:
-        most_requests = min(_MOST_S3_REQUESTS, descriptor_limit() // 4)
-        fetch = S3Ranges(file_system, most_requests).fetch
+    def __init__(self, file_system: Any, is_web: bool, is_s3: bool) -> None:
+        self._fetch: Callable[[str, int, int], Awaitable[Answer]] = functools.partial(_cat_file, file_system)
+        self._info: Callable[[str], Awaitable[dict[str, Any]]] = file_system._info
+        most_requests = _MOST_REQUESTS
+        if is_web:
+            from . import web
 
-    async def checked(path: str, start: int, stop: int, version: str) -> bytes:
-        content, headers = await fetch(path, start, stop)
+            self._fetch = functools.partial(web.fetch, file_system)
+            self._info = functools.partial(web.info, file_system)
+        elif is_s3:
+            most_requests = min(_MOST_S3_REQUESTS, descriptor_limit() // 4)
+            s3 = S3Requests(file_system, most_requests)
+            self._fetch, self._info = s3.fetch, s3.info
+        self._queue = RequestQueue(file_system.loop, most_requests)
+
+    def info(self, path: str) -> dict[str, Any]:
+        return self._queue.submit(self._info, path).result()
+
+    def request(self, path: str, start: int, stop: int, version: str) -> "concurrent.futures.Future[bytes]":
+        return self._queue.submit(self._checked, path, start, stop, version)
+
+    async def _checked(self, path: str, start: int, stop: int, version: str) -> bytes:
+        content, headers = await self._fetch(path, start, stop)
         # The places of an archive's members were learnt from the old file. In a new one, they could hold others.
         present = headers.get("Last-Modified" if version.endswith("GMT") else "ETag")
         if version and present and present.removeprefix("W/").strip('"') != version.removeprefix("W/").strip('"'):
             raise WrongAnswer("it has changed since it was listed. Make the database again")
         return content
 
-    return RequestQueue(file_system.loop, checked, most_requests)
-
 
 async def _cat_file(file_system: Any, path: str, start: int, stop: int) -> Answer:
     return await file_system._cat_file(path, start=start, end=stop), {}
+
+
+@functools.lru_cache(maxsize=64)
+def _client(file_system: Any, is_web: bool, is_s3: bool, pid: int) -> _EventLoopClient:
+    return _EventLoopClient(file_system, is_web, is_s3)
