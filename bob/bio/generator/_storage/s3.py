@@ -23,8 +23,8 @@ _SIGNER_SECONDS = 60
 _MOST_REFUSALS = 4
 _RANGE_PAST_THE_END = 416
 
-#: A bucket, a region and an HTTP method.
-_Route = tuple[str, str, str]
+#: A bucket and an HTTP method.
+_Route = tuple[str, str]
 
 
 class S3Requests:
@@ -58,10 +58,10 @@ class S3Requests:
 
     async def _by_signed_url(self, path: str, wanted: range | None) -> tuple[Answer | None, _Route]:
         bucket, key, version = self._file_system.split_path(path)
-        signer = await self._signer(bucket)
         method = "HEAD" if wanted is None else "GET"
-        route = bucket, signer.region, method
-        if self._is_worth_trying(route):
+        route = bucket, method
+        if route in self._proven or self._refusals[route] < _MOST_REFUSALS:
+            signer = await self._signer(bucket)
             if signer.agrees_with_client and not version:
                 target = signer.target(method, key)
             else:
@@ -74,12 +74,8 @@ class S3Requests:
         return None, route
 
     def _note_refusal(self, route: _Route) -> None:
-        if self._is_worth_trying(route):
-            self._refusals[route] += 1
-            self._signers.pop(route[0], None)  # The client may have learnt the bucket's region, or new credentials.
-
-    def _is_worth_trying(self, route: _Route) -> bool:
-        return route in self._proven or self._refusals[route] < _MOST_REFUSALS
+        self._refusals[route] += 1
+        self._signers.pop(route[0], None)  # The client may have renewed its credentials.
 
     async def _signer(self, bucket: str) -> "Signer":
         async with self._making_signer:
@@ -125,7 +121,6 @@ class Signer:
 
         fields = dict(urllib.parse.parse_qsl(self._query))
         scope = fields.get("X-Amz-Credential", "").split("/")[-4:]  # date, region, service, "aws4_request"
-        self.region = "".join(scope[1:2])
         self._key = f"AWS4{secret}".encode()
         for part in scope:
             self._key = hmac.digest(self._key, part.encode(), "sha256")
