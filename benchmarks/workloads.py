@@ -297,7 +297,7 @@ WORKLOADS = {
         "JPEGs, from a server that takes 20 ms for each request",
         stored.on_a_server,
         [
-            Comparison(OURS, 0.5, remote)
+            Comparison(OURS, 0.4 if remote == stored.S3_OBJECTS else None, remote)
             for remote in (stored.S3_OBJECTS, stored.WEB_OBJECTS, stored.S3_RECORDIO, stored.S3_IN_ORDER)
         ],
     ),

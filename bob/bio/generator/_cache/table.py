@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,11 @@ from .._base.locks import ProcessLock
 from .._base.nested import Array, Ints
 from .._catalog.origin import Item, plain_path, stored_blob_of
 from .._storage.blob import status_fields
+from .._storage.fetching import learn_versions
 from .entry import Entry
 from .segment import Segment
 
+_MOST_ASKED_AT_ONCE = 512
 _NUMBERS = np.dtype(
     [
         ("is_known", np.bool_),
@@ -51,8 +53,8 @@ class EntryTable:
     def find(self, files: Ints, source: Files) -> tuple[Array, Array] | None:
         """The numbers and the entry of each of `files`. `None` if one of them is not cached."""
         self._make_room(int(files.max()) + 1)
-        for file in dict.fromkeys(files[~self._still_holds(files)].tolist()):
-            if not self._look_up(file, source.item_of(file), source):
+        for file, item in _items(list(dict.fromkeys(files[~self._still_holds(files)].tolist())), source):
+            if not self._look_up(file, item, source):
                 return None
         return self._numbers.take(files), self._entries[files]
 
@@ -136,6 +138,16 @@ class CheckedEntryTable(EntryTable):
     def _make_room(self, length: int) -> None:
         super()._make_room(length)
         self._paths = _grown(self._paths, length)
+
+
+def _items(files: list[int], source: Files) -> Iterator[tuple[int, Item]]:
+    """A server is asked for many versions at once. The groups grow, since the first miss ends a look-up."""
+    begin = 0
+    while group := files[begin : begin + min(begin + 1, _MOST_ASKED_AT_ONCE)]:
+        items = list(map(source.item_of, group))
+        learn_versions(filter(None, map(stored_blob_of, items)))
+        yield from zip(group, items, strict=True)
+        begin += len(group)
 
 
 def _numbered(value: object, values: list[Any], numbers: dict[Any, int]) -> int:

@@ -1,5 +1,6 @@
 """Requests the small remote files of a task all at once, before the first of them is decoded."""
 
+import concurrent.futures
 import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from .blob import Blob
 from .parts import Part, ReadAt, Source
 from .remote import RemoteSource, Request
+from .server import in_background
 
 # A larger file takes so long to arrive and to decode that the wait for its first byte hardly counts.
 _LARGEST_FILE = 1 << 20
@@ -18,6 +20,14 @@ _LARGEST_REQUEST = 4 << 20
 
 def is_remote(blob: Blob) -> bool:
     return isinstance(blob, Part) and blob.source.path is None
+
+
+def learn_versions(blobs: Iterable[Blob]) -> None:
+    """Asks for those of the remote `blobs` all at once, where no listing has told them. A failure shows later."""
+    sources = [blob.source for blob in blobs if isinstance(blob, Part)]
+    unknown = [source for source in sources if isinstance(source, RemoteSource) and not source.has_known_size()]
+    if unknown:
+        concurrent.futures.wait([in_background(source.stamp) for source in unknown])
 
 
 @contextlib.contextmanager

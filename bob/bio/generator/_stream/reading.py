@@ -1,6 +1,5 @@
 """One worker's open files. It reads records from them, and gives an error for each record that cannot be had."""
 
-import concurrent.futures
 import contextlib
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -12,8 +11,7 @@ from .._base.nested import Array, copy_arrays
 from .._catalog.origin import Item, stored_blob_of
 from .._readers.choice import is_ours
 from .._readers.protocol import Cursor, Epoch, Record, RecordTime
-from .._storage.fetching import fetching, is_remote
-from .._storage.server import in_background
+from .._storage.fetching import fetching, is_remote, learn_versions
 from .job import Job
 from .records import NoRecords
 
@@ -103,7 +101,7 @@ class FileReader:
         if job.cache is None:
             return fetching([blob for _, blob in remote])
         # To look into the cache, a file's version may have to be asked for.
-        concurrent.futures.wait([in_background(blob.stamp) for _, blob in remote])
+        learn_versions(blob for _, blob in remote)
         return fetching([blob for item, blob in remote if job.cache.entry(item) is None])
 
     def _take(self, item: Item, counted: int | None) -> Cursor:
