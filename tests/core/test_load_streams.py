@@ -202,6 +202,13 @@ def test_sound_beside_another_or_an_uneven_rate_needs_an_fps(tmp_path, times):
     assert all(abs(seen_at(clip["color"])[0] - heard_at(clip["sound"])[0]) <= 50 for clip in clips)
 
 
+@pytest.mark.parametrize("packet_ms", [19, 21])
+def test_sound_whose_true_rate_is_not_the_stated_one_stays_in_step(tmp_path, packet_ms):
+    write_capture(tmp_path / "a.mkv", steady(25, 4000), np.arange(0, 4200, packet_ms))
+    clips = records_of(one_row(tmp_path, "a.mkv"), with_sound(clip_length=25))
+    assert np.allclose([heard_at(clip["sound"][0]) for clip in clips], [0, 1000, 2000, 3000], atol=20)
+
+
 @pytest.mark.parametrize("step", [1, 2])
 def test_the_sound_of_a_short_video_repeats_with_its_frames(tmp_path, step):
     write_capture(tmp_path / "a.mkv", steady(25, 200), packets(200))

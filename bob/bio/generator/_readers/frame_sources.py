@@ -17,8 +17,7 @@ from .._media.deep import exact_bits, is_deep
 from .._media.geometry import Shape
 from .._media.picture import ArrayPicture, Picture, pixels_in
 from .._media.pixels import Pixels
-from .._media.video.decoder import Video, nominal_rate
-from .._media.video.timeline import in_seconds
+from .._media.video.decoder import Video, resampled_seconds
 from .._order.estimates import planned_bob_reader_bytes, planned_decoder_bytes
 from .._storage.blob import Blob, FileBlob
 from .loader import Loader
@@ -150,9 +149,7 @@ class BobFrames(FrameSource):
         self._selected = indices
 
     def seconds(self) -> Array | None:
-        """The ffmpeg program repeats and drops frames, so that those it gives lie on the video's nominal rate."""
-        rate = nominal_rate(FileBlob(os.fsdecode(self._video.path)))
-        return in_seconds(np.arange(self.count()), 1 / rate) if rate and self.count() else None
+        return resampled_seconds(FileBlob(os.fsdecode(self._video.path)), self.count())
 
     def pictures(self, indices: Sequence[int]) -> Iterator[Picture]:
         for index in indices:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 
 import av
 import numpy as np
@@ -181,7 +180,12 @@ class Video:
         return None
 
 
-def nominal_rate(blob: Blob) -> Fraction | None:
-    """The frames a second to which the ffmpeg program resamples this video."""
+def resampled_seconds(blob: Blob, count: int) -> Array | None:
+    """The times of the `count` frames that the ffmpeg program gives, which lie on the video's nominal rate."""
     with contextlib.closing(Handle(blob)) as handle:
-        return handle.stream.guessed_rate
+        stream, file_start = handle.stream, (handle.container.start_time or 0) / av.time_base
+        if not (rate := stream.guessed_rate) or not count:
+            return None
+        late = 0 if stream.start_time is None else float(stream.start_time * (stream.time_base or 0)) - file_start
+    # Where the sound starts earlier, copies of the first frame fill the time before it.
+    return in_seconds(np.arange(count), 1 / rate) - (late if late * rate >= 0.5 else 0)

@@ -11,6 +11,8 @@ from ..._media.audio.clock import Clock
 _ROUNDING_SECONDS = 0.001
 # Two frames that lie more than so many usual intervals apart have lost one between them.
 _GAP_INTERVALS = 1.6
+# A record's sound may be longer or shorter than its frames by half a frame, or else by this share.
+_MOST_STRETCH = 0.1
 
 
 class Match(NamedTuple):
@@ -45,12 +47,19 @@ def nearest_frames(wanted: Array, leaders_interval: float, seconds: Array) -> Ma
 
 
 def windows_at(wanted: Array, width: int, tolerance: float, clock: Clock, length: int) -> Match:
-    """The first samples of windows of `width`, in a sound of `length`. Both ends of each are on time.
+    """The first samples of windows of `width`, in a sound of `length`. Each starts on time, and has no gap.
 
     Sound seldom starts and ends with the picture to the very sample, so a window may move by `tolerance` seconds.
     """
     starts = np.clip(clock.sample_at(wanted), 0, max(0, length - width))
-    first_delay = clock.time_of(starts) - wanted
-    last_delay = clock.time_of(starts + width - 1) - (wanted + (width - 1) / clock.rate)
-    is_on_time = np.maximum(np.abs(first_delay), np.abs(last_delay)) <= tolerance + _ROUNDING_SECONDS
-    return Match(starts, is_on_time & (width <= length))
+    lasts, seconds = starts + width - 1, (width - 1) / clock.rate
+    is_on_time = np.abs(clock.time_of(starts) - wanted) <= tolerance + _ROUNDING_SECONDS
+    # A recorder whose true rate is not the stated one makes many small jumps, which are no gaps.
+    gaps = np.cumsum(np.abs(np.diff(clock.times - clock.before, prepend=0)) > tolerance + _ROUNDING_SECONDS)
+    is_unbroken = gaps[clock.stretch_of(starts)] == gaps[clock.stretch_of(lasts)]
+    ends_on_time = lasts_as_long(clock.time_of(lasts) - wanted, seconds, tolerance)
+    return Match(starts, is_on_time & is_unbroken & ends_on_time & (width <= length))
+
+
+def lasts_as_long(durations: Array, seconds: float, tolerance: float) -> Array:
+    return np.abs(durations - seconds) <= max(tolerance, _MOST_STRETCH * seconds) + _ROUNDING_SECONDS

@@ -8,12 +8,9 @@ from ..._order.selection import ClipTable, Sampling
 from ..audio_windows import Windows, samples_in
 from ..cursors import Finished
 from ..protocol import Cursor
-from .matching import Match, windows_at
+from .matching import Match, lasts_as_long, windows_at
 from .parts import OUT_OF_STEP, Named, StreamFile
 from .videos import Timeline
-
-# A record's sound may be longer or shorter than its frames by half a frame, or else by this share.
-_MOST_STRETCH = 0.1
 
 
 class Recording:
@@ -56,7 +53,7 @@ class Recording:
             return is_there
         ends = starts if clips is None else ticks[clips.starts + clips.span - 1]
         shown = self._seconds[ends] - self._seconds[starts] + self._tick
-        return is_there & (np.abs(shown - seconds) <= max(self._tick / 2, _MOST_STRETCH * seconds))
+        return is_there & lasts_as_long(shown, seconds, self._tick / 2)
 
     def cursor(self, ticks: Ints, clips: ClipTable | None, sampling: Sampling) -> Cursor:
         """The sound of each frame or clip. For a clip that repeats a short video, it repeats too."""
@@ -93,8 +90,8 @@ class Recording:
                 raise Unreadable(
                     f"{OUT_OF_STEP}: only {fits.sum()} of the leader's {len(fits)} records last as long as their "
                     f"sound, which has {1000 * self._usual_tick:.4g} ms for each frame, as in the first capture. The "
-                    "leader has another rate or an uneven one, or the sound has gaps",
-                    "Give the leader an fps, or LoadAudio its seconds.",
+                    "leader has another rate or an uneven one, or the sound has gaps or jumps",
+                    "Give the leader an fps. If it has one, give the row a start and an end that avoid those places.",
                 )
 
     def _span(self, clips: ClipTable | None, sampling: Sampling) -> tuple[float, float]:
