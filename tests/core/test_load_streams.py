@@ -1,5 +1,6 @@
 """`LoadStreams` over each kind of file, and what it refuses."""
 
+import itertools
 import os
 import shutil
 
@@ -337,6 +338,13 @@ def test_skipping_leaves_out_whole_records_and_closes_the_files(root, tmp_path):
     pairs = [tuple(map(shown, data.values())) for data in records_of(database, beside(LoadVideo()), on_error="skip")]
     assert 16 <= len(pairs) < 25 and all(color == other for color, other in pairs)
     assert len(os.listdir("/dev/fd")) <= open_files
+
+
+def test_a_shuffle_counts_the_descriptors_of_all_streams(root, monkeypatch):
+    monkeypatch.setattr("bob.bio.generator._base.descriptors._descriptor_limit", lambda: 32)
+    database, before = ManifestDatabase.from_rows(rows_of(1) * 30, root, allow_repeats=True), len(os.listdir("/dev/fd"))
+    gen = generator(database, all_three(size=384), shuffle=True, threads=1, memory=700 << 20)
+    assert 6 <= max(len(os.listdir("/dev/fd")) - before for _ in itertools.islice(gen(), 100)) <= 20
 
 
 @pytest.mark.parametrize(

@@ -26,21 +26,26 @@ class DescriptorAllowance:
     def __init__(self, fraction: float) -> None:
         self._fraction = fraction
         self._holders: weakref.WeakSet[Any] = weakref.WeakSet()
+        # The descriptors beyond the first, of the few holders that have several.
+        self._further: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
         self._lock = ProcessLock()
 
     def has_room(self) -> bool:
-        return len(self._holders) < self._fraction * _descriptor_limit()
+        return len(self._holders) + sum(self._further.values()) < self._fraction * _descriptor_limit()
 
-    def grant(self, holder: Any) -> bool:
-        """Whether `holder` may keep its descriptor. It counts until it is given back or garbage-collected."""
+    def grant(self, holder: Any, count: int = 1) -> bool:
+        """Whether `holder` may keep its `count` descriptors. They count until it is given back or garbage-collected."""
         with self._lock:
             if holder not in self._holders and self.has_room():
                 self._holders.add(holder)
+                if count > 1:
+                    self._further[holder] = count - 1
             return holder in self._holders
 
     def give_back(self, holder: Any) -> None:
         with self._lock:
             self._holders.discard(holder)
+            self._further.pop(holder, None)
 
 
 #: For videos that a shuffle keeps open between windows.

@@ -233,6 +233,7 @@ class _CachedCursor(Cursor):
         self._reader, self._fingerprint, self._epoch = reader, fingerprint, epoch
         self._open()
         self.count, self.open_bytes = self._cursor.count, self._cursor.open_bytes
+        self.open_files = self._cursor.open_files
         if self.count == 0:  # Nobody will read it.
             self._filled()
 

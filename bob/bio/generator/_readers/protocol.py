@@ -61,6 +61,8 @@ class Cursor(abc.ABC):
     count: int | None = None
     #: The memory that it holds between reads.
     open_bytes = 0
+    #: How many files it holds open.
+    open_files = 1
     #: Whether yielded data may be overwritten later, or may keep a larger array alive. The stream then copies it.
     borrows_buffer = False
 

@@ -83,7 +83,7 @@ class FileReader:
                     )
         finally:
             # Where descriptors are scarce a counted file is closed after all, and the next task seeks to its record.
-            if keep_open and (counted is None or OPEN_FILES.grant(cursor)):
+            if keep_open and (counted is None or OPEN_FILES.grant(cursor, cursor.open_files)):
                 self._kept[item.number] = cursor, item.draw
             else:
                 cursor.close()

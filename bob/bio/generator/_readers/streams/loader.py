@@ -60,9 +60,10 @@ class LoadStreams(BaseLoader):
     def leader(self) -> LoadImage | LoadVideo:
         return next(iter(self.loaders.values()))
 
-    # The engine and the commands ask any loader for these two.
-    crop = property(lambda self: self.leader.crop)
-    short = property(lambda self: getattr(self.leader, "short", None))
+    @property
+    def short(self) -> str | None:
+        """The stream asks any loader whether it means to give some files no record."""
+        return getattr(self.leader, "short", None)
 
     def _parts(self) -> list[Part]:
         paths, offsets = self.paths or {}, self.offsets or {}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Numbering(NamedTuple):
 
     def has_no_hole(self) -> bool:
         """Whether it is no folder, or one whose names count up from 0 or from 1."""
-        counts = ([(first + frame,) for frame in range(len(self.frames))] for first in (0, 1))
+        counts: list[Any] = [[(first + frame,) for frame in range(len(self.frames))] for first in (0, 1)]
         return self.in_names is None or self.in_names in counts
 
 

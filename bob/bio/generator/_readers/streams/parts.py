@@ -101,7 +101,7 @@ class Together(Around):
     def __init__(self, cursors: list[Cursor], names: list[str], close: Callable[[], Any]) -> None:
         super().__init__(cursors[0], cursors[0].count or 0)
         self._cursors, self._names, self._close = cursors, names, close
-        self.open_bytes = sum(cursor.open_bytes for cursor in cursors)
+        self.open_bytes, self.open_files = sum(cursor.open_bytes for cursor in cursors), len(names)
 
     def read(self, records: Sequence[int]) -> Iterator[Record]:
         for each in zip(*(cursor.read(records) for cursor in self._cursors), strict=True):
