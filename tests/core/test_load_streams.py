@@ -1,5 +1,6 @@
 """`LoadStreams` over each kind of file, and what it refuses."""
 
+import itertools
 import os
 import shutil
 
@@ -202,6 +203,13 @@ def test_sound_beside_another_or_an_uneven_rate_needs_an_fps(tmp_path, times):
     assert all(abs(seen_at(clip["color"])[0] - heard_at(clip["sound"])[0]) <= 50 for clip in clips)
 
 
+@pytest.mark.parametrize("packet_ms", [19, 21])
+def test_sound_whose_true_rate_is_not_the_stated_one_stays_in_step(tmp_path, packet_ms):
+    write_capture(tmp_path / "a.mkv", steady(25, 4000), np.arange(0, 4200, packet_ms))
+    clips = records_of(one_row(tmp_path, "a.mkv"), with_sound(clip_length=25))
+    assert np.allclose([heard_at(clip["sound"][0]) for clip in clips], [0, 1000, 2000, 3000], atol=20)
+
+
 @pytest.mark.parametrize("step", [1, 2])
 def test_the_sound_of_a_short_video_repeats_with_its_frames(tmp_path, step):
     write_capture(tmp_path / "a.mkv", steady(25, 200), packets(200))
@@ -330,6 +338,13 @@ def test_skipping_leaves_out_whole_records_and_closes_the_files(root, tmp_path):
     pairs = [tuple(map(shown, data.values())) for data in records_of(database, beside(LoadVideo()), on_error="skip")]
     assert 16 <= len(pairs) < 25 and all(color == other for color, other in pairs)
     assert len(os.listdir("/dev/fd")) <= open_files
+
+
+def test_a_shuffle_counts_the_descriptors_of_all_streams(root, monkeypatch):
+    monkeypatch.setattr("bob.bio.generator._base.descriptors._descriptor_limit", lambda: 32)
+    database, before = ManifestDatabase.from_rows(rows_of(1) * 30, root, allow_repeats=True), len(os.listdir("/dev/fd"))
+    gen = generator(database, all_three(size=384), shuffle=True, threads=1, memory=700 << 20)
+    assert 6 <= max(len(os.listdir("/dev/fd")) - before for _ in itertools.islice(gen(), 100)) <= 20
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ def test_asking_for_times_does_not_disturb_a_read_in_sequence(tmp_path):
     with opened(str(path)) as cursor:
         assert cursor.count is None
         for number, data in cursor.read(cursor.all_records()):
-            assert cursor.times([number]) == [(*numbers([data]), number / 25, None)]
+            assert cursor.times([number]) == [(*numbers([data]), number / 25, None, None)]
         assert len(cursor.times(cursor.all_records())) == 12
 
 

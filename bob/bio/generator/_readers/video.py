@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import numbers
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -203,7 +203,8 @@ class VideoReader(LoaderReader):
     def open(self, item: Item, epoch: Epoch) -> Cursor:
         loader = self._loader
         with closed_on_failure(video := self.frames_of(item)):
-            sampling, offered = sampling_of(loader, item), None
+            sampling = sampling_of(loader, item)
+            offered: Sequence[int] | None = None
             selects_nothing = sampling.selection.style == "all" and not (loader.selection_style or loader.fps)
             if selects_nothing and isinstance(video, BobFrames):
                 offered = video.own_indices
