@@ -6,7 +6,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import threading
 
 import numpy as np
@@ -365,7 +364,7 @@ def test_a_faulty_annotator_stops_the_run(run_on, tmp_path, annotator, error, me
     assert not written(tmp_path / "notes")
 
 
-def test_bad_arguments(run_on, tmp_path, monkeypatch):
+def test_bad_arguments(run_on, tmp_path):
     with pytest.raises(ValueError, match="every=0"):
         run_on({"i.png": scene()}, every=0)
     with pytest.raises(TypeError, match="annotator='mtcnn' is not valid"):
@@ -376,8 +375,7 @@ def test_bad_arguments(run_on, tmp_path, monkeypatch):
         annotate(None, [], find_squares, tmp_path)
     with pytest.raises(FileNotFoundError, match="face_detection_yunet"):
         YuNet(tmp_path / "none.onnx")
-    monkeypatch.setitem(sys.modules, "cv2", None)
-    with pytest.raises(ModuleNotFoundError, match="'faces' extra"):
+    with pytest.raises(ValueError, match="is not a YuNet model"):
         YuNet(tmp_path / "data/id/i.png")
 
 

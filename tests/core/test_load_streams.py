@@ -341,7 +341,7 @@ def test_skipping_leaves_out_whole_records_and_closes_the_files(root, tmp_path):
 
 
 def test_a_shuffle_counts_the_descriptors_of_all_streams(root, monkeypatch):
-    monkeypatch.setattr("bob.bio.generator._base.descriptors._descriptor_limit", lambda: 32)
+    monkeypatch.setattr("bob.bio.generator._base.descriptors.descriptor_limit", lambda: 32)
     database, before = ManifestDatabase.from_rows(rows_of(1) * 30, root, allow_repeats=True), len(os.listdir("/dev/fd"))
     gen = generator(database, all_three(size=384), shuffle=True, threads=1, memory=700 << 20)
     assert 6 <= max(len(os.listdir("/dev/fd")) - before for _ in itertools.islice(gen(), 100)) <= 20

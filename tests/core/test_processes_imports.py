@@ -56,7 +56,7 @@ def test_a_warning_of_an_import_is_not_given_again(import_new):
 
 def test_an_augment_sees_a_modules_setting_in_default_workers_or_is_refused(import_new, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(choice, "cores_of_rank", lambda: 2)
-    monkeypatch.setattr(choice, "_LEAST_AUGMENTED_RECORDS", 1)
+    monkeypatch.setattr(choice, "_LEAST_RECORDS_WITH_PYTHON", 1)
     module = import_new("GAIN = 1\ndef brighten(data): return GAIN * data")
     np.save(tmp_path / "a.npy", np.ones((4, 4), np.uint8))
     module.GAIN = 5

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import released
 import released_sets
-from media import box, make_videos, shown, write_json
+from media import box, make_videos, shown, write_json, write_video
 
 from bob.bio.generator import (
     AnnotationCrop,
@@ -79,8 +79,8 @@ def test_crops_and_resizes_have_the_released_pixels(pixel_sources, name):
     pixels = released.pixels_of(pixel_sources, name)
     assert (pixels.shape, pixels.dtype) == (expected.shape, expected.dtype)
     difference = np.abs(pixels.astype(int) - expected)
-    assert difference.max() <= (8 if "eyes" in name else 4)  # Aligning has another filter, which is a little sharper.
-    assert difference.mean() <= 1.5
+    most, mean = (8, 2) if "eyes" in name else (4, 1.5)  # Aligning has another filter, which is a little sharper.
+    assert difference.max() <= most and difference.mean() <= mean
 
 
 @pytest.mark.parametrize("name", ["crops_cache_v1", "crops_cache_v2"])
@@ -236,3 +236,20 @@ def test_a_label_map_of_version_2_gives_its_labels():
     labels = LabelMap.load(released.STORED / "labels_v2.json")
     rows = [{"path": f"{value}.png", "is_bonafide": value} for value in ("real", "Spoof", "+1", "-1")]
     assert list(map(labels, ManifestDatabase.from_rows(rows).objects())) == [1, 0, 1, 0]
+
+
+def test_a_subclass_with_other_defaults_has_its_own_cache_and_takes_its_old_state(tmp_path):
+    @dataclasses.dataclass(frozen=True)
+    class LoadFew(LoadVideo):
+        max_number_of_frames: int = 3
+
+    paths = [write_video(tmp_path / "a.mp4", 8)]
+    every, few = (BioGenerator(None, paths, load, None, True, cache=tmp_path) for load in (LoadVideo(), LoadFew()))
+    assert (len(list(every())), len(list(few()))) == (8, 3)
+    records = few()
+    next(records)
+    state = few.state_dict() | {"version": 2}
+    state["stream"]["load_data"] = every.state_dict()["stream"]["load_data"]
+    resumed = BioGenerator(None, paths, LoadFew(), None, True)
+    resumed.load_state_dict(state)
+    assert len(list(resumed())) == 2

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from media import box, everything, make_images, make_videos
+from media import box, everything, make_images, make_videos, write_video
 from PIL import Image
 from streams import counting, frames_of, pairs
 
@@ -26,6 +26,7 @@ from bob.bio.generator import (
     Shard,
     StateError,
 )
+from bob.bio.generator._readers.frames import _Frames
 
 Pair = collections.namedtuple("Pair", "first second")
 
@@ -220,3 +221,11 @@ def test_a_label_map_with_a_class_twice_is_refused(tmp_path):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"classes": ["a", "b", "a"]}))
     with pytest.raises(ValueError, match="class 'a' twice"):
         LabelMap.load(path)
+
+
+def test_a_cursor_that_leaves_out_a_record_is_an_error(tmp_path, monkeypatch):
+    gen = BioGenerator(None, [write_video(tmp_path / "a.mp4", 8)], LoadVideo(), None, True, threads=1)
+    read = _Frames.read
+    monkeypatch.setattr(_Frames, "read", lambda self, records: read(self, [one for one in records if one != 5]))
+    with pytest.raises(LoadError, match="fewer than the 8 records"):
+        list(gen())

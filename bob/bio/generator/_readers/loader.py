@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -114,17 +115,22 @@ def draw(loader: Loader, picture: Picture, region: Region) -> Array:
     return render(picture, region, loader.size, loader.layout, border_of(loader.crop), is_nearest)
 
 
-def _our_class(loader: Any) -> type:
-    """The class of a loader or a crop, or the one of ours that a user's subclass extends."""
-    return next(kind for kind in type(loader).__mro__ if kind.__module__.startswith("bob.bio.generator."))
+def _our_class(loader: Any) -> Any:
+    """The class of a loader or a crop. A user's subclass of a finished one counts as that."""
+    ours = next(kind for kind in type(loader).__mro__ if kind.__module__.startswith("bob.bio.generator."))
+    return type(loader) if inspect.isabstract(ours) else ours
 
 
 def options_of(loader: Any) -> dict[str, Any]:
-    """The options that are not at their default, so that an option added later leaves stored recipes as they are."""
-    options: dict[str, Any] = {"class": _our_class(loader).__name__}
+    """The options that are not at our default, so that an option added later leaves stored recipes as they are."""
+    kind = _our_class(loader)
+    is_ours = kind.__module__.startswith("bob.bio.generator.")
+    defaults = {field.name: field.default for field in dataclasses.fields(kind)}
+    options: dict[str, Any] = {"class": kind.__name__}
     for field in dataclasses.fields(loader):
         value = getattr(loader, field.name)
-        if field.name not in ("source", "read_annotations") and value != field.default:
+        is_default = is_ours and value == defaults.get(field.name, field.default)
+        if field.name not in ("source", "read_annotations") and not is_default:
             options[field.name] = options_of(value) if dataclasses.is_dataclass(value) else describe(value)
     return options
 

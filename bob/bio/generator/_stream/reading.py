@@ -124,7 +124,7 @@ class FileReader:
         """Goes on after a damaged record, so that which records load does not depend on how they were asked for."""
         if counted is None and cursor.count is not None:
             numbers = numbers[: max(0, cursor.count - numbers[0])]
-        done = 0
+        done, has_all = 0, cursor.count is not None
         while done < len(numbers):
             try:
                 for frame, data in _read(cursor, numbers[done:], counted, rows and rows[done:]):
@@ -132,6 +132,8 @@ class FileReader:
                     time = time_of(cursor, numbers[done], frame) if self._needs_times else None
                     done += 1
                     yield Outcome(frame, data, time, cursor.borrows_buffer)
+                if has_all and done < len(numbers):
+                    raise Unreadable(f"it gives fewer than the {cursor.count} records that it says it has")
                 return
             except Exception as error:
                 failed = self._failed(error, item)

@@ -36,11 +36,19 @@ def migrated(job: Job, saved: dict[str, Any], present: dict[str, Any], has_begun
             saved["keys"] = present["keys"]
             if has_begun:
                 _refuse_segments(job)
+    if isinstance(recipe, dict) and present["load_data"]:
+        # The recipe left out the defaults of a user's subclass.
+        recipe = {name: value for name, value in present["load_data"].items() if _is_default(job, name)} | recipe
     if isinstance(recipe, dict) and present["load_data"] and _unchanged(recipe) == _unchanged(present["load_data"]):
         saved["load_data"] = present["load_data"]
         if has_begun and not job.one_record_per_file and saved.get("keys") == present["keys"]:
             _check_same_records(job, recipe)
     return saved
+
+
+def _is_default(job: Job, option: str) -> bool:
+    loader = job.load_data
+    return hasattr(type(loader), option) and getattr(loader, option) == getattr(type(loader), option)
 
 
 def _refuse_segments(job: Job) -> None:

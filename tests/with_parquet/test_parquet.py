@@ -4,6 +4,7 @@ import shutil
 import sys
 
 import numpy as np
+import pyarrow
 import pytest
 from archives import comparable, generator_of, png, stream_of, write_parquet
 from click.testing import CliRunner
@@ -19,8 +20,6 @@ from bob.bio.generator import (
 )
 from bob.bio.generator._cli.main import generator
 from bob.bio.generator._storage import parquet, pieces
-
-pyarrow = pytest.importorskip("pyarrow")
 
 #: How newer and older releases of Hugging Face's library write their files, and two ways of other writers.
 LAYOUTS = {
