@@ -17,6 +17,7 @@ from bob.bio.generator import (
     BioGeneratorError,
     Cache,
     FolderDatabase,
+    LoadError,
     LoadImage,
     LoadVideo,
     Shard,
@@ -298,3 +299,35 @@ def test_our_loaders_keep_the_names_of_their_caches(tmp_path, videos):
         stream_of(frames_of(videos, load_data=one, cache=tmp_path)).job.cache.store.recipe for one in (None, loader)
     }
     assert names == {"77e778de67219007", "10f4065353ff9ae9"}
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_annotations_from_code_may_change_between_epochs(tmp_path, shuffle, is_cached):
+    paths, faces = [write_numbered(tmp_path / "a.mp4", 8)], {0: box(2, 2, 20, 20)}
+    load = LoadVideo(8, crop=AnnotationCrop(read_annotations=lambda file: faces))
+    options = {"cache": tmp_path / "cache" if is_cached else None, "shuffle": shuffle}
+    gen = BioGenerator(None, paths, load, None, True, **options)
+    for top, count in ((2, 4), (9, 4), (9, 4 if shuffle else 8), (2, 4)):
+        faces.clear()
+        faces.update(dict.fromkeys(range(count), box(top, 2, 20, 20)))
+        expected = sorted(frame.tobytes() for frame in load(None, paths[0]))
+        assert sorted(data.tobytes() for data, _, _ in gen()) == expected
+    if shuffle:
+        faces[7] = faces[0]
+        with pytest.raises(LoadError, match="no longer has the 4 records"):
+            list(gen())
+        assert len(list(gen())) == 5
+
+
+def test_what_a_source_gives_later_in_a_run_is_not_stored_as_its_first_answer(tmp_path):
+    first, later = (write_numbered(tmp_path / f"{file}.mp4", 4, file) for file in range(2))
+    answers = [first]
+    load = LoadVideo(source=lambda name: answers[-1])
+    gen = BioGenerator(None, ["k"], load, None, True, cache=tmp_path / "cache")
+    assert gen.num_records() == 4
+    answers.append(later)
+    list(gen())
+    answers.append(first)
+    next_run = BioGenerator(None, ["k"], load, None, True, cache=tmp_path / "cache")
+    assert np.array_equal([data for data, _, _ in next_run()], LoadVideo()(None, first))

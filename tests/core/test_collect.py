@@ -20,7 +20,7 @@ from bob.bio.generator import (
     ShapeError,
     Shard,
 )
-from bob.bio.generator.evaluation import AttackScores, Trials, collect
+from bob.bio.generator.evaluation import AttackScores, Outputs, Trials, collect
 
 
 def what_is_shown(batch):
@@ -146,3 +146,8 @@ class Doubling(BioGenerator):
 def test_mistakes_are_named(function, options, error, message):
     with pytest.raises(error, match=message):
         collect(function, **{"source": of_lengths([2, 4])} | options)
+
+
+def test_batches_in_the_place_of_keys_are_named():
+    with pytest.raises(TypeError, match="as a batch of keys is"):
+        Outputs([["a", "b"], ["c"]], [np.ones((2, 3)), np.ones((1, 3))])

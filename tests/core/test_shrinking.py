@@ -161,3 +161,16 @@ def test_annotations_are_parsed_once_and_again_when_they_change(tmp_path, monkey
     assert load() != first
     annotate(path.name + ".json", 10)
     assert load() == first
+
+
+@pytest.mark.parametrize(("corner", "is_outside"), [(50, False), (68, True)])
+def test_a_turned_crop_beside_a_corner_is_an_error_once_it_shows_nothing(tmp_path, corner, is_outside):
+    """Its bounding box overlaps the picture in both cases."""
+    Image.new("RGB", (64, 64), "white").save(path := tmp_path / "a.png")
+    turn = cmath.rect(1, np.pi / 4)
+    origin = corner * (1 + 1j) - turn * SIDE / 2 * 1j
+    if is_outside:
+        with pytest.raises(LoadError, match="lies outside the picture"):
+            aligned(path, turn, origin, border="black")
+    else:
+        assert aligned(path, turn, origin, border="black").any()

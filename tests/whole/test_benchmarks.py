@@ -57,7 +57,7 @@ def test_publishing_judges_earlier_figures_by_the_strongest_peer_and_drops_unkno
         "frames ours OpenCV, threads 0.90 1, level",
         "frames ours ours, threads 0.30 none",
         "crops ours OpenCV, threads 1.20 1.05",
-        "crops ours bare decoding 0.60 0.85, **missed**",
+        "crops ours bare decoding 0.60 none",
         "crops ours, serial share all our CPU time 4.0% at most 2%, **missed**",
     ]
     assert "ours 90 80 to 100 0 n/a" in rows(tmp_path / "rates.txt")

@@ -1,7 +1,10 @@
 """`collect` with torch, Keras and JAX, and on several ranks."""
 
+import collections
 import copy
+import functools
 import json
+import types
 from pathlib import Path
 
 import numpy as np
@@ -41,15 +44,17 @@ def means(function):
 
 
 @pytest.mark.parametrize("cls", [BioIterableDataset, BioDataset, BioGenerator])
-@pytest.mark.parametrize("way", ["module", "method", "closure", "hidden"])
+@pytest.mark.parametrize("way", ["module", "method", "closure", "attribute", "partial", "hidden"])
 def test_a_module_runs_in_eval_mode_and_is_left_as_it_was(cls, way):
     model = Network()
     frozen = copy.deepcopy(model).eval().requires_grad_(False)
-    holder = [model]
+    holder, experiment = collections.deque([model]), types.SimpleNamespace(models={"best": model})
     function = {
         "module": model,
         "method": model.embed,
         "closure": lambda data: model.embed(torch.as_tensor(data)),
+        "attribute": lambda data: experiment.models["best"].embed(torch.as_tensor(data)),
+        "partial": functools.partial(lambda embed, data: embed(torch.as_tensor(data)), model.embed),
         "hidden": lambda data: holder[0](torch.as_tensor(data)),
     }[way]
     outputs = collect(function, source(cls), batch_size=5)

@@ -79,7 +79,7 @@ class CachedReader(Reader):
             self._times.end()
 
     def open(self, item: Item, epoch: Epoch) -> Cursor:
-        fingerprint = Fingerprint(item, self.inputs(item))
+        fingerprint = Fingerprint(item, self.inputs(item), will_read=True)
         return _CachedCursor(self, fingerprint, epoch)
 
     def gatherer(self, item_of: Callable[[int], Item]) -> Gatherer:
@@ -94,7 +94,7 @@ class CachedReader(Reader):
     def entry(self, item: Item, may_read: bool = False) -> Entry | None:
         """Without `may_read`, it is `None` where only reading the source could tell. `open` does that, on a worker."""
         try:
-            fingerprint = Fingerprint(item, self.inputs(item))
+            fingerprint = Fingerprint(item, self.inputs(item), will_read=True)
         except Exception:  # Reading the file will report it.
             return None
         return self._find(fingerprint, may_read)
@@ -108,8 +108,9 @@ class CachedReader(Reader):
 
     def store_file(self, item: Item) -> None:
         """Raises what keeps the file from being stored."""
-        fingerprint = Fingerprint(item, self.inputs(item))
+        fingerprint = Fingerprint(item, self.inputs(item), will_read=True)
         if not self._find(fingerprint):
+            fingerprint.renew()
             with self.inner.open(item, Epoch()) as cursor:
                 self._add(fingerprint, cursor)
 
@@ -124,6 +125,7 @@ class CachedReader(Reader):
 
     def fill(self, fingerprint: Fingerprint, epoch: Epoch, cursor: Cursor) -> Cursor:
         """Store the records of `cursor`, and give a cursor that reads the same."""
+        fingerprint.renew()
         # Threads that need the same video take turns, so that it is stored once. A file that is one record may have to
         # wait for memory, which must not happen under a lock.
         turn: Any = contextlib.nullcontext()

@@ -9,7 +9,7 @@ from .._base.errors import BioGeneratorError, Unreadable
 from .._storage.blob import Blob, FileBlob, FrameFolder
 from .._storage.contents import remembered_digest
 from .._storage.parts import Part
-from .inputs import Inputs
+from .inputs import Costly, Inputs
 from .origin import Item
 
 #: The bytes at the start of a fingerprint's digest that stay the same when its files are changed, copied or moved.
@@ -21,20 +21,33 @@ _MOST_HASHED_BYTES = 4 << 30
 class Fingerprint:
     """The conclusions from a reader's `Inputs` for one item. It is made anew whenever the file is looked at."""
 
-    __slots__ = ("_answered", "_parts", "_split", "digest", "is_decoded_by_us", "item")
+    __slots__ = ("_answered", "_others", "_parts", "_split", "digest", "is_decoded_by_us", "item")
 
-    def __init__(self, item: Item, inputs: Inputs) -> None:
+    def __init__(self, item: Item, inputs: Inputs, will_read: bool = False) -> None:
+        """What only the user's code can tell is asked once in a run, and again when another part has changed.
+
+        A caller that `will_read` the file has it asked in any case, unless it is `Costly`.
+        """
         self.item, (self._parts, self.is_decoded_by_us) = item, inputs
         self._answered = None if any(map(callable, self._parts)) else self._parts
         self._split: tuple[bytes, list[Blob]] | None = None
+        self._others: bytes | None = None
         #: It changes when the records may have. Taking it reads no file.
         self.digest: bytes
         if self._answered is not None or item.stats is None:
             self.digest = self._present_digest()
+            return
+        self._others = digest([part for part in self._parts if not callable(part)], 8, lambda blob: blob.stamp())
+        if will_read and Costly not in map(type, self._parts):
+            self.renew()
         else:
-            # What only the user's code can tell is asked once in a run, and again when another part has changed.
-            others = digest([part for part in self._parts if not callable(part)], 8, lambda blob: blob.stamp())
-            self.digest = item.stats.remembered_fingerprint(item.number, others, self._present_digest)
+            self.digest = item.stats.remembered_fingerprint(item.number, self._others, self._present_digest)
+
+    def renew(self) -> None:
+        """Ask the user's code again, so that nothing is stored under the digest of an earlier answer."""
+        if self._others is not None and self.item.stats is not None:
+            self.digest = self._present_digest()
+            self.item.stats.remember_fingerprint(self.item.number, self._others, self.digest)
 
     @property
     def runs_users_code(self) -> bool:

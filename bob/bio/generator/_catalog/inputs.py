@@ -21,11 +21,15 @@ from .origin import Item
 _DEEPEST = 8
 
 
+class Costly(functools.partial[Any]):
+    """A part whose function may fetch the whole file, which a cache is there to avoid."""
+
+
 class Inputs(NamedTuple):
     """What a reader says about one file. Caches store a digest of the parts, so their order must stay."""
 
     #: JSON in which a `Blob` stands for each file that is read. A part that only the user's code can tell is a
-    #: function that gives it, and is called once in a run.
+    #: function that gives it.
     parts: tuple[Any, ...]
     #: Whether our own code reads the files, so that the parts are all that decides the number of records.
     is_decoded_by_us: bool

@@ -74,6 +74,10 @@ class FileStats:
         if file >= len(remembered):
             return compute()
         if int(remembered["quick"][file]) != _short(quick):
-            remembered["fingerprint"][file] = np.void(compute())
-            remembered["quick"][file] = _short(quick)
+            self.remember_fingerprint(file, quick, compute())
         return bytes(remembered["fingerprint"][file])
+
+    def remember_fingerprint(self, file: int, quick: bytes, fingerprint: bytes) -> None:
+        if file < len(remembered := self._remembered.values):
+            remembered["fingerprint"][file] = np.void(fingerprint)
+            remembered["quick"][file] = _short(quick)

@@ -8,7 +8,7 @@ from .._base.nested import Array
 from .blur import in_opencv
 from .geometry import Rect, Shape, Similarity
 from .picture import Picture, ReduciblePicture
-from .regions import visible_part
+from .regions import check_overlap
 
 # Up to this zoom the picture is blurred where it lies. Beyond it, shrinking it first is quicker.
 _MOST_BLURRED_ZOOM = 3
@@ -17,7 +17,9 @@ _BAND_PIXELS = 1 << 16
 
 
 def align(picture: Picture, similarity: Similarity, size: Shape, border: str) -> Array:
-    rect = visible_part(_covering(similarity, size), picture.shape)
+    if (rect := _covering(similarity, size)) != rect.inside(picture.shape):
+        check_overlap(similarity, size, picture.shape)
+        rect = rect.inside(picture.shape)
     if isinstance(picture, ReduciblePicture):
         picture, covered = picture.reduced(similarity.zoom)
         step = covered.shape[0] // picture.shape[0]

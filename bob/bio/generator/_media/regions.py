@@ -23,11 +23,31 @@ def check_region(region: Region, picture: Shape, size: Shape | None) -> None:
 def visible_part(rect: Rect, picture: Shape) -> Rect:
     visible = rect.inside(picture)
     if min(visible.shape) <= 0:
-        raise Unreadable(
-            f"the crop, {_rect_text(rect)}, lies outside the picture of {picture[0]} by {picture[1]}",
-            "Check the crop or the annotations: coordinates are (y, x).",
-        )
+        raise _outside(_rect_text(rect), picture)
     return visible
+
+
+def check_overlap(similarity: Similarity, size: Shape, picture: Shape) -> None:
+    """Two rectangles lie apart if all corners of one lie beyond a side of the other."""
+    turn, origin = similarity
+    of_crop = [origin + turn * corner for corner in _corners(size)]
+    of_picture = [(corner - origin) / turn for corner in _corners(picture)]
+    for corners, (height, width) in ((of_crop, picture), (of_picture, size)):
+        ys, xs = [corner.imag for corner in corners], [corner.real for corner in corners]
+        if max(ys) <= -0.5 or max(xs) <= -0.5 or min(ys) >= height - 0.5 or min(xs) >= width - 0.5:
+            centre = sum(of_crop) / 4
+            raise _outside(f"around ({centre.imag:.0f}, {centre.real:.0f})", picture)
+
+
+def _corners(shape: Shape) -> list[complex]:
+    return [complex(x - 0.5, y - 0.5) for y in (0, shape[0]) for x in (0, shape[1])]
+
+
+def _outside(where: str, picture: Shape) -> Unreadable:
+    return Unreadable(
+        f"the crop, {where}, lies outside the picture of {picture[0]} by {picture[1]}",
+        "Check the crop or the annotations: coordinates are (y, x).",
+    )
 
 
 def _rect_text(rect: Rect) -> str:

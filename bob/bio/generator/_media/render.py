@@ -7,7 +7,7 @@ from .align import align
 from .geometry import Rect, Region, Shape, Similarity
 from .limits import check_picture_size
 from .picture import Picture, packed
-from .regions import check_region, visible_part
+from .regions import check_overlap, check_region, visible_part
 
 
 def render(
@@ -70,6 +70,7 @@ def _sample(picture: Picture, region: Rect | Similarity, size: Shape | None, bor
     if isinstance(region, Rect):
         ys, xs = region.top + down * region.shape[0] / size[0], region.left + across * region.shape[1] / size[1]
     else:
+        check_overlap(region, size, picture.shape)
         turn, origin = region
         points = origin + turn * (across - 0.5 + 1j * (down - 0.5))
         ys, xs = points.imag + 0.5, points.real + 0.5

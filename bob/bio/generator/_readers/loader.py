@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +14,7 @@ from .._base.locks import ProcessLock
 from .._base.nested import Array
 from .._base.supervision import stop_if_cancelled
 from .._catalog.biofiles import key_text
-from .._catalog.inputs import Inputs, describe, file_inputs
+from .._catalog.inputs import Costly, Inputs, describe, file_inputs
 from .._catalog.origin import Item
 from .._media.geometry import Box, Rect, Region, Shape
 from .._media.image.decoding import check_jpeg_file, strict_pillow
@@ -151,7 +150,7 @@ class BaseLoaderReader(Reader):
         inputs = file_inputs(item)
         if self._loader.source is None:
             return inputs
-        return Inputs((*inputs.parts, functools.partial(self.blob_of, item)), is_decoded_by_us=True)
+        return Inputs((*inputs.parts, Costly(self.blob_of, item)), is_decoded_by_us=True)
 
     def blob_of(self, item: Item) -> Blob | None:
         """What to decode. `None` leaves loading to the file's own class."""

@@ -68,7 +68,7 @@ class RecordCounter:
 
     def counts_where_sound(self, files: list[int]) -> list[int]:
         """The counts of some files. It is 0 for a file that fails, which is not reported: reading it will do that."""
-        for counted in self._counted([file for file in files if not self._take_from_stats(file)]):
+        for counted in self._counted([file for file in files if not self._take_from_stats(file, will_read=True)]):
             self._sizes[counted.file] = counted.size
             if counted.size.records:
                 self._note(counted)
@@ -88,11 +88,12 @@ class RecordCounter:
         if decodes_itself(self._job.uncached_reader, self._job.catalog.item(file)):
             self._index.clear()
 
-    def _take_from_stats(self, file: int) -> bool:
+    def _take_from_stats(self, file: int, will_read: bool = False) -> bool:
         stats = self._job.catalog.stats
         if not stats.was_counted(file):
             return False
-        size = stats.size(file, _digest_of(self._fingerprint(self._job.catalog.item(file))), self._epoch.number)
+        fingerprint = self._fingerprint(self._job.catalog.item(file), will_read)
+        size = stats.size(file, _digest_of(fingerprint), self._epoch.number)
         if size is not None:
             self._sizes[file] = size
         return size is not None
@@ -146,13 +147,14 @@ class RecordCounter:
             return Size(*indexed)
         with self._job.reader.open(item, self._epoch) as cursor:
             size = cursor.size()
-        if is_lasting:
-            self._index.add(_digest_of(fingerprint), size)
+        if fingerprint is not None and is_lasting:
+            fingerprint.renew()
+            self._index.add(fingerprint.digest, size)
         return size
 
-    def _fingerprint(self, item: Item) -> Fingerprint | None:
+    def _fingerprint(self, item: Item, will_read: bool = False) -> Fingerprint | None:
         try:
-            return self._job.fingerprint(item)
+            return self._job.fingerprint(item, will_read)
         except Exception:  # Opening the file will fail too, and report it.
             return None
 

@@ -169,8 +169,8 @@ class Job:
         """There is one if the cache holds the very records, and not those that each epoch draws from."""
         return self.cache.gatherer(self.catalog.item) if self.cache is self.reader else None
 
-    def fingerprint(self, item: Item) -> Fingerprint:
-        return Fingerprint(item, self.uncached_reader.inputs(item))
+    def fingerprint(self, item: Item, will_read: bool = False) -> Fingerprint:
+        return Fingerprint(item, self.uncached_reader.inputs(item), will_read)
 
     @property
     def reads_in_order(self) -> bool:

@@ -1,15 +1,19 @@
 """Calls a user's function as a test needs it. torch is used if the program has imported it, and never imported."""
 
 import contextlib
+import functools
 import inspect
 import itertools
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .._base.nested import Array, map_leaves
+
+# Four steps lead from a partial to its method, to that one's object, to its dict of models, and to a model.
+_MOST_STEPS, _MOST_MEMBERS = 4, 64
 
 
 class Model:
@@ -26,12 +30,10 @@ class Model:
             self._set_to_eval(owner)
             self._wants_tensors, self._may_hide_modules = True, False
             self._device = next((one.device for one in itertools.chain(owner.parameters(), owner.buffers())), None)
-        elif self._torch is not None and inspect.isfunction(function):
-            # In `lambda data: model.embed(data)`, only the model's parts are run as modules.
-            variables = inspect.getclosurevars(function)
-            for value in (*variables.nonlocals.values(), *variables.globals.values()):
-                if isinstance(value, self._torch.nn.Module):
-                    self._set_to_eval(value)
+        elif self._torch is not None:
+            # In `lambda data: self.model.embed(data)`, only the model's parts are run as modules.
+            for module in _modules_near(function, self._torch.nn.Module):
+                self._set_to_eval(module)
 
     def __call__(self, batch: Any) -> Any:
         if self._torch is None:
@@ -55,7 +57,7 @@ class Model:
 
     @contextlib.contextmanager
     def _finding_modules(self) -> Iterator[None]:
-        """For the first call. In `lambda data: self.model(data / 255)`, only running it shows the module."""
+        """For the first call. Only running it shows the modules that lie further away."""
         torch: Any = self._torch
         thread, self._may_hide_modules = threading.get_ident(), False
 
@@ -70,3 +72,27 @@ class Model:
     def _as_tensor(self, array: Array) -> Any:
         torch: Any = self._torch
         return array.tolist() if array.dtype.hasobject else torch.from_numpy(array).to(self._device)
+
+
+def _modules_near(value: Any, module_type: type, steps: int = _MOST_STEPS) -> Iterator[Any]:
+    if isinstance(value, module_type):
+        yield value
+    elif steps:
+        for other in itertools.islice(_reached_from(value), _MOST_MEMBERS):
+            yield from _modules_near(other, module_type, steps - 1)
+
+
+def _reached_from(value: Any) -> Iterable[Any]:
+    if inspect.isfunction(value):
+        with contextlib.suppress(ValueError):  # It encloses a variable that has no value yet.
+            variables = inspect.getclosurevars(value)
+            return *variables.nonlocals.values(), *variables.globals.values(), *(value.__defaults__ or ())
+    if inspect.ismethod(value):
+        return value.__self__, value.__func__
+    if isinstance(value, functools.partial):
+        return value.func, *value.args, *value.keywords.values()
+    if isinstance(value, dict):
+        return list(itertools.islice(value.values(), _MOST_MEMBERS))
+    if isinstance(value, list | tuple):
+        return value
+    return () if inspect.ismodule(value) or inspect.isclass(value) else list(getattr(value, "__dict__", {}).values())

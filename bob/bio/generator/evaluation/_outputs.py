@@ -80,6 +80,10 @@ def key_as_text(key: Any) -> str:
     """Of a key in any framework's form, or of a file."""
     if type(key) is str:
         return key
+    if isinstance(key, list | tuple):
+        raise TypeError(
+            f"A key is a {type(key).__name__}, as a batch of keys is. Join the batches' keys, and their values."
+        )
     key = key.numpy() if hasattr(type(key), "numpy") else key
     key = key.item() if isinstance(key, np.ndarray | np.generic) else key
     return str(key) if isinstance(key, int) else key_of(key).decode("utf-8", "surrogateescape")
