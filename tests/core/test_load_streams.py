@@ -4,6 +4,7 @@ import itertools
 import os
 import shutil
 
+import av
 import h5py
 import numpy as np
 import pytest
@@ -68,6 +69,10 @@ def beside(other, **leader):
 
 def with_sound(sound=None, **leader):
     return LoadStreams({"color": LoadVideo(**leader), "sound": sound or LoadAudio()})
+
+
+def but(count, *missing):
+    return [number for number in range(count) if number not in missing]
 
 
 def write_frames(folder, numbers, name="{}.png".format):
@@ -229,10 +234,9 @@ def test_sound_may_have_seconds_of_its_own(captures):
     ("colors", "others", "name", "expected"),
     [
         (range(12), range(12), "d_{:03}_cam2.png".format, range(12)),
-        (range(12), range(12), lambda number: f"{number + 1}.png", range(12)),
-        (range(12), range(12), lambda number: f"1612.{517 + 33 * number}.png", range(12)),
-        (range(12), range(1, 13), lambda number: f"{number}.png" if number < 12 else "14.png", range(1, 12)),
-        (range(2, 14), range(3, 15), "{}.png".format, range(3, 14)),
+        (but(20, 15), but(20, 5), lambda number: f"{number:04}_{170003 + 33 * number}.png", but(20, 5, 15)),
+        (range(2, 14), range(2, 15), "{}.png".format, range(2, 14)),
+        (range(0, 30, 10), range(30), "{}.png".format, range(0, 30, 10)),
         (range(1, 120, 10), [1, *range(21, 120, 10)], "{}.png".format, [1, *range(21, 120, 10)]),
     ],
 )
@@ -272,8 +276,149 @@ def test_a_missing_frame_that_no_name_locates_is_an_error(tmp_path, color):
     write_video(tmp_path / "color.mp4", 12)
     write_frames(tmp_path / "color", range(12))
     write_frames(tmp_path / "other", [*range(5), *range(6, 12)], lambda number: f"{500 + 33 * number}.png")
-    with pytest.raises(LoadError, match=r"'other'.*11 frames and the leader has 12"):
+    with pytest.raises(LoadError, match=r"'other'.*11 frames .* the leader has 12"):
         records_of(one_row(tmp_path, color, other="other"), beside(LoadVideo()))
+
+
+@pytest.mark.parametrize("folder_leads", [False, True])
+@pytest.mark.parametrize(("numbers", "first"), [(but(31, 5), 0), (range(30), 1), (but(30, 5), 1)], ids=str)
+def test_a_folder_beside_a_video_goes_by_its_numbers(tmp_path, numbers, first, folder_leads):
+    write_video(tmp_path / "a.mp4", 30)
+    write_frames(tmp_path / "b", numbers, lambda number: f"{number + first}.png")
+    leader, other = ("b", "a.mp4") if folder_leads else ("a.mp4", "b")
+    records = records_of(one_row(tmp_path, leader, other=other), beside(LoadVideo()))
+    assert [tuple(map(seen_at, data.values())) for data in records] == [(n, n) for n in numbers if n < 30]
+
+
+@pytest.mark.parametrize("folder_leads", [False, True])
+@pytest.mark.parametrize(
+    ("partner", "names"),
+    [
+        ("folder", range(1, 13)),
+        ("folder", range(1, 12)),
+        ("folder", range(2, 13)),
+        ("folder", range(24)),
+        ("folder", range(500, 896, 33)),
+        ("folder", "abcdefghijkl"),
+        ("video.mp4", range(6)),
+        ("video.mp4", range(1, 12)),
+        ("video.mp4", range(500, 896, 33)),
+        ("array.npy", range(6)),
+    ],
+    ids=str,
+)
+def test_numbers_that_leave_the_pairs_in_doubt_are_an_error(tmp_path, partner, names, folder_leads):
+    write_video(tmp_path / "video.mp4", 12)
+    write_frames(tmp_path / "folder", range(12))
+    np.save(tmp_path / "array.npy", np.zeros((12, 8, 8), np.uint8))
+    write_frames(tmp_path / "b", range(len(names)), lambda number: f"{names[number]}.png")
+    leader, other = ("b", partner) if folder_leads else (partner, "b")
+    with pytest.raises(LoadError, match=r"'other'.*out of step.*the same number"):
+        records_of(one_row(tmp_path, leader, other=other), beside(LoadVideo()))
+
+
+@pytest.mark.parametrize("lists_the_face", [True, False])
+def test_a_rows_start_and_end_cut_the_sound_beside_a_still(tmp_path, lists_the_face):
+    write_capture(tmp_path / "a.wav", sound=packets(3000))
+    write_frames(tmp_path / "faces", [0])
+    listed, other = ("face", "voice") if lists_the_face else ("voice", "face")
+    names = {"face": "faces/0.png", "voice": "a.wav"}
+    load = LoadStreams({"face": LoadImage(), "voice": LoadAudio()}, paths={other: "other"})
+    for start, end in (0, 1), (1.5, 2):
+        database = one_row(tmp_path, names[listed], other=names[other], start=start, end=end)
+        (data,) = records_of(database, load, multiple=False, cache=tmp_path / "cache")
+        assert np.allclose(heard_at(data["voice"]), np.arange(1000 * start, 1000 * end, 1000 / RATE), atol=0.01)
+
+
+def test_a_row_that_lists_a_still_bounds_its_video_and_no_other_still(tmp_path):
+    write_video(tmp_path / "a.mp4", 25)
+    write_frames(tmp_path / "faces", [0])
+    load = LoadStreams({"video": LoadVideo(), "id": LoadImage()}, paths={"video": "other"})
+    records = records_of(one_row(tmp_path, "faces/0.png", other="a.mp4", start=0.2, end=0.4), load)
+    assert [seen_at(data["video"]) for data in records] == list(range(5, 10))
+    dated = one_row(tmp_path, "faces/0.png", other="a.mp4", start="May", end="June")
+    assert len(records_of(dated, LoadStreams({"a": LoadImage(), "b": LoadImage()}), multiple=False)) == 1
+    with pytest.raises(LoadError, match=r"'May', is no time.*rename"):
+        records_of(dated, load)
+
+
+@pytest.mark.parametrize("offset", [0, -0.2])
+def test_sound_of_its_own_seconds_stays_within_the_row(root, offset):
+    load = LoadStreams({"color": LoadVideo(), "sound": LoadAudio(seconds=0.4)}, offsets={"sound": offset})
+    records = records_of(one_row(root, "color2.mkv", start=0.2, end=0.8), load)
+    assert [seen_at(data["color"]) for data in records] == list(range(200, 401, 40))
+    assert 799 < heard_at(records[-1]["sound"][-1]) + 1000 * offset < 800
+    for end, multiple in itertools.product([0.4, 0.59], [True, False]):
+        with pytest.raises(LoadError, match=r"yields a record|does not last 0.4 s"):
+            records_of(one_row(root, "color2.mkv", start=0.2, end=end), load, multiple)
+
+
+def test_a_rows_last_frame_keeps_its_sound(root):
+    (clip,) = records_of(one_row(root, "color2.mkv", start=0.01, end=0.41), with_sound(clip_length=10))
+    assert np.allclose(heard_at(clip["sound"]), np.arange(40, 440, 1000 / RATE))
+
+
+@pytest.mark.parametrize("leader", [{}, {"random_clips": 2}], ids=len)
+@pytest.mark.parametrize("other", [LoadVideo(), LoadAudio()], ids=["video", "sound"])
+@pytest.mark.parametrize("length", [200, 800])
+def test_a_short_follower_never_makes_a_clip_repeat(tmp_path, length, other, leader):
+    write_capture(tmp_path / "a.mkv", steady(25, length))
+    write_capture(tmp_path / "b.mkv", steady(25, 80), packets(80))
+    with pytest.raises(LoadError, match=r"'other'.*only 2 frames.*short='skip'"):
+        records_of(one_row(tmp_path, "a.mkv", other="b.mkv"), beside(other, clip_length=8, **leader))
+
+
+def test_a_still_that_is_read_as_a_video_stands_only_beside_another(tmp_path):
+    write_video(tmp_path / "a.mp4", 5)
+    write_frames(tmp_path / "b", [0])
+    for leader, other in itertools.permutations(["a.mp4", "b/0.png"]):
+        with pytest.raises(LoadError, match=r"'other'.*single picture.*LoadImage"):
+            records_of(one_row(tmp_path, leader, other=other), beside(LoadVideo()))
+    for other in "b", "b/0.png":
+        assert len(records_of(one_row(tmp_path, "b/0.png", other=other), beside(LoadVideo()))) == 1
+
+
+@pytest.mark.parametrize(("kind", "loader"), [("video", LoadVideo()), ("audio", LoadAudio())], ids=["video", "sound"])
+def test_two_streams_cannot_come_from_a_file_of_several_tracks(root, tmp_path, kind, loader):
+    with av.open(root / "color0.mkv") as source, av.open(tmp_path / "two.mkv", "w") as both:
+        copies = [[both.add_stream_from_template(track) for _ in range(2)] for track in source.streams]
+        for copy in range(2):
+            with av.open(root / "color0.mkv") as again:
+                for packet in filter(lambda packet: packet.size, again.demux()):
+                    packet.stream = copies[packet.stream.index][copy]
+                    both.mux(packet)
+    load = LoadStreams({"color": LoadVideo(), "a": loader, "b": loader})
+    with pytest.raises(LoadError, match=rf"2 {kind} tracks.*a file of its own"):
+        records_of(one_row(tmp_path, "two.mkv"), load)
+    assert len(records_of(one_row(root, "color0.mkv"), load)) == 25
+    assert len(records_of(one_row(tmp_path, "two.mkv"), with_sound())) == 25
+
+
+@pytest.mark.parametrize("kind", [LoadImage, LoadVideo])
+@pytest.mark.parametrize(
+    "places",
+    [{"eyes": ((52, 38), (52, 74))}, {"landmarks": {"reye": (52, 38), "leye": (52, 74)}}],
+    ids=["eyes", "landmarks"],
+)
+def test_one_aligning_crop_shows_the_same_at_each_size(tmp_path, kind, places):
+    ramp = 100 * np.indices((200, 200), np.uint16).sum(axis=0, dtype=np.uint16)
+    Image.fromarray(ramp).save(tmp_path / "a.png")
+    Image.fromarray(ramp[::2]).save(tmp_path / "squeezed.png")
+    eyes = {"reye": [80, 75], "leye": [80, 125]}
+    write_json(tmp_path / "a.json", eyes if kind is LoadImage else {0: eyes})
+    loaders = {name: kind(size, crop=AnnotationCrop(**places), color="gray") for name, size in (("a", 112), ("b", 56))}
+    load = LoadStreams(loaders, paths={"b": "other"})
+    (data,) = records_of(one_row(tmp_path, "a.png", other="a.png"), load, multiple=False)
+    assert np.abs(data["a"].reshape(56, 2, 56, 2).mean(axis=(1, 3)) - data["b"]).max() < 20
+    with pytest.raises(LoadError, match="same proportions"):
+        records_of(one_row(tmp_path, "a.png", other="squeezed.png"), load, multiple=False)
+
+
+@pytest.mark.parametrize("options", [{"eyes": ((5, 3), (5, 7))}, {"landmarks": "arcface"}, {"keep_aspect": True}])
+def test_one_crop_for_sizes_of_other_proportions_is_refused(options):
+    crop = AnnotationCrop(**options)
+    with pytest.raises(ValueError, match="same proportions"):
+        LoadStreams({"a": LoadImage(112, crop=crop), "b": LoadImage((56, 112), crop=crop)})
 
 
 def marked(shape, top, left, height, width):

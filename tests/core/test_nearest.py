@@ -6,7 +6,7 @@ import pytest
 from media import write_json
 from PIL import Image
 
-from bob.bio.generator import AnnotationCrop, Box, LoadImage, LoadVideo, ManifestDatabase
+from bob.bio.generator import AnnotationCrop, Box, LoadError, LoadImage, LoadVideo, ManifestDatabase
 
 DEPTH = np.random.default_rng(0).choice([0, 400, 999, 60000], (40, 60)).astype(np.uint16)
 EYES = {"reye": [15.3, 20.1], "leye": [19.6, 38.2]}
@@ -61,6 +61,36 @@ def test_aligning_takes_the_place_that_blending_does(load, axis):
     nearest, blended = (load(ramp, 48, crop=crop, interpolation=name)[0] for name in ("nearest", "bilinear"))
     errors = (nearest.astype(float) - blended)[8:40, 8:40] / 1000
     assert np.abs(errors).max() < 0.55 and abs(errors.mean()) < 0.05
+
+
+def with_palette(path, palette):
+    image = Image.fromarray(np.tile(np.arange(4, dtype=np.uint8), (4, 1)))
+    image.putpalette(palette)
+    image.save(path)
+    return path
+
+
+@pytest.mark.parametrize("kind", [LoadImage, LoadVideo])
+@pytest.mark.parametrize("extension", ["png", "bmp", "tif"])
+def test_a_palette_of_colours_gives_its_indices_in_grey(tmp_path, kind, extension):
+    def values(palette, **options):
+        return np.unique(kind(8, **options)(None, with_palette(tmp_path / f"a.{extension}", palette))).tolist()
+
+    colours, greys = [0, 0, 0, 128, 0, 0, 0, 128, 0, 128, 128, 0], np.repeat([0, 50, 90, 255], 3).tolist()
+    assert values(colours, color="gray", interpolation="nearest") == [0, 1, 2, 3]
+    assert values(greys, color="gray", interpolation="nearest") == [0, 50, 90, 255]
+    assert values(colours, interpolation="nearest") == [0, 128]
+    assert max(values(colours, color="gray")) == 113
+
+
+def test_a_video_with_a_palette_gives_no_greys_as_labels(tmp_path):
+    with av.open(str(tmp_path / "a.mov"), "w") as container:
+        stream = container.add_stream("png", 25, width=8, height=8, pix_fmt="pal8")
+        frame = av.VideoFrame.from_ndarray((np.ones((8, 8), np.uint8), np.full((256, 4), 255, np.uint8)), "pal8")
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    assert LoadVideo(color="gray")(None, tmp_path / "a.mov").shape == (1, 8, 8)
+    with pytest.raises(LoadError, match="palette"):
+        LoadVideo(color="gray", interpolation="nearest")(None, tmp_path / "a.mov")
 
 
 def test_other_names_are_refused():

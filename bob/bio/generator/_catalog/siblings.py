@@ -20,32 +20,46 @@ from .frame_folders import with_frame_folders
 from .layout import Found
 from .listing import is_visible, members_by_name
 from .origin import Item, Origin
+from .segments import Segment, has_time
 
 # For each database, what turns a path into its blob.
 _finders: weakref.WeakKeyDictionary[DatabaseRoot, Callable[[str], Blob]] = weakref.WeakKeyDictionary()
 
 
 class _Sibling(Item):
-    """All of its file is opened, because a row's start and end are on the clock of the capture."""
+    __slots__ = ("_segment",)
 
-    __slots__ = ()
-    segment = None
-
-    def __init__(self, item: Item, origin: Origin) -> None:
+    def __init__(self, item: Item, origin: Origin, segment: Segment | None) -> None:
         super().__init__(item.database, item.biofile, item.number, item.stats)
-        self._origin, self.memo, self.draw = origin, item.memo, item.draw
+        self._origin, self._segment, self.memo, self.draw = origin, segment, item.memo, item.draw
+
+    @property
+    def segment(self) -> Segment | None:
+        return self._segment
 
 
-def sibling(item: Item, path: str | None) -> Item:
+def row_segment(item: Item) -> Segment | None:
+    """The row's start and end. They bound a capture's video or sound, even where the row lists a still image."""
+    file = unwrapped(item.biofile)
+    if type(file) is not Entry or has_time(file.make_path()) or not {"start", "end"} & set(file._root.columns):
+        return item.segment
+    try:
+        return Segment.of_cells(file.start, file.end)
+    except (AttributeError, ValueError) as error:
+        remedy = "Give both a start and an end, in seconds. If those columns mean something else, rename them."
+        raise Unreadable(str(error).partition(". ")[0].rstrip("."), remedy) from None
+
+
+def sibling(item: Item, path: str | None, segment: Segment | None) -> Item:
     """`item`, but with the data at `path`, which may be a folder of frames. Its key and attributes stay."""
     if path is None:
         origin = item.origin
         if origin.stored or origin.kind or not os.path.isdir(origin.path or ""):
-            return _Sibling(item, origin)
-        return _Sibling(item, origin._replace(stored=_on_disk(item.path())))
+            return _Sibling(item, origin, segment)
+        return _Sibling(item, origin._replace(stored=_on_disk(item.path())), segment)
     blob = _blob_at(item, path.replace("\\", "/"))
     stored = None if isinstance(blob, FileBlob) else blob
-    return _Sibling(item, Origin(str(blob), direct=True, from_bob=item.origin.from_bob, stored=stored))
+    return _Sibling(item, Origin(str(blob), direct=True, from_bob=item.origin.from_bob, stored=stored), segment)
 
 
 def _blob_at(item: Item, path: str) -> Blob:

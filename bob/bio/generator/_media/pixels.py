@@ -13,6 +13,12 @@ class Pixels(NamedTuple):
 
     color: str | None = None
     bits: int | None = None
+    #: Whether the values are labels, as a mask's are. In grey, a palette of colours then gives its indices.
+    are_labels: bool = False
+
+    @property
+    def wants_indices(self) -> bool:
+        return self.are_labels and self.color == "gray"
 
     @property
     def planned_bytes(self) -> int:

@@ -171,9 +171,20 @@ def scaled_marks(crop: AnnotationCrop, marks: Marks, annotated: Shape, shape: Sh
     """From a picture of the shape `annotated` to one of `shape`, which shows the same."""
     if annotated == shape:
         return marks
+    if _aligns_by(crop) and not have_same_proportions(annotated, shape):
+        raise Unreadable(
+            f"its pictures are {shape[0]} by {shape[1]} and the annotated ones {annotated[0]} by {annotated[1]}, so "
+            "aligning them would show different parts",
+            "Store both in the same proportions, or crop them by the box.",
+        )
     # A box counts the edges of pixels, and a point their centres.
     half = 0.5 if _aligns_by(crop) else 0
     return tuple((value + half) * shape[at % 2] / annotated[at % 2] - half for at, value in enumerate(marks))
+
+
+def have_same_proportions(one: Shape, other: Shape) -> bool:
+    """Sizes are whole, and often even, so they may be off by a pixel of the smaller."""
+    return abs(one[0] * other[1] - one[1] * other[0]) <= max(*one, *other)
 
 
 def track(crop: AnnotationCrop, annotations: Any, frames: Sequence[Frame]) -> list[Marks | None]:

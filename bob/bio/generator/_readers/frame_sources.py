@@ -83,6 +83,11 @@ class DecodedFrames(FrameSource):
         gray, planes = as_decoded and loader.color == "gray", as_decoded and loader.layout == "CHW"
         self.video = Video(blob, loader.upright is not False, gray, planes, scans, loader.strict)
         with closed_on_failure(self.video):
+            if pixels.wants_indices and self.video.pixel_format.name == "pal8":
+                raise Unreadable(
+                    "its frames have a palette, whose colours would turn into greys that are not its labels",
+                    "Leave color unset to get the colours, or store the labels as grey video or as a folder of PNGs.",
+                )
             pixels = pixels._replace(bits=pixels.bits or exact_bits(self.video.pixel_format))
         self._decoded_color = "gray" if gray else "rgb"
         self.pixels, self._resized, self._transform = pixels, loader.size is not None, transform

@@ -13,10 +13,9 @@ from .._media.arrays import ArrayFile
 from .._media.geometry import Region, Shape
 from .._media.image.decoding import check_is_image, decode_image
 from .._media.picture import ArrayPicture, Picture
-from .._media.pixels import Pixels
 from .crops import AnnotationCrop, region_over, scaled_marks
 from .face_marks import FaceMarks
-from .loader import Loader, LoaderReader, draw, fixed_region, own_pixels, still_image
+from .loader import Loader, LoaderReader, draw, fixed_region, own_pixels, still_image, wanted_pixels
 from .protocol import Cursor, Epoch, Reader, Record
 
 
@@ -37,7 +36,8 @@ class LoadImage(Loader):
     :param strict: ``False`` also reads the files that may not load as they are meant: an image of several pages, or
         a video that starts in the middle of a stream, jumps at a join, has a colour matrix that FFmpeg lacks, or ends
         before its annotations do.
-    :param interpolation: ``"nearest"`` scales and turns without blending pixels, for masks and depth.
+    :param interpolation: ``"nearest"`` scales and turns without blending pixels, for masks and depth. With
+        ``color="gray"``, an image with a palette of colours then gives its indices.
     """
 
     def _reader(self, multiple_samples: bool) -> Reader:
@@ -85,7 +85,7 @@ class ImageReader(LoaderReader):
         return pixels if fits else None
 
     def picture(self, item: Item, out: Array | None = None) -> Picture:
-        pixels = Pixels(self._loader.color, self._loader.bits)
+        pixels = wanted_pixels(self._loader)
         blob = self.blob_of(item)
         if blob is None:
             return pixels.of_array(own_pixels(item))

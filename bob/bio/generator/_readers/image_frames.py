@@ -12,11 +12,10 @@ from .._base.supervision import stop_if_cancelled
 from .._media.geometry import Shape
 from .._media.image.decoding import decode_image
 from .._media.picture import Picture, ReduciblePicture
-from .._media.pixels import Pixels
 from .._storage.blob import Blob, FrameFolder
 from .._storage.fetching import fetching
 from .frame_sources import FrameSource, transformed
-from .loader import Loader
+from .loader import Loader, wanted_pixels
 
 # No decoder stays open between frames. Shuffled orders are planned from this number, so it must not change.
 _OPEN_BYTES = 1 << 20
@@ -39,7 +38,7 @@ class ImageFrames(FrameSource):
         self._is_folder = isinstance(blob, FrameFolder)
         self._frames = blob.frames if isinstance(blob, FrameFolder) else [blob]
         self._loader, self._upright, self._transform = loader, upright, transform
-        self.pixels = Pixels(loader.color, loader.bits)
+        self.pixels = wanted_pixels(loader)
         self.known_count = len(self._frames)
         self._selected: Sequence[int] = range(len(self._frames))
         self._shape: Shape | None = None

@@ -21,6 +21,7 @@ from .._media.geometry import Box, Rect, Region, Shape
 from .._media.image.decoding import check_jpeg_file, strict_pillow
 from .._media.limits import MOST_PIXELS
 from .._media.picture import Picture
+from .._media.pixels import Pixels
 from .._media.render import render
 from .._storage.blob import Blob, FileBlob
 from .._storage.sources import as_blob
@@ -108,6 +109,10 @@ def _checked_size(size: Any) -> Shape:
 def fixed_region(loader: Loader) -> Region:
     box = loader.crop
     return Rect(box.top, box.left, box.top + box.height, box.left + box.width) if isinstance(box, Box) else None
+
+
+def wanted_pixels(loader: Loader) -> Pixels:
+    return Pixels(loader.color, loader.bits, are_labels=loader.interpolation == "nearest")
 
 
 def draw(loader: Loader, picture: Picture, region: Region) -> Array:

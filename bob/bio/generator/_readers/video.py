@@ -26,7 +26,7 @@ from .face_marks import FaceMarks
 from .frame_sources import ArrayFrames, BobFrames, DecodedFrames, FrameSource, LoadedStill
 from .frames import at_rate, indices_in, records_of
 from .image_frames import ImageFrames
-from .loader import Loader, LoaderReader, options_of, own_data, own_pixels
+from .loader import Loader, LoaderReader, options_of, own_data, own_pixels, wanted_pixels
 from .protocol import Cursor, Epoch, Reader, Traits
 from .random_video import Gaps, RandomReader
 
@@ -187,7 +187,7 @@ def open_frames(
     scans: Memo | None = None,
 ) -> FrameSource:
     """A video, a folder of frames or a still image, whichever `blob` holds."""
-    pixels = Pixels(loader.color, loader.bits)
+    pixels = wanted_pixels(loader)
     images = blob if isinstance(blob, FrameFolder) else plain_still(blob)
     if images is None:
         with contextlib.suppress(StillImage):
@@ -219,7 +219,7 @@ class VideoReader(LoaderReader):
 
     def frames_of(self, item: Item) -> FrameSource:
         loader, sample, blob = self._loader, item.origin.video, self.blob_of(item)
-        pixels = Pixels(loader.color, loader.bits)
+        pixels = wanted_pixels(loader)
         if blob is None:
             return _own_frames(item, pixels)
         if blob.kind() == "array" and not isinstance(blob, FrameFolder):

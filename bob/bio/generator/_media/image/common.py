@@ -24,6 +24,8 @@ class Request(NamedTuple):
     upright: bool
     #: If false, the caller reduces the result to 8 bits, and the decoder may do that itself.
     keep_depth: bool
+    #: Whether a palette of colours gives its indices.
+    wants_indices: bool = False
 
 
 class Decoded(NamedTuple):

@@ -55,7 +55,8 @@ def decode_image(
             picture := jpeg.reducible(encoded, upright, lambda pixels: wanted.converted(pixels).pixels())
         ):
             return picture
-    pixels, white, has_more = _decoder_for(encoded)(encoded, Request(upright, keep_depth=wanted.bits != 8))
+    request = Request(upright, keep_depth=wanted.bits != 8, wants_indices=wanted.wants_indices)
+    pixels, white, has_more = _decoder_for(encoded)(encoded, request)
     if strict and (has_more or is_motion_jpeg):
         raise Unreadable(
             "it holds several pages or frames, and is read as one image",

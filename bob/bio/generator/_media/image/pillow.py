@@ -69,18 +69,21 @@ def opened(encoded: bytes) -> Iterator[ImageFile.ImageFile]:
 def decode(encoded: bytes, request: Request) -> Decoded:
     """For the formats that never have more than 8 bits."""
     with opened(encoded) as image:
-        pixels = pixels_of(image)
+        pixels = pixels_of(image, request.wants_indices)
         if request.upright:
             pixels = orientation_of(image).apply(pixels)
         return Decoded(pixels, has_more=is_animated(image))
 
 
-def pixels_of(image: Image.Image) -> Array:
+def pixels_of(image: Image.Image, wants_indices: bool = False) -> Array:
     if image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PNG", "PPM")):
         return np.array(image).astype(np.uint16)
     if image.mode in ("L", "RGB", "I", "F"):
         return np.array(image)
     if image.mode == "P":
+        # A palette of greys is only a shorter way to store those.
+        if wants_indices and np.ptp(np.reshape(image.getpalette() or [], (-1, 3)), axis=1).any():
+            return np.array(image)
         image = image.convert("RGBA")
     return np.array(image.convert("L" if image.mode in ("1", "LA") else "RGB"))
 

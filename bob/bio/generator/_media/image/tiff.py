@@ -40,7 +40,7 @@ def decode(encoded: bytes, request: Request) -> Decoded:
                 raise Unreadable(what, CAMERA_RAW.remedy)
             orientation = exif_orientation(_orientation(page) if request.upright else None)
             if page.bitspersample <= 8 and page.sampleformat != SAMPLEFORMAT.INT:
-                pixels = _decode_with_pillow(file, page)
+                pixels = _decode_with_pillow(file, page, request.wants_indices)
             elif page.samplesperpixel == 1:
                 pixels = _decode_gray(page)
             else:
@@ -70,7 +70,7 @@ def _orientation(page: TiffPage) -> object:
     return page.tags.valueof(Tag.Orientation, int(in_xmp.group(1)) if in_xmp else 1)
 
 
-def _decode_with_pillow(file: io.BytesIO, page: TiffPage) -> Array:
+def _decode_with_pillow(file: io.BytesIO, page: TiffPage, wants_indices: bool = False) -> Array:
     if page.photometric == PHOTOMETRIC.YCBCR and page.samplesperpixel > 1 and page.compression == COMPRESSION.NONE:
         raise _unreadable_layout(page)  # Pillow would take its values for RGB.
     # Pillow turns a TIFF as it loads it, and misreads a single channel that is called a plane.
@@ -89,7 +89,7 @@ def _decode_with_pillow(file: io.BytesIO, page: TiffPage) -> Array:
         raise _unreadable_layout(page) from error
     with pillow.opened(encoded) as image:
         image.getexif().pop(Tag.Orientation, None)  # Pillow also takes an orientation from XMP data.
-        return pillow.pixels_of(image)
+        return pillow.pixels_of(image, wants_indices)
 
 
 def _decode_gray(page: TiffPage) -> Array:

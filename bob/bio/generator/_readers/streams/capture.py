@@ -15,6 +15,7 @@ from ..video import drawing_sampling_of
 from .drawn import StoredVideos
 from .parts import OUT_OF_STEP, Named, StreamFile, Together
 from .sound import Recording
+from .tracks import check_tracks
 from .videos import Videos
 
 # The other streams may leave out so much of the leader, or else so large a share of it.
@@ -28,12 +29,10 @@ class Capture:
         self._files, self._leader, self._videos, self._timeline = files, files[0].part.loader, videos, videos.timeline
         with contextlib.ExitStack() as resources:
             resources.callback(videos.close)
+            check_tracks(sounds := [file for file in files if file.part.is_sound])
             self._sounds = [
-                resources.enter_context(
-                    contextlib.closing(Recording(file, self._timeline, self._leader.fps, usual_tick))
-                )
-                for file in files
-                if file.part.is_sound
+                resources.enter_context(contextlib.closing(Recording(file, files[0], self._timeline, usual_tick)))
+                for file in sounds
             ]
             #: For each stream that follows, whether it has something at each tick.
             self.covered = self._timeline.covered | {sound.file.part.name: sound.covered() for sound in self._sounds}
@@ -51,6 +50,12 @@ class Capture:
                 is_usable &= sound.fits_from_each_tick()
         random = stable_random(*epoch, "frames", item.draw_key) if draws_frames else None
         ticks, clips = sampling.choose(is_usable, random)
+        is_filled = clips and (np.diff(clips.offsets) <= 0).any()
+        if is_filled and len(ticks) < len(sampling.choose(self._timeline.has_face)[0]):
+            self._refuse(
+                f"it leaves only {len(ticks)} frames in a row, so a clip would have to repeat them",
+                "Check that the files belong together. To leave such captures out, give the leader short='skip'.",
+            )
         frames = self._videos.cursor(ticks, clips)
         if is_whole_video:
             cursors = [Whole(frames), *(sound.whole(ticks) for sound in self._sounds)]
@@ -68,14 +73,18 @@ class Capture:
         """Whether all streams cover each tick."""
         is_covered = np.logical_and.reduce([np.ones_like(self._timeline.has_face), *self.covered.values()])
         if self._loses_too_much(is_covered):
-            name = min(self.covered, key=lambda name: self.covered[name].sum())
-            with next(file for file in self._files if file.part.name == name).blamed():
-                raise Unreadable(
-                    f"{OUT_OF_STEP}: it covers {self.covered[name].sum()} of the leader's {len(is_covered)} frames",
-                    "Check that the files belong together, and offsets=. To use what they share, let the shorter one "
-                    "lead, or give the row a start and an end.",
-                )
+            self._refuse(
+                f"it covers {min(map(np.sum, self.covered.values()))} of the leader's {len(is_covered)} frames",
+                "Check that the files belong together, and offsets=. To use what two videos share, let the shorter one "
+                "lead, or give the row a start and an end.",
+            )
         return is_covered
+
+    def _refuse(self, cause: str, remedy: str) -> None:
+        """It blames the stream that covers least."""
+        name = min(self.covered, key=lambda name: self.covered[name].sum())
+        with next(file for file in self._files if file.part.name == name).blamed():
+            raise Unreadable(f"{OUT_OF_STEP}: {cause}", remedy)
 
     def _with_sound(self, ticks: Ints, clips: ClipTable | None, sampling: Sampling) -> Ints:
         """The frames or clips that all sounds fit. One that spans a hole in the leader outlasts its sound."""

@@ -12,6 +12,7 @@ from ..image import LoadImage
 from ..loader import BaseLoader, options_of
 from ..protocol import Reader
 from ..video import CHOOSING, LoadVideo
+from .geometry import with_one_geometry
 from .parts import Part, PathOption
 from .readers import StillsReader, TimedReader
 
@@ -66,8 +67,11 @@ class LoadStreams(BaseLoader):
         return getattr(self.leader, "short", None)
 
     def _parts(self) -> list[Part]:
-        paths, offsets = self.paths or {}, self.offsets or {}
-        return [Part(name, loader, paths.get(name), offsets.get(name, 0)) for name, loader in self.loaders.items()]
+        paths, offsets, parts = self.paths or {}, self.offsets or {}, list[Part]()
+        for name, loader in with_one_geometry(self.loaders).items():
+            is_cut = isinstance(loader, LoadAudio) if isinstance(self.leader, LoadImage) else not parts
+            parts.append(Part(name, loader, paths.get(name), offsets.get(name, 0), is_cut))
+        return parts
 
     def _users_functions(self) -> list[Callable[..., Any]]:
         of_loaders = [function for loader in self.loaders.values() for function in loader._users_functions()]

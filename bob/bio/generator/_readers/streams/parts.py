@@ -11,7 +11,7 @@ from ..._base.spec import Size
 from ..._catalog.biofiles import attributes
 from ..._catalog.cells import is_empty
 from ..._catalog.origin import Item
-from ..._catalog.siblings import sibling
+from ..._catalog.siblings import row_segment, sibling
 from ..audio import LoadAudio
 from ..cursors import Around
 from ..protocol import Cursor, Record
@@ -26,16 +26,20 @@ _finding_path = ProcessLock()
 
 
 class Part:
-    """A stream's options, and the reader that opens its files."""
+    """A stream's options, and the reader that opens its files.
 
-    def __init__(self, name: str, loader: Any, path: PathOption | None, offset: float) -> None:
-        self.name, self.loader, self.path, self.offset = name, loader, path, offset
+    A row's start and end cut it if `is_cut`. A stream that follows a video is opened whole, and goes by that video.
+    """
+
+    def __init__(self, name: str, loader: Any, path: PathOption | None, offset: float, is_cut: bool) -> None:
+        self.name, self.loader, self.path, self.offset, self._is_cut = name, loader, path, offset, is_cut
         self.is_video, self.is_sound = isinstance(loader, LoadVideo), isinstance(loader, LoadAudio)
         self.reader: Any = VideoReader(loader, False) if self.is_video else loader._reader(False)
 
     def file_of(self, item: Item) -> "StreamFile":
         with _blaming(lambda: f"the stream {self.name!r} of {item}"):
-            return StreamFile(self, sibling(item, self._path_of(item.biofile)), item)
+            segment = row_segment(item) if self._is_cut else None
+            return StreamFile(self, sibling(item, self._path_of(item.biofile), segment), item)
 
     def _path_of(self, biofile: Any) -> str | None:
         if self.path is None:

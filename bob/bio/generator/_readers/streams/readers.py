@@ -18,6 +18,7 @@ from .capture import Capture
 from .drawn import AllTicks, StoredVideos
 from .matching import frame_interval
 from .parts import Part
+from .tracks import check_tracks
 from .videos import Videos
 
 
@@ -56,6 +57,7 @@ class StillsReader(StreamsReader):
         if not self.traits.one_record_per_file:
             raise still_image()
         leader, *followers = [part.file_of(item) for part in self.parts]
+        check_tracks([file for file in followers if file.part.is_sound])
         with leader.blamed():
             picture = leader.part.reader.picture(leader.item)
             record = {leader.part.name: leader.part.reader.rendered(leader.item, picture)}
@@ -109,7 +111,7 @@ class TimedReader(StreamsReader):
                         return
 
     def inputs(self, item: Item) -> Inputs:
-        return super().inputs(item).plus(item.segment, self._usual_tick)
+        return super().inputs(item).plus(self._usual_tick)
 
     def varies_in_length(self, item: Item) -> bool:
         return self.traits.one_record_per_file

@@ -19,8 +19,8 @@ class Recording:
     `usual_tick` is the seconds between two ticks of the first capture, by which all records get equally many samples.
     """
 
-    def __init__(self, file: StreamFile, timeline: Timeline, fps: float | None, usual_tick: float | None) -> None:
-        self.file, self._own_seconds = file, file.part.loader.seconds
+    def __init__(self, file: StreamFile, leader: StreamFile, timeline: Timeline, usual_tick: float | None) -> None:
+        self.file, self._own_seconds, fps = file, file.part.loader.seconds, leader.part.loader.fps
         with file.blamed():
             if timeline.seconds is None:
                 raise Unreadable(
@@ -36,10 +36,18 @@ class Recording:
         self._seconds, self._interval = seconds - file.part.offset, timeline.interval
         self._tick = 1 / fps if fps else timeline.interval
         self._usual_tick = usual_tick or self._tick
+        # Records stay within these samples. A frame may outlast the row's bounds, and then keeps all of its sound.
+        self._first, self._stop = 0, self._track.length
+        if segment := leader.item.segment:
+            slack = 0 if self._own_seconds else self._interval
+            self._first = int(self._clock.sample_at(min(segment.start - slack, seconds[0]) - file.part.offset))
+            if segment.end is not None:
+                self._stop = min(self._stop, int(self._clock.sample_at(segment.end + slack - file.part.offset)))
 
     def covered(self) -> Array:
         """Whether it has sound at each tick."""
-        return self._windows(self._seconds, min(self._tick, self._interval)).is_covered
+        width = self._width(min(self._tick, self._interval))
+        return windows_at(self._seconds, width, self._interval / 2, self._clock, self._track.length).is_covered
 
     def fits_from_each_tick(self) -> Array:
         """Whether it has enough sound for a record of one frame."""
@@ -80,7 +88,7 @@ class Recording:
                     raise Unreadable(f"it does not last {self._own_seconds:g} s from the first frame", "Lower seconds.")
             return Named(Windows(self._track, starts.tolist(), self._width(self._own_seconds)), self.file)
         bounds = self._clock.sample_at(np.array([first, last + self._tick]))
-        start, stop = np.minimum(bounds, self._track.length).tolist()
+        start, stop = np.minimum(bounds, self._stop).tolist()
         return Named(Windows(self._track, [start], max(1, stop - start)), self.file)
 
     def refuse_misfits(self, fits: Array) -> None:
@@ -107,7 +115,8 @@ class Recording:
         return seconds, seconds
 
     def _windows(self, starts: Array, seconds: float) -> Match:
-        return windows_at(starts, self._width(seconds), self._interval / 2, self._clock, self._track.length)
+        numbers, is_covered = windows_at(starts, self._width(seconds), self._interval / 2, self._clock, self._stop)
+        return Match(numbers, is_covered & (numbers >= self._first))
 
     def _width(self, seconds: float) -> int:
         return max(1, round(seconds * self._track.rate))

@@ -17,7 +17,8 @@ from ..frames import at_rate, have_faces, indices_in, rendered
 from ..protocol import Cursor
 from .matching import Match, frame_interval, nearest_frames
 from .numbering import Numbering, match_by_number
-from .parts import Named, StreamFile, Together
+from .parts import OUT_OF_STEP, Named, StreamFile, Together
+from .tracks import check_tracks
 
 
 class Timeline(NamedTuple):
@@ -49,6 +50,7 @@ class Videos:
                     source = resources.enter_context(contextlib.closing(file.part.reader.frames_of(file.item)))
                     self._sources[file.part.name] = source
                     source.count()
+            check_tracks(files)
             self._video = self._sources[self._leader.part.name]
             self.timeline = self._timeline()
             self.close = resources.pop_all().close
@@ -76,7 +78,7 @@ class Videos:
     def _timeline(self) -> Timeline:
         leader, video = self._leader, self._video
         with leader.blamed():
-            segment, fps = leader.capture.segment, leader.part.loader.fps
+            segment, fps = leader.item.segment, leader.part.loader.fps
             offered = indices_in(segment, video) if segment else range(video.count())
             indices = np.array(offered, np.int64) if fps is None else at_rate(video, fps, offered.start, offered.stop)
             seconds = video.seconds()
@@ -100,6 +102,11 @@ class Videos:
 
     def _match(self, file: StreamFile, indices: Ints, leaders_seconds: Array | None, interval: float) -> Match:
         source = self._sources[file.part.name]
+        if (source.count() == 1) != (self._video.count() == 1):
+            raise Unreadable(
+                f"{OUT_OF_STEP}: {'it' if source.count() == 1 else 'the leader'} is a single picture beside a video",
+                "Let the video lead, and read a still image with LoadImage, which gives it to each record.",
+            )
         seconds = source.seconds()
         if leaders_seconds is not None and seconds is not None:
             match = nearest_frames(leaders_seconds[indices] - file.part.offset, interval, seconds)
