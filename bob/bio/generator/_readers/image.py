@@ -57,7 +57,7 @@ class ImageReader(LoaderReader):
 
     def load(self, item: Item, row: Array | None = None) -> Array:
         """The record. It is `row` itself where the decoder could write straight into that."""
-        region = self._region(item)
+        region = self._region(item) if self._loader.crop else None
         out = None if row is None or region is not None else self._as_decoded(row)
         picture = self.picture(item, out)
         if row is not None and isinstance(picture, ArrayPicture) and picture.pixels() is out:

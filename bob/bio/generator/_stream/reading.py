@@ -86,6 +86,17 @@ class FileReader:
             else:
                 cursor.close()
 
+    def read_whole(self, item: Item, rows: Sequence[Array] | None = None) -> Outcome:
+        """As `read`, for a file that is one record. A small image is too quick to decode for all that `read` does."""
+        try:
+            with self._take(item, 1) as cursor:
+                [(frame, data)] = _read(cursor, [0], 1, rows)
+                return Outcome(
+                    frame, data, time_of(cursor, 0, frame) if self._needs_times else None, cursor.borrows_buffer
+                )
+        except Exception as error:
+            return self._failed(error, item)
+
     def close(self, files: Sequence[int] | None = None) -> None:
         for file in list(self._kept) if files is None else files:
             if kept := self._kept.pop(file, None):

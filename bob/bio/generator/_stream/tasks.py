@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .._base.nested import copy_arrays
@@ -15,6 +15,9 @@ from .counting import Counted, RecordCounter
 from .job import Job
 from .reading import FileReader, Outcome
 from .writing import BlockWriter, Destination, Loaded, TaskResult, transformed
+
+#: For each record of a task, its index, its file's key, and what became of it.
+_Outcomes = Generator[tuple[int, bytes, Outcome], None, None]
 
 
 class PassSettings(NamedTuple):
@@ -80,48 +83,51 @@ class Read:
 
     def _loaded(self, workspace: Workspace, rows: list[Any] | None, result: TaskResult) -> Any:
         """Yields the records that are not in their row yet. All else goes into `result`."""
-        job, runs = workspace.job, list(self._runs(workspace.job))
-        is_one_record = job.one_record_per_file
-        with workspace.files.fetching_ahead([item for item, _ in runs] if is_one_record else []):
-            for item, indices in runs:
-                key = job.catalog.key(item.number)
-                # The outcomes are taken to their end, because that closes the file or keeps it.
-                for index, outcome in enumerate(self._outcomes(workspace, item, indices, rows), indices.start):
-                    stop_if_cancelled()
-                    result.frames.append(outcome.frame)
-                    result.keys.append(key)
-                    if outcome.time is not None:
-                        result.times[index] = outcome.time
-                    if outcome.error is not None:
-                        result.load_errors[index], result.has_file_ended = outcome.error, outcome.is_last
-                    elif rows is None or outcome.data is not rows[index]:
-                        is_borrowed = outcome.is_borrowed and not workspace.lends_buffers
-                        yield Loaded(index, outcome.data, is_borrowed, item.number, self.draws[index])
-                    if self.most_loose_bytes is not None and self._must_end(job, outcome, result):
-                        result.is_cut_short = True
-                        return
+        job = workspace.job
+        reading = self._of_whole_files if job.one_record_per_file else self._of_runs
+        # The outcomes are taken to their end, because that closes the file or keeps it.
+        with contextlib.closing(reading(workspace, rows)) as outcomes:
+            for index, key, outcome in outcomes:
+                stop_if_cancelled()
+                result.frames.append(outcome.frame)
+                result.keys.append(key)
+                if outcome.time is not None:
+                    result.times[index] = outcome.time
+                if outcome.error is not None:
+                    result.load_errors[index], result.has_file_ended = outcome.error, outcome.is_last
+                elif rows is None or outcome.data is not rows[index]:
+                    is_borrowed = outcome.is_borrowed and not workspace.lends_buffers
+                    yield Loaded(index, outcome.data, is_borrowed, self.files[index], self.draws[index])
+                if self.most_loose_bytes is not None and self._must_end(job, outcome, result):
+                    result.is_cut_short = True
+                    return
 
     def _must_end(self, job: Job, outcome: Outcome, result: TaskResult) -> bool:
         assert self.most_loose_bytes is not None
         ends_the_pass = outcome.error is not None and job.options.on_error == "raise"
         return result.loose_bytes >= self.most_loose_bytes or ends_the_pass
 
-    def _runs(self, job: Job) -> Iterator[tuple[Item, range]]:
-        """Each opening of a file, with the indices of the records that it serves."""
+    def _of_whole_files(self, workspace: Workspace, rows: list[Any] | None) -> _Outcomes:
+        catalog, files = workspace.job.catalog, workspace.files
+        items = list(map(catalog.item, self.files))
+        with files.fetching_ahead(items):
+            for index, (item, key) in enumerate(zip(items, catalog.keys_of(self.files), strict=True)):
+                item.draw = self.draws[index]
+                yield index, key, files.read_whole(item, rows and [rows[index]])
+
+    def _of_runs(self, workspace: Workspace, rows: list[Any] | None) -> _Outcomes:
+        job, start = workspace.job, 0
         # A file that comes again in an epoch is opened again if that may give other records.
-        tells_draws_apart = job.one_record_per_file or job.draws_at_random
-        draws = self.draws if tells_draws_apart else itertools.repeat(0)
-        start = 0
+        draws = self.draws if job.draws_at_random else itertools.repeat(0)
         for (file, draw), run in itertools.groupby(zip(self.files, draws, strict=False)):
-            item, stop = job.catalog.item(file), start + len(list(run))
+            item, key, stop = job.catalog.item(file), job.catalog.key(file), start + len(list(run))
             item.draw = draw
-            yield item, range(start, stop)
+            for index, outcome in enumerate(self._of_run(workspace, item, slice(start, stop), rows), start):
+                yield index, key, outcome
             start = stop
 
-    def _outcomes(self, workspace: Workspace, item: Item, indices: range, rows: list[Any] | None) -> Iterator[Outcome]:
-        file, chosen = item.number, slice(indices.start, indices.stop)
-        counted = 1 if workspace.job.one_record_per_file else self.counts.get(file)
-        numbers, keep_open = self.numbers[chosen], file in self.keep_open
+    def _of_run(self, workspace: Workspace, item: Item, chosen: slice, rows: list[Any] | None) -> Iterator[Outcome]:
+        numbers, counted, keep_open = self.numbers[chosen], self.counts.get(item.number), item.number in self.keep_open
         if len(numbers) == 1 or counted is None or len(set(numbers)) == len(numbers):
             return workspace.files.read(item, numbers, counted, keep_open, rows and rows[chosen])
         return _repeated(workspace.files.read(item, sorted(set(numbers)), counted, keep_open), numbers)

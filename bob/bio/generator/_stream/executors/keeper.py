@@ -10,11 +10,11 @@ import cloudpickle
 
 from ..._base.errors import BioGeneratorError
 from ..._base.locks import ProcessLock
-from ..blocks import Memory
+from ..blocks import BlockPool, Memory
 from ..job import Job
 from ..tasks import PassSettings, Workspace
 from .augment_check import augment_digest, has_augment
-from .base import Executor
+from .base import Executor, NewWorkspace
 from .choice import Workers
 from .messages import BeginPass
 from .processes import ProcessExecutor, WorkerFailed
@@ -30,6 +30,7 @@ class WorkerKeeper:
 
     def __init__(self) -> None:
         self._idle: _KeptWorkers | None = None
+        self._idle_blocks: dict[str, BlockPool] = {}
         self._lock = ProcessLock()
         #: Set once processes that nobody asked for could not be given the job.
         self.has_given_up = False
@@ -45,9 +46,23 @@ class WorkerKeeper:
         if workers.are_processes:
             return self._lent_processes(job, workers, settings)
         new_workspace = functools.partial(Workspace, job, settings)
-        return contextlib.closing(
-            ThreadExecutor(new_workspace, workers.count) if workers.count else Executor(new_workspace)
-        )
+        if workers.count:
+            return self._new_threads(new_workspace, workers.count, (settings.finished, settings.untransformed))
+        return contextlib.closing(Executor(new_workspace))
+
+    @contextlib.contextmanager
+    def _new_threads(self, new_workspace: NewWorkspace, count: int, layouts: Any) -> Iterator[Executor]:
+        """Threads start quickly, but fresh pages cost as much as decoding into them. So a whole pass leaves its blocks."""
+        with self._lock:
+            pools, self._idle_blocks = self._idle_blocks, {}
+        pool = pools.get(str(layouts)) or BlockPool(Memory())
+        try:
+            with contextlib.closing(ThreadExecutor(new_workspace, count, pool)) as executor:
+                yield executor
+        except BaseException:
+            pool.close()
+            raise
+        self._idle_blocks = {str(layouts): pool}
 
     @contextlib.contextmanager
     def _lent_processes(self, job: Job, workers: Workers, settings: PassSettings) -> Iterator[Executor]:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Generator, Iterable
 from typing import Any, TypeVar
 
 from ..._base.supervision import Cancelled, Supervisor, current, stop_if_cancelled
-from ..blocks import BlockPool, Memory
+from ..blocks import BlockPool
 from .base import Executor, NewWorkspace, Task
 
 T = TypeVar("T")
@@ -25,8 +25,8 @@ _CALLS_AHEAD_FOR_THREAD = 8
 class ThreadExecutor(Executor):
     """Each thread has a queue and a workspace of its own."""
 
-    def __init__(self, new_workspace: NewWorkspace, workers: int) -> None:
-        self.pool, self.workers = BlockPool(Memory()), workers
+    def __init__(self, new_workspace: NewWorkspace, workers: int, pool: BlockPool) -> None:
+        self.pool, self.workers = pool, workers
         self._new_workspace, self._supervisor, self._pid = new_workspace, Supervisor(), os.getpid()
         self._queues: list[queue.PriorityQueue[Any]] = [queue.PriorityQueue() for _ in range(workers)]
         self._threads: dict[int, threading.Thread] = {}
@@ -60,7 +60,6 @@ class ThreadExecutor(Executor):
         if threading.current_thread() not in self._threads.values():
             for thread in self._threads.values():
                 thread.join()
-        self.pool.close()
 
 
 def _work(tasks: "queue.PriorityQueue[Any]", workspace: Any, supervisor: Supervisor) -> None:
