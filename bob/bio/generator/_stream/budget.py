@@ -14,7 +14,7 @@ from .job import Job
 _TASK_RECORDS = 256
 _TASK_BYTES = 16 << 20
 # Still images are so quick to read that their tasks must be this many times as large.
-_STILL_IMAGE_FACTOR = 2
+_STILL_IMAGE_FACTOR = 4
 # A short epoch has smaller tasks, so that the workers end together.
 _LEAST_TASKS_FOR_WORKER = 16
 SMALL_TASK_RECORDS = 32
@@ -73,7 +73,8 @@ class Budget:
         factor = _STILL_IMAGE_FACTOR if job.one_record_per_file and not probe.open_bytes else 1
         task_bytes = min(factor * _TASK_BYTES, memory // (8 * max(1, wanted.count)))
         share_of_epoch = len(job.catalog) * probe.records // (_LEAST_TASKS_FOR_WORKER * max(1, wanted.count))
-        task_records = min(factor * _TASK_RECORDS, task_bytes // record_bytes, max(SMALL_TASK_RECORDS, share_of_epoch))
+        task_records = max(SMALL_TASK_RECORDS, factor * min(_TASK_RECORDS, share_of_epoch))
+        task_records = min(task_records, task_bytes // record_bytes)
         if not wanted.count:
             # A user's `load_data` may have side effects, so it is called for no file before that is asked for.
             calls_for_each_record = job.one_record_per_file and not job.reader.traits.thread_safe

@@ -52,7 +52,7 @@ class WorkerKeeper:
 
     @contextlib.contextmanager
     def _new_threads(self, new_workspace: NewWorkspace, count: int, layouts: Any) -> Iterator[Executor]:
-        """Threads start quickly, but fresh pages cost as much as decoding into them. So a whole pass leaves its blocks."""
+        """A whole pass leaves its blocks to the next, because fresh pages cost as much as decoding into them."""
         with self._lock:
             pools, self._idle_blocks = self._idle_blocks, {}
         pool = pools.get(str(layouts)) or BlockPool(Memory())

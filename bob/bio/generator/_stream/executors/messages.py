@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import cloudpickle
 from tblib import pickling_support
 
+from ..tasks import Read
+
 
 class Request(NamedTuple):
     """Wraps each task. A worker takes its requests in the order in which they sort."""
@@ -59,6 +61,8 @@ class _Pickler(cloudpickle.Pickler):
 
 def pickled(message: Request | Reply) -> bytes:
     """Records, layouts and errors may be of a user's own types, which only cloudpickle can send."""
+    if type(message) is Request and type(message.task) is Read:
+        return pickle.dumps(message, pickle.HIGHEST_PROTOCOL)  # It holds only numbers, and this takes half the time.
     with io.BytesIO() as file:
         _Pickler(file, pickle.HIGHEST_PROTOCOL).dump(message)
         return file.getvalue()
