@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+#: Some bytes of a file, and headers such as the ETag.
+Answer = tuple[bytes, dict[str, str]]
 
 
 class RequestQueue:

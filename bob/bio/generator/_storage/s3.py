@@ -1,6 +1,6 @@
 """Reads from S3, whose own client spends many times as long on a request as a small JPEG takes to decode.
 
-So a plain connection fetches a signed URL. Whatever goes wrong there is asked again of the client, which knows about
+So plain HTTP fetches a signed URL. Whatever goes wrong there is asked again of the client, which knows about
 regions, proxies and who pays, and whose errors tell the cause.
 """
 
@@ -14,7 +14,7 @@ import urllib.parse
 from typing import Any
 
 from .._base.errors import answer_behind
-from .connections import Answer, Connections, host_of
+from .request_queue import Answer
 
 _SIGNATURE_SECONDS = 600
 # The client renews credentials ten minutes before they expire, at the latest. A signer takes them up this soon.
@@ -31,7 +31,9 @@ class S3Requests:
     """For use on the event loop of an s3fs file system."""
 
     def __init__(self, file_system: Any, most_requests: int) -> None:
-        self._file_system, self._connections = file_system, Connections(most_requests)
+        from .web import SignedUrls
+
+        self._file_system, self._signed_urls = file_system, SignedUrls(most_requests)
         self._signers: dict[str, Signer] = {}  # by bucket
         self._making_signer = asyncio.Lock()
         # Where signed URLs have worked, and how often only the client's request has.
@@ -49,7 +51,7 @@ class S3Requests:
     async def info(self, path: str) -> dict[str, Any]:
         """The type, the size and the version, as the file system tells them."""
         answer, route = await self._by_signed_url(path, None)
-        if answer is not None and (headers := answer[1])["ETag"]:
+        if answer is not None and all((headers := answer[1]).values()):
             return {"type": "file", "size": int(headers["Content-Length"]), "ETag": headers["ETag"]}
         self._file_system.invalidate_cache(path)
         info = await self._file_system._info(path)
@@ -63,12 +65,10 @@ class S3Requests:
         if route in self._proven or self._refusals[route] < _MOST_REFUSALS:
             signer = await self._signer(bucket)
             if signer.agrees_with_client and not version:
-                target = signer.target(method, key)
+                url = signer.origin + signer.target(method, key)
             else:
                 url = await self._file_system._url(path, _SIGNATURE_SECONDS, f"{method.lower()}_object")
-                target = url.removeprefix(signer.origin)
-            with contextlib.suppress(OSError, UnicodeError):
-                answer = await self._connections.ask(signer.origin, target, wanted)
+            if (answer := await self._signed_urls.ask(url, wanted)) is not None:
                 self._proven.add(route)
                 return answer, route
         return None, route
@@ -125,7 +125,8 @@ class Signer:
         for part in scope:
             self._key = hmac.digest(self._key, part.encode(), "sha256")
         sorted_query = "&".join(sorted(self._query.split("&")))
-        self._after_path = f"\n{sorted_query}\nhost:{host_of(self.origin)}\n\nhost\nUNSIGNED-PAYLOAD"
+        host = url.netloc.lower().removesuffix(":443" if url.scheme == "https" else ":80")
+        self._after_path = f"\n{sorted_query}\nhost:{host}\n\nhost\nUNSIGNED-PAYLOAD"
         self._before_digest = f"AWS4-HMAC-SHA256\n{fields.get('X-Amz-Date')}\n{'/'.join(scope)}\n"
         self.agrees_with_client = self.origin + self.target("GET", self.EXAMPLE_KEY) == example
 

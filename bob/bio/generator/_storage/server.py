@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 
 from .._base.descriptors import descriptor_limit
 from .._base.errors import needs_extra
-from .connections import Answer
-from .request_queue import RequestQueue
+from .request_queue import Answer, RequestQueue
 from .retrying import Retrying, WrongAnswer
 from .s3 import S3Requests
 from .urls import Url

@@ -6,18 +6,51 @@ file. They also log each URL.
 
 import asyncio
 import base64
+import contextlib
 import functools
 import urllib.parse
 from typing import Any
 
+import aiohttp
 import fsspec.config
+import yarl
 from fsspec.implementations.http import HTTPFileSystem
 
-from .connections import Answer
+from .request_queue import Answer
 from .retrying import WrongAnswer
 from .urls import Url
 
 _OK, _PARTIAL, _RANGE_PAST_THE_END = 200, 206, 416
+_SILENT_SECONDS = 15
+
+
+class SignedUrls(HTTPFileSystem):
+    """fsspec applies its configuration by `protocol`, so the headers that are meant for web servers do not reach it."""
+
+    protocol = "signed-http"
+
+    def __init__(self, most_requests: int) -> None:
+        async def new_session(**_: Any) -> aiohttp.ClientSession:
+            return aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=most_requests),
+                timeout=aiohttp.ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                headers={"Accept-Encoding": "identity"},
+                auto_decompress=False,
+            )
+
+        super().__init__(get_client=new_session)
+
+    async def ask(self, url: str, wanted: range | None) -> Answer | None:
+        """A GET of the `wanted` bytes, of which a file may have fewer, or else a HEAD. `None` if that fails."""
+        method, headers = ("GET", {"Range": f"bytes={wanted.start}-{wanted.stop - 1}"}) if wanted else ("HEAD", None)
+        request = (await self.set_session()).request
+        with contextlib.suppress(aiohttp.ClientError, OSError):
+            async with request(method, yarl.URL(url, encoded=True), headers=headers, allow_redirects=False) as response:
+                if response.status == (_PARTIAL if wanted else _OK):
+                    fields = {name: response.headers.get(name, "") for name in ("ETag", "Content-Length")}
+                    return await response.read(), fields
+        return None
 
 
 def options_for(url: Url) -> dict[str, Any]:
