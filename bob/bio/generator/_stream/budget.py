@@ -6,6 +6,7 @@ Nothing here may change the order of the records. The order plans its windows an
 import dataclasses
 
 from .._base.nested import leaves
+from .._readers.choice import is_ours
 from .blocks import BlockLayout, has_rows
 from .executors.choice import Workers
 from .job import Job
@@ -70,7 +71,8 @@ class Budget:
         specs = probe.specs if uses_rows else None
         record_bytes = max(1, sum(spec.num_bytes for spec in leaves(specs)) if uses_rows else probe.record_bytes)
 
-        factor = _STILL_IMAGE_FACTOR if job.one_record_per_file and not probe.open_bytes else 1
+        are_images = job.one_record_per_file and not probe.open_bytes and is_ours(job.load_data)
+        factor = _STILL_IMAGE_FACTOR if are_images else 1
         task_bytes = min(factor * _TASK_BYTES, memory // (8 * max(1, wanted.count)))
         share_of_epoch = len(job.catalog) * probe.records // (_LEAST_TASKS_FOR_WORKER * max(1, wanted.count))
         task_records = max(SMALL_TASK_RECORDS, factor * min(_TASK_RECORDS, share_of_epoch))
