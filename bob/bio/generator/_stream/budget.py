@@ -14,7 +14,7 @@ from .job import Job
 # Each task costs the trainer's process a fixed time, so a task should have this many records, or this many bytes.
 _TASK_RECORDS = 256
 _TASK_BYTES = 16 << 20
-# Still images are so quick to read that their tasks must be this many times as large.
+# Still images are so quick to read that the tasks of processes must be this many times as large.
 _STILL_IMAGE_FACTOR = 4
 # A short epoch has smaller tasks, so that the workers end together.
 _LEAST_TASKS_FOR_WORKER = 16
@@ -72,7 +72,7 @@ class Budget:
         record_bytes = max(1, sum(spec.num_bytes for spec in leaves(specs)) if uses_rows else probe.record_bytes)
 
         are_images = job.one_record_per_file and not probe.open_bytes and is_ours(job.load_data)
-        factor = _STILL_IMAGE_FACTOR if are_images else 1
+        factor = _STILL_IMAGE_FACTOR if are_images and wanted.are_processes else 1
         task_bytes = min(factor * _TASK_BYTES, memory // (8 * max(1, wanted.count)))
         share_of_epoch = len(job.catalog) * probe.records // (_LEAST_TASKS_FOR_WORKER * max(1, wanted.count))
         task_records = max(SMALL_TASK_RECORDS, factor * min(_TASK_RECORDS, share_of_epoch))
