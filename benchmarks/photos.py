@@ -60,8 +60,10 @@ def _opencv_aligned(paths: list[str]) -> Callable:
     cv2.setNumThreads(0)
     matrices = np.array([five_points_to_arcface(json.loads(annotation_file(path).read_text())) for path in paths])
 
+    photo = cv2.imread(paths[0])  # Fresh memory for each large photo would take as long as decoding it.
+
     def load(place: int) -> np.ndarray:
-        return cv2.warpAffine(cv2.imread(paths[place], cv2.IMREAD_COLOR_RGB), matrices[place], SIZE)
+        return cv2.warpAffine(cv2.imread(paths[place], photo, cv2.IMREAD_COLOR_RGB), matrices[place], SIZE)
 
     return map_style(len(paths), load, cores())
 

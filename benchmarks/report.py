@@ -96,7 +96,7 @@ def draw_chart(workloads: dict, path: Path) -> None:
     axes.set(xscale="log", xlabel="Our rate, as a multiple of the other's", ylim=(len(bars) - 0.4, -0.6))
     axes.set_xticks(ticks := [0.1, 0.2, 0.5, 1, 2, 5, 10], map(str, ticks))
     axes.minorticks_off()
-    axes.legend(loc="upper left")
+    figure.legend(loc="outside upper right")
     figure.savefig(path, dpi=100)
 
 

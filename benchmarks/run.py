@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="shrink the workloads by this factor")
     parser.add_argument("--cores", type=int, metavar="N", help="use only this many cores; default: all")
     parser.add_argument("--only", default="", help="only the loaders whose name has one of these: 'ours|bare'")
-    parser.add_argument("--keep", type=Path, help="keep the material, about 6 GB, in this folder for later runs")
+    parser.add_argument("--keep", type=Path, help="keep the material, about 10 GB, in this folder for later runs")
     parser.add_argument("--publish", type=Path, metavar="FOLDER", help="update the figures there: doc/figures")
     arguments = parser.parse_args()
     chosen = arguments.workloads or [*WORKLOADS, "scale"]
